@@ -1,0 +1,102 @@
+//! Float formats narrower than `f64`, and rounding to them.
+
+use crate::{Rounding, Ty};
+
+struct Format {
+    exponent_bits: u32,
+    fraction_bits: u32,
+    /// Unused low bits of the encoding.
+    padding: u32,
+}
+
+impl Format {
+    const fn of(ty: Ty) -> Format {
+        let (exponent_bits, fraction_bits, padding) = match ty {
+            Ty::E4m3 => (4, 3, 0),
+            Ty::E5m2 => (5, 2, 0),
+            Ty::F16 => (5, 10, 0),
+            Ty::Bf16 => (8, 7, 0),
+            Ty::Tf32 => (8, 10, 13),
+            _ => (8, 23, 0),
+        };
+        Format { exponent_bits, fraction_bits, padding }
+    }
+
+    const fn bias(&self) -> i32 {
+        (1 << (self.exponent_bits - 1)) - 1
+    }
+
+    const fn sign(&self) -> u64 {
+        1 << (self.exponent_bits + self.fraction_bits)
+    }
+
+    const fn infinity(&self) -> u64 {
+        self.sign() - (1 << self.fraction_bits)
+    }
+}
+
+fn power_of_two(exponent: i32) -> f64 {
+    f64::from_bits(((exponent + 1023) as u64) << 52)
+}
+
+/// The exact value of a float's bits.
+#[inline]
+pub fn to_f64(bits: u64, ty: Ty) -> f64 {
+    match ty {
+        Ty::F64 => return f64::from_bits(bits),
+        Ty::F32 => return f32::from_bits(bits as u32).into(),
+        _ => {}
+    }
+    let format = Format::of(ty);
+    let bits = bits >> format.padding;
+    let magnitude = bits & (format.sign() - 1);
+    let (exponent, one) = ((magnitude >> format.fraction_bits) as i32, 1 << format.fraction_bits);
+    // E4M3 has no infinity: it spends all but one of those encodings on numbers.
+    let value = if magnitude == format.sign() - 1 || (ty != Ty::E4m3 && magnitude > format.infinity()) {
+        f64::NAN
+    } else if ty != Ty::E4m3 && magnitude == format.infinity() {
+        f64::INFINITY
+    } else {
+        let significand = magnitude & (one - 1) | if exponent == 0 { 0 } else { one };
+        significand as f64 * power_of_two(exponent.max(1) - format.bias() - format.fraction_bits as i32)
+    };
+    if bits & format.sign() == 0 { value } else { -value }
+}
+
+pub(super) fn round_to_whole(value: f64, rounding: Rounding) -> f64 {
+    match rounding {
+        Rounding::Nearest => value.round_ties_even(),
+        Rounding::NearestAway => value.round(),
+        Rounding::Zero => value.trunc(),
+        Rounding::Down => value.floor(),
+        Rounding::Up => value.ceil(),
+    }
+}
+
+/// Rounds to a format. With `finite`, what is too large becomes the largest number.
+pub fn from_f64(value: f64, ty: Ty, rounding: Rounding, finite: bool) -> u64 {
+    if ty == Ty::F64 {
+        return value.to_bits();
+    }
+    let format = Format::of(ty);
+    if value.is_nan() {
+        return (format.sign() - 1) << format.padding;
+    }
+    let largest = if ty == Ty::E4m3 { format.sign() - 2 } else { format.infinity() - 1 };
+    let lowest = 1 - format.bias();
+    let exponent = ((value.to_bits() >> 52 & 0x7ff) as i32 - 1023).clamp(lowest, 200);
+    let steps = round_to_whole(value * power_of_two(format.fraction_bits as i32 - exponent), rounding).abs();
+    let magnitude = (((exponent - lowest) as u64) << format.fraction_bits).saturating_add(steps as u64);
+    let inwards = match rounding {
+        Rounding::Zero => true,
+        Rounding::Down => value > 0.0,
+        Rounding::Up => value < 0.0,
+        Rounding::Nearest | Rounding::NearestAway => false,
+    };
+    let magnitude = magnitude.min(if finite || (inwards && value.is_finite()) { largest } else { largest + 1 });
+    (magnitude | if value.is_sign_negative() { format.sign() } else { 0 }) << format.padding
+}
+
+pub(super) fn smallest_normal(ty: Ty) -> f64 {
+    if ty == Ty::F64 { f64::MIN_POSITIVE } else { power_of_two(1 - Format::of(ty).bias()) }
+}

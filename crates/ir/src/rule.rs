@@ -1,0 +1,54 @@
+//! The names of the faults, which the analysis and the simulator both report.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Rule {
+    DivergentBarrier,
+    SkippedBarrier,
+    BarrierMismatch,
+    WarpMask,
+    Deadlock,
+    SharedRace,
+    GlobalRace,
+    UninitShared,
+    OutOfBounds,
+}
+
+impl Rule {
+    pub const ALL: [Rule; 9] = [
+        Rule::DivergentBarrier,
+        Rule::SkippedBarrier,
+        Rule::BarrierMismatch,
+        Rule::WarpMask,
+        Rule::Deadlock,
+        Rule::SharedRace,
+        Rule::GlobalRace,
+        Rule::UninitShared,
+        Rule::OutOfBounds,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Rule::DivergentBarrier => "divergent-barrier",
+            Rule::SkippedBarrier => "skipped-barrier",
+            Rule::BarrierMismatch => "barrier-mismatch",
+            Rule::WarpMask => "warp-mask",
+            Rule::Deadlock => "deadlock",
+            Rule::SharedRace => "shared-race",
+            Rule::GlobalRace => "global-race",
+            Rule::UninitShared => "uninit-shared",
+            Rule::OutOfBounds => "out-of-bounds",
+        }
+    }
+
+    /// Whether a proof rules this fault out.
+    pub fn is_convergence(self) -> bool {
+        self <= Rule::Deadlock
+    }
+}
+
+impl std::fmt::Display for Rule {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}
