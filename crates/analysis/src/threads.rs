@@ -1,0 +1,196 @@
+//! The threads that the analysis reasons over, tables of their values, and partitions of those that agree.
+//!
+//! With a known shape these are all threads of the block. Otherwise they are the 32 lanes of any one warp.
+
+use crate::shape::Layout;
+use rustc_hash::FxHashMap;
+use std::hash::Hash;
+use std::rc::Rc;
+
+/// The widest group that agrees.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Grid,
+    Cluster,
+    Block,
+    Warp,
+    Thread,
+}
+
+impl Level {
+    pub fn name(self) -> &'static str {
+        ["grid", "cluster", "block", "warp", "thread"][self as usize]
+    }
+}
+
+/// Threads in one class agree, whenever they compute the value together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Agreement(u32);
+
+impl Agreement {
+    pub const GRID: Agreement = Agreement(0);
+    pub const CLUSTER: Agreement = Agreement(1);
+    pub const BLOCK: Agreement = Agreement(2);
+    const FIRST_PARTITION: u32 = 3;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct TableId(u32);
+
+/// A set of threads: a lane mask for each warp.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct ThreadSet(pub smallvec::SmallVec<[u32; 4]>);
+
+impl ThreadSet {
+    pub fn contains(&self, thread: usize) -> bool {
+        self.0[thread / 32] >> (thread % 32) & 1 == 1
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().all(|&lanes| lanes == 0)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = usize> {
+        (0..self.0.len() * 32).filter(|&thread| self.contains(thread))
+    }
+
+    pub fn union(&self, other: &ThreadSet) -> ThreadSet {
+        ThreadSet(self.0.iter().zip(&other.0).map(|(a, b)| a | b).collect())
+    }
+
+    pub fn intersection(&self, other: &ThreadSet) -> ThreadSet {
+        ThreadSet(self.0.iter().zip(&other.0).map(|(a, b)| a & b).collect())
+    }
+}
+
+struct Interner<T> {
+    items: Vec<Rc<[T]>>,
+    ids: FxHashMap<Rc<[T]>, u32>,
+}
+
+impl<T: Hash + Eq> Interner<T> {
+    fn new() -> Self {
+        Interner { items: Vec::new(), ids: FxHashMap::default() }
+    }
+
+    fn intern(&mut self, item: Vec<T>) -> u32 {
+        *self.ids.entry(item.into()).or_insert_with_key(|item| {
+            self.items.push(item.clone());
+            self.items.len() as u32 - 1
+        })
+    }
+}
+
+pub(crate) struct Threads {
+    pub count: usize,
+    pub is_whole_block: bool,
+    pub warp: Agreement,
+    pub nobody: Agreement,
+    tables: Interner<i64>,
+    /// For each thread, the first thread of its class.
+    partitions: Interner<u16>,
+    meets: FxHashMap<(Agreement, Agreement), Agreement>,
+    by_value: FxHashMap<TableId, Agreement>,
+}
+
+impl Threads {
+    pub fn new(layout: Layout) -> Threads {
+        let count = if let Layout::Exact([x, y, z]) = layout { (x * y * z) as usize } else { 32 };
+        let mut threads = Threads {
+            count,
+            is_whole_block: matches!(layout, Layout::Exact(_)),
+            warp: Agreement::BLOCK,
+            nobody: Agreement::BLOCK,
+            tables: Interner::new(),
+            partitions: Interner::new(),
+            meets: FxHashMap::default(),
+            by_value: FxHashMap::default(),
+        };
+        (threads.warp, threads.nobody) = (threads.partition(|thread| thread / 32), threads.partition(|thread| thread));
+        threads
+    }
+
+    pub fn set(&self, contains: impl Fn(usize) -> bool) -> ThreadSet {
+        let lanes = |warp: usize| {
+            (warp * 32..self.count.min(warp * 32 + 32))
+                .fold(0, |lanes, thread| lanes | u32::from(contains(thread)) << (thread % 32))
+        };
+        ThreadSet((0..self.count.div_ceil(32)).map(lanes).collect())
+    }
+
+    pub fn intern(&mut self, entries: Vec<i64>) -> TableId {
+        TableId(self.tables.intern(entries))
+    }
+
+    pub fn table(&self, id: TableId) -> &Rc<[i64]> {
+        &self.tables.items[id.0 as usize]
+    }
+
+    /// Threads with equal keys agree.
+    pub fn partition<K: Hash + Eq>(&mut self, key: impl Fn(usize) -> K) -> Agreement {
+        let mut first = FxHashMap::default();
+        let classes: Vec<u16> =
+            (0..self.count).map(|thread| *first.entry(key(thread)).or_insert(thread as u16)).collect();
+        if self.is_whole_block && first.len() == 1 {
+            return Agreement::BLOCK;
+        }
+        Agreement(Agreement::FIRST_PARTITION + self.partitions.intern(classes))
+    }
+
+    pub fn of_table(&mut self, id: TableId) -> Agreement {
+        if let Some(&known) = self.by_value.get(&id) {
+            return known;
+        }
+        let table = self.table(id).clone();
+        let agreement = self.partition(|thread| table[thread]);
+        self.by_value.insert(id, agreement);
+        agreement
+    }
+
+    fn classes(&self, agreement: Agreement) -> Option<&Rc<[u16]>> {
+        agreement.0.checked_sub(Agreement::FIRST_PARTITION).map(|id| &self.partitions.items[id as usize])
+    }
+
+    pub fn same_class(&self, agreement: Agreement, a: usize, b: usize) -> bool {
+        self.classes(agreement).is_none_or(|classes| classes[a] == classes[b])
+    }
+
+    pub fn meet(&mut self, a: Agreement, b: Agreement) -> Agreement {
+        let (a, b) = (a.min(b), a.max(b));
+        if a == b || a <= Agreement::BLOCK {
+            return b;
+        }
+        if let Some(&known) = self.meets.get(&(a, b)) {
+            return known;
+        }
+        let [left, right] = [a, b].map(|side| self.classes(side).cloned().unwrap_or_default());
+        let met = self.partition(|thread| (left[thread], right[thread]));
+        self.meets.insert((a, b), met);
+        met
+    }
+
+    /// Whether all threads that agree under `needed` do so under `actual`.
+    pub fn satisfies(&mut self, actual: Agreement, needed: Agreement) -> bool {
+        self.meet(actual, needed) == needed
+    }
+
+    /// Of two true statements, the one that says more.
+    pub fn better(&self, a: Agreement, b: Agreement) -> Agreement {
+        let classes = |agreement| {
+            self.classes(agreement)
+                .map_or(0, |classes| (0..).zip(classes.iter()).filter(|(thread, first)| thread == *first).count())
+        };
+        if (classes(a), a) <= (classes(b), b) { a } else { b }
+    }
+
+    pub fn level(&mut self, agreement: Agreement) -> Level {
+        match agreement {
+            Agreement::GRID => Level::Grid,
+            Agreement::CLUSTER => Level::Cluster,
+            Agreement::BLOCK => Level::Block,
+            _ if self.satisfies(agreement, self.warp) => Level::Warp,
+            _ => Level::Thread,
+        }
+    }
+}
