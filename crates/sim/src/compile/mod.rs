@@ -1,0 +1,350 @@
+//! Turns a kernel into a flat list of steps over 32-bit vector registers. A 64-bit value takes two.
+
+mod allocate;
+mod arithmetic;
+mod plan;
+
+use plan::Plan;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use syncwise_ir::*;
+
+pub(crate) type Reg = u32;
+/// The low and high words of a value.
+pub(crate) type Pair = [Reg; 2];
+/// Always holds zero.
+pub(crate) const ZERO: Reg = 0;
+/// Takes the results that nothing reads.
+const SINK: Reg = 1;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Code {
+    Move,
+    Add,
+    Sub,
+    /// `a + b + (c < d)`: the high word of a sum.
+    AddCarry,
+    SubBorrow,
+    Mul,
+    MulHigh,
+    And,
+    Or,
+    Xor,
+    Shl,
+    Shr,
+    ShrSigned,
+    Min,
+    MinSigned,
+    Max,
+    MaxSigned,
+    Equal,
+    NotEqual,
+    Less,
+    LessSigned,
+    AtMost,
+    AtMostSigned,
+    Select,
+    Dot,
+    Permute,
+    FloatAdd,
+    FloatSub,
+    FloatMul,
+    FloatDiv,
+    FloatFma,
+    /// `aux` is the relation.
+    FloatCompare,
+    FloatOfSigned,
+    FloatOfHalf,
+    // From here on `aux` indexes the details.
+    /// Quotient or remainder of 32-bit words.
+    Divide,
+    /// Any other pure computation, lane by lane.
+    Evaluate,
+    Load,
+    Store,
+    /// Everything that the scheduler handles.
+    Other,
+    /// `dst` is the target.
+    Jump,
+    /// `dst` and `aux` are the targets if the first source is true and false. The fourth source is the block.
+    Branch,
+    /// The end of a trip of loop `aux`, where that may be a spin.
+    Repeat,
+    Exit,
+    /// `aux` is the block.
+    Trap,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Step {
+    pub code: Code,
+    pub dst: Reg,
+    pub src: [Reg; 4],
+    pub aux: u32,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Detail {
+    pub inst: Value,
+    pub op: Op,
+    pub args: SmallVec<[Pair; 3]>,
+    /// By number.
+    pub results: SmallVec<[Pair; 2]>,
+    /// The trip counters of the loops around a barrier or collective, innermost first.
+    pub trips: SmallVec<[Reg; 2]>,
+    /// What the first address points into, if that is known.
+    pub object: Option<ObjectId>,
+}
+
+/// A loop that can go round without getting anywhere.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Spin {
+    /// The old and new registers of what its exit depends on.
+    pub state: Vec<[Reg; 2]>,
+    pub has_hidden_state: bool,
+    /// The read that its exit depends on, and whether that waits for another thread.
+    pub poll: Option<Value>,
+    pub waits: bool,
+}
+
+pub struct Executable<'k> {
+    pub(crate) kernel: &'k Kernel,
+    pub(crate) steps: Vec<Step>,
+    pub(crate) details: Vec<Detail>,
+    pub(crate) spins: Vec<Spin>,
+    pub(crate) registers: usize,
+    /// Words known before the launch, and their registers.
+    pub(crate) literals: Vec<(u32, Reg)>,
+    /// Values that the whole launch shares, in order, with the registers of those that steps read.
+    pub(crate) invariants: Vec<(Value, Pair)>,
+    /// Special registers that differ between threads or blocks.
+    pub(crate) specials: Vec<(Special, Reg)>,
+    pub(crate) facts: crate::memory::Facts,
+}
+
+struct Compiler<'k> {
+    kernel: &'k Kernel,
+    plan: Plan,
+    out: Executable<'k>,
+    pairs: Vec<Option<Pair>>,
+    literals: FxHashMap<u32, Reg>,
+    counters: Vec<Option<Reg>>,
+    /// Registers that are set before the warp starts, and never shared.
+    pinned: Vec<bool>,
+}
+
+impl<'k> Executable<'k> {
+    pub fn new(kernel: &'k Kernel) -> Self {
+        let exits = loop_exits(&kernel.function, &kernel.cfg);
+        let out = Executable {
+            kernel,
+            steps: Vec::new(),
+            details: Vec::new(),
+            spins: Vec::new(),
+            registers: 0,
+            literals: Vec::new(),
+            invariants: Vec::new(),
+            specials: Vec::new(),
+            facts: crate::memory::Facts::new(kernel, &exits),
+        };
+        let mut compiler = Compiler {
+            kernel,
+            plan: Plan::new(kernel),
+            out,
+            pairs: vec![None; kernel.function.insts.len()],
+            literals: FxHashMap::from_iter([(0, ZERO)]),
+            counters: vec![None; kernel.cfg.loops.len()],
+            pinned: vec![true; 2],
+        };
+        let starts = compiler.blocks(&exits);
+        let shared = kernel.function.values().filter(|value| compiler.plan.is_invariant[value.index()]);
+        compiler.out.invariants =
+            shared.map(|value| (value, compiler.pairs[value.index()].unwrap_or([SINK; 2]))).collect();
+        let loops: Vec<_> = kernel
+            .cfg
+            .loops
+            .iter()
+            .map(|this| (starts[this.header.index()], starts[this.latch.index() + 1], this.parent))
+            .collect();
+        allocate::assign(&mut compiler.out, &compiler.pinned, &loops);
+        link(&mut compiler.out.steps, &starts);
+        compiler.out
+    }
+
+    pub fn kernel(&self) -> &'k Kernel {
+        self.kernel
+    }
+}
+
+/// Turns block numbers into step numbers, and skips blocks that only jump on.
+fn link(steps: &mut [Step], starts: &[u32]) {
+    let mut entries = starts.to_vec();
+    for block in (0..starts.len() - 1).rev() {
+        let first = steps[starts[block] as usize];
+        if first.code == Code::Jump && first.dst as usize > block {
+            entries[block] = entries[first.dst as usize];
+        }
+    }
+    for step in steps.iter_mut().filter(|step| matches!(step.code, Code::Jump | Code::Branch)) {
+        step.dst = entries[step.dst as usize];
+        step.aux = entries[step.aux as usize];
+    }
+}
+
+impl Compiler<'_> {
+    fn register(&mut self, is_pinned: bool) -> Reg {
+        self.pinned.push(is_pinned);
+        self.pinned.len() as Reg - 1
+    }
+
+    fn literal(&mut self, word: u32) -> Reg {
+        self.literals.get(&word).copied().unwrap_or_else(|| {
+            let reg = self.register(true);
+            self.literals.insert(word, reg);
+            self.out.literals.push((word, reg));
+            reg
+        })
+    }
+
+    fn push(&mut self, code: Code, dst: Reg, given: &[Reg], aux: u32) -> Reg {
+        let mut src = [ZERO; 4];
+        src[..given.len()].copy_from_slice(given);
+        self.out.steps.push(Step { code, dst, src, aux });
+        dst
+    }
+
+    fn emit(&mut self, code: Code, src: &[Reg]) -> Reg {
+        let dst = self.register(false);
+        self.push(code, dst, src, 0)
+    }
+
+    fn new_pair(&mut self, value: Value, is_pinned: bool) -> Pair {
+        let is_wide = self.kernel.function[value].bits > 32;
+        let pair = [self.register(is_pinned), if is_wide { self.register(is_pinned) } else { ZERO }];
+        *self.pairs[value.index()].insert(pair)
+    }
+
+    /// Registers are made on first use for phis and for what is set before the warp starts.
+    fn pair(&mut self, value: Value) -> Pair {
+        if let Some(pair) = self.pairs[value.index()] {
+            return pair;
+        }
+        match self.kernel.function[value].op {
+            Op::Const(bits) => [self.literal(bits as u32), self.literal((bits >> 32) as u32)],
+            Op::Special(special) if !self.plan.is_invariant[value.index()] => {
+                let known = self.out.specials.iter().find(|(other, _)| *other == special).map(|&(_, reg)| reg);
+                let reg = known.unwrap_or_else(|| self.register(true));
+                self.out.specials.extend(known.is_none().then_some((special, reg)));
+                [reg, ZERO]
+            }
+            op => self.new_pair(value, op != Op::Phi),
+        }
+    }
+
+    /// Gives the first step of each block, and the number of steps.
+    fn blocks(&mut self, exits: &[LoopExit]) -> Vec<u32> {
+        let (function, cfg) = (&self.kernel.function, &self.kernel.cfg);
+        for value in function
+            .values()
+            .filter(|&value| function[value].op.is_sync() && !matches!(function[value].op, Op::Mbarrier(_)))
+        {
+            for id in cfg.loops_around(function[value].block) {
+                self.counters[id] = self.counters[id].or_else(|| Some(self.register(false)));
+            }
+        }
+        let mut starts = Vec::new();
+        for block in function.block_ids() {
+            starts.push(self.out.steps.len() as u32);
+            for value in std::mem::take(&mut self.plan.schedule[block.index()]) {
+                self.instruction(value);
+            }
+            match function[block].end {
+                Terminator::Jump(target) => self.jump(block, target, exits),
+                Terminator::Branch(condition, [yes, no]) => {
+                    let [condition, _] = self.pair(condition);
+                    self.push(Code::Branch, yes.0, &[condition, ZERO, ZERO, block.0], no.0);
+                }
+                Terminator::Exit => _ = self.push(Code::Exit, SINK, &[], 0),
+                Terminator::Trap => _ = self.push(Code::Trap, SINK, &[], block.0),
+            }
+        }
+        starts.push(self.out.steps.len() as u32);
+        starts
+    }
+
+    fn phi_moves(&mut self, phi: Value, slot: usize) -> impl Iterator<Item = [Reg; 2]> + use<> {
+        let (to, from) = (self.pair(phi), self.pair(self.kernel.function[phi].args[slot]));
+        (0..1 + usize::from(self.plan.needs_high[phi.index()])).map(move |word| [to[word], from[word]])
+    }
+
+    fn jump(&mut self, block: Block, target: Block, exits: &[LoopExit]) {
+        let function = &self.kernel.function;
+        let slot = function[target].preds.iter().position(|&pred| pred == block).unwrap_or(0);
+        if let Some(id) = self.kernel.cfg.loop_headed_by(target) {
+            let exit = &exits[id];
+            let poll = exit.polls(function).next();
+            let counts = |&phi: &Value| matches!(function.alu(function[phi].args[1]), Some((Alu::Int(IntOp::Add, _), &[base, by])) if base == phi && function.constant(by).is_some());
+            if target <= block
+                && (self.counters[id].is_some()
+                    || poll.is_some()
+                    || !(exit.has_hidden_state || exit.carried.iter().any(counts)))
+            {
+                let state = exit.carried.iter().flat_map(|&phi| self.phi_moves(phi, slot)).collect();
+                self.out.spins.push(Spin {
+                    state,
+                    has_hidden_state: exit.has_hidden_state,
+                    waits: poll.is_some(),
+                    poll: poll.or(exit.reads.first().copied()),
+                });
+                self.push(Code::Repeat, SINK, &[ZERO, ZERO, ZERO, block.0], self.out.spins.len() as u32 - 1);
+            }
+            if let Some(counter) = self.counters[id] {
+                let src = if target <= block { [counter, self.literal(1)] } else { [ZERO; 2] };
+                self.push(Code::Add, counter, &src, 0);
+            }
+        }
+        let mut moves: Vec<[Reg; 2]> =
+            function.phis(target).flat_map(|phi| self.phi_moves(phi, slot)).filter(|[to, from]| to != from).collect();
+        // The moves happen at once, so a source that is also a target is saved first.
+        let targets: rustc_hash::FxHashSet<Reg> = moves.iter().map(|[to, _]| *to).collect();
+        moves
+            .iter_mut()
+            .filter(|[_, from]| targets.contains(from))
+            .for_each(|[_, from]| *from = self.emit(Code::Move, &[*from]));
+        for [to, from] in moves {
+            self.push(Code::Move, to, &[from], 0);
+        }
+        self.push(Code::Jump, target.0, &[], 0);
+    }
+
+    fn instruction(&mut self, value: Value) {
+        let inst = &self.kernel.function[value];
+        let args: SmallVec<[Pair; 3]> = inst.args.iter().map(|&arg| self.pair(arg)).collect();
+        let code = match inst.op {
+            Op::Alu(alu) => match self.vector_form(value, alu, &args) {
+                Some(pair) => return self.pairs[value.index()] = Some(pair),
+                None if matches!(alu, Alu::Int(IntOp::Div | IntOp::Rem, Ty::U32 | Ty::S32)) => Code::Divide,
+                None => Code::Evaluate,
+            },
+            Op::Load(_) => Code::Load,
+            Op::Store(_) => Code::Store,
+            _ => Code::Other,
+        };
+        let mut results = SmallVec::new();
+        for (number, result) in self.kernel.function.results(value).chain((inst.bits > 0).then_some((0, value))) {
+            results.resize(results.len().max(number + 1), [SINK; 2]);
+            results[number] = self.new_pair(result, false).map(|reg| if reg == ZERO { SINK } else { reg });
+        }
+        let trips = self
+            .kernel
+            .cfg
+            .loops_around(inst.block)
+            .filter(|_| inst.op.is_sync())
+            .filter_map(|id| self.counters[id])
+            .collect();
+        let (read, written) = inst.op.addresses();
+        let object = written.or(read).and_then(|place| self.kernel.pointers.object(inst.args[place]));
+        self.out.details.push(Detail { inst: value, op: inst.op, args, results, trips, object });
+        self.push(code, SINK, &[], self.out.details.len() as u32 - 1);
+    }
+}

@@ -1,0 +1,88 @@
+//! Decides where each value is computed, and how much of it.
+
+use syncwise_ir::{Alu, IntOp, Kernel, Op, Space, Special, Value};
+
+pub(super) struct Plan {
+    /// The whole launch shares it, so it is computed once.
+    pub is_invariant: Vec<bool>,
+    /// Whether anything reads the value's high word. Shared and local addresses need only the low one.
+    pub needs_high: Vec<bool>,
+    /// The instructions of each block, with those that a loop does not change moved out of it.
+    pub schedule: Vec<Vec<Value>>,
+}
+
+impl Plan {
+    pub fn new(kernel: &Kernel) -> Plan {
+        let (function, cfg) = (&kernel.function, &kernel.cfg);
+        let mut is_invariant = vec![false; function.insts.len()];
+        let mut placed = vec![syncwise_ir::Block::ENTRY; function.insts.len()];
+        let mut schedule = vec![Vec::new(); function.blocks.len()];
+        for value in function.values() {
+            let inst = &function[value];
+            // A division stays where it is, since its divisor may be zero elsewhere.
+            let divides = matches!(inst.op, Op::Alu(Alu::Int(IntOp::Div | IntOp::Rem, _)))
+                && function.constant(inst.args[1]).is_none_or(|by| by == 0);
+            let can_move = matches!(inst.op, Op::Alu(_)) && !divides;
+            is_invariant[value.index()] = match inst.op {
+                Op::Const(_) | Op::Address(_) | Op::Param { .. } => true,
+                Op::Special(special) => is_launch_wide(special),
+                _ => can_move && inst.args.iter().all(|arg| is_invariant[arg.index()]),
+            };
+            if is_invariant[value.index()] || matches!(inst.op, Op::Special(special) if special != Special::Clock) {
+                continue;
+            }
+            let unchanged_in =
+                |id: &usize| can_move && inst.args.iter().all(|arg| placed[arg.index()] < cfg.loops[*id].header);
+            let outermost = cfg.loops_around(inst.block).take_while(unchanged_in).last();
+            placed[value.index()] = outermost.map_or(inst.block, |id| function[cfg.loops[id].header].preds[0]);
+            if !matches!(inst.op, Op::Phi | Op::Result(_)) {
+                schedule[placed[value.index()].index()].push(value);
+            }
+        }
+        Plan { is_invariant, needs_high: high_words(kernel), schedule }
+    }
+}
+
+fn is_launch_wide(special: Special) -> bool {
+    use Special::*;
+    matches!(
+        special,
+        BlockDim(_)
+            | GridDim(_)
+            | ClusterCount(_)
+            | ClusterDim(_)
+            | ClusterSize
+            | DynamicSharedBytes
+            | ReservedShared
+            | GridWorkspace { .. }
+    )
+}
+
+fn high_words(kernel: &Kernel) -> Vec<bool> {
+    use IntOp::*;
+    let function = &kernel.function;
+    let passes_down =
+        |op: Op| matches!(op, Op::Phi | Op::Alu(Alu::Select | Alu::Int(Add | Sub | Mul | And | Or | Xor | Shl, _)));
+    let mut work = Vec::new();
+    for value in function.values() {
+        let inst = &function[value];
+        let skipped = match inst.op {
+            op if passes_down(op) => continue,
+            Op::Alu(Alu::Window(_)) => continue,
+            Op::Alu(Alu::Extract { offset, bits }) if offset + bits <= 32 => continue,
+            Op::Load(access) | Op::Store(access) => {
+                usize::from(matches!(access.space, Some(Space::Shared | Space::Local)))
+            }
+            _ => 0,
+        };
+        work.extend(&inst.args[skipped..]);
+    }
+    let mut needs_high = vec![false; function.insts.len()];
+    while let Some(value) = work.pop() {
+        let inst: &syncwise_ir::Inst = &function[value];
+        if inst.bits > 32 && !std::mem::replace(&mut needs_high[Value::index(value)], true) && passes_down(inst.op) {
+            work.extend(&inst.args);
+        }
+    }
+    needs_high
+}

@@ -1,0 +1,228 @@
+//! The inner loop: runs one strand until it splits, catches up with another, or needs the scheduler.
+
+use crate::compile::{Code, Detail, Step};
+use crate::lanes::{Lanes, each, first};
+use crate::machine::{At, Flow, Machine};
+use syncwise_ir::eval::{eval, permute};
+use syncwise_ir::{Alu, IntOp, Op, Ty};
+
+pub(crate) enum Pause {
+    /// The strand is ready to go on from this step.
+    At(u32),
+    /// The lanes in the mask go to the first step, and the others to the second.
+    Split(u32, [u32; 2]),
+    /// This step is the scheduler's to run.
+    Before(u32),
+}
+
+const CANONICAL_NAN: u32 = 0x7fff_ffff;
+/// Steps that a strand may run before other warps get a turn.
+const TIME_SLICE: u64 = 1 << 16;
+
+pub(crate) type Runner = fn(&mut Machine, At, u32, u32) -> Flow<Pause>;
+
+/// The inner loop as compiled for the widest vectors that this processor has. NEON is part of the AArch64 baseline.
+pub(crate) fn best_runner() -> Runner {
+    #[cfg(target_arch = "x86_64")]
+    {
+        macro_rules! variant {
+            ($($feature:tt),*) => {
+                if true $(&& is_x86_feature_detected!($feature))* {
+                    $(#[target_feature(enable = $feature)])*
+                    fn run(machine: &mut Machine, at: At, pc: u32, until: u32) -> Flow<Pause> {
+                        machine.run_strand(at, pc, until)
+                    }
+                    // SAFETY: the processor has just been found to have these features.
+                    return |machine, at, pc, until| unsafe { run(machine, at, pc, until) };
+                }
+            };
+        }
+        variant!("avx512f", "avx512bw", "avx512dq", "avx512vl", "bmi1", "bmi2");
+        variant!("avx2", "fma", "bmi1", "bmi2");
+    }
+    |machine, at, pc, until| machine.run_strand(at, pc, until)
+}
+
+#[inline(always)]
+fn float(value: f32) -> u32 {
+    if value.is_nan() { CANONICAL_NAN } else { value.to_bits() }
+}
+
+#[inline(always)]
+fn half_to_float(half: u32) -> u32 {
+    // Scaling by 2^112 moves the exponent's bias, and normalises subnormals.
+    let magnitude = f32::from_bits((half & 0x7fff) << 13) * f32::from_bits(0x7780_0000);
+    match half & 0x7fff {
+        0x7c01.. => CANONICAL_NAN,
+        0x7c00 => (half & 0x8000) << 16 | 0x7f80_0000,
+        _ => (half & 0x8000) << 16 | magnitude.to_bits(),
+    }
+}
+
+/// Runs vector steps from `pc`, and gives the first step that is not one. With `is_single` it runs at most one.
+#[inline(always)]
+fn run_vectors(steps: &[Step], regs: &mut [Lanes], active: &Lanes, mut pc: usize, is_single: bool) -> usize {
+    loop {
+        let step = &steps[pc];
+        macro_rules! map {
+            (|$($name:ident),*| $body:expr) => {{
+                let mut sources = step.src.iter();
+                $(let $name = &regs[*sources.next().unwrap_or(&0) as usize].0;)*
+                let result = Lanes::new(#[inline(always)] |lane| { $(let $name = $name[lane];)* $body });
+                regs[step.dst as usize].blend(&result, active);
+            }};
+        }
+        let real = f32::from_bits;
+        match step.code {
+            Code::Move => map!(|a| a),
+            Code::Add => map!(|a, b| a.wrapping_add(b)),
+            Code::Sub => map!(|a, b| a.wrapping_sub(b)),
+            Code::AddCarry => map!(|a, b, c, d| a.wrapping_add(b).wrapping_add((c < d).into())),
+            Code::SubBorrow => map!(|a, b, c, d| a.wrapping_sub(b).wrapping_sub((c < d).into())),
+            Code::Mul => map!(|a, b| a.wrapping_mul(b)),
+            Code::MulHigh => map!(|a, b| ((u64::from(a) * u64::from(b)) >> 32) as u32),
+            Code::And => map!(|a, b| a & b),
+            Code::Or => map!(|a, b| a | b),
+            Code::Xor => map!(|a, b| a ^ b),
+            Code::Shl => map!(|a, b| a.unbounded_shl(b)),
+            Code::Shr => map!(|a, b| a.unbounded_shr(b)),
+            Code::ShrSigned => map!(|a, b| (a as i32 >> b.min(31)) as u32),
+            Code::Min => map!(|a, b| a.min(b)),
+            Code::MinSigned => map!(|a, b| (a as i32).min(b as i32) as u32),
+            Code::Max => map!(|a, b| a.max(b)),
+            Code::MaxSigned => map!(|a, b| (a as i32).max(b as i32) as u32),
+            Code::Equal => map!(|a, b| (a == b).into()),
+            Code::NotEqual => map!(|a, b| (a != b).into()),
+            Code::Less => map!(|a, b| (a < b).into()),
+            Code::LessSigned => map!(|a, b| ((a as i32) < b as i32).into()),
+            Code::AtMost => map!(|a, b| (a <= b).into()),
+            Code::AtMostSigned => map!(|a, b| (a as i32 <= b as i32).into()),
+            Code::Select => map!(|a, b, c| if a != 0 { b } else { c }),
+            Code::Dot => map!(|a, b, c| {
+                let product = |shift: u32| ((a << shift) as i32 >> 24) * ((b << shift) as i32 >> 24);
+                c.wrapping_add_signed(product(0) + product(8) + product(16) + product(24))
+            }),
+            Code::Permute => map!(|a, b, c| permute(a, b, c)),
+            Code::FloatAdd => map!(|a, b| float(real(a) + real(b))),
+            Code::FloatSub => map!(|a, b| float(real(a) - real(b))),
+            Code::FloatMul => map!(|a, b| float(real(a) * real(b))),
+            Code::FloatDiv => map!(|a, b| float(real(a) / real(b))),
+            Code::FloatFma => map!(|a, b, c| float(real(a).mul_add(real(b), real(c)))),
+            Code::FloatCompare => map!(|a, b| {
+                let (a, b) = (real(a), real(b));
+                let ordering = u32::from(a < b)
+                    | u32::from(a == b) << 1
+                    | u32::from(a > b) << 2
+                    | u32::from(a.is_nan() | b.is_nan()) << 3;
+                (ordering & step.aux != 0).into()
+            }),
+            Code::FloatOfSigned => map!(|a| (a as i32 as f32).to_bits()),
+            Code::FloatOfHalf => map!(|a| half_to_float(a)),
+            _ => return pc,
+        }
+        pc += 1;
+        if is_single {
+            return pc;
+        }
+    }
+}
+
+impl Machine<'_> {
+    /// Pauses on reaching `until` or beyond, where other lanes of the warp are ready.
+    #[inline(always)]
+    fn run_strand(&mut self, at: At, start: u32, until: u32) -> Flow<Pause> {
+        let (exe, active) = (self.exe, Lanes::of_mask(at.lanes));
+        let (mut pc, mut steps) = (start as usize, 0);
+        let pause = loop {
+            let (warp, from) = (self.warp_mut(at), pc);
+            let is_tracking = warp.undefined.is_tracking();
+            if is_tracking && (exe.steps[pc].code as u8) < Code::Divide as u8 {
+                warp.undefined.flow(&exe.steps[pc], &warp.regs, at.lanes);
+            }
+            pc = run_vectors(&exe.steps, &mut warp.regs, &active, pc, is_tracking);
+            steps += (pc - from) as u64;
+            if is_tracking && pc != from {
+                continue;
+            }
+            let step = &exe.steps[pc];
+            steps += 1;
+            match step.code {
+                Code::Load => self.load(at, &active, &exe.details[step.aux as usize])?,
+                Code::Store => self.store(at, &active, &exe.details[step.aux as usize])?,
+                Code::Divide => self.divide(at, &active, &exe.details[step.aux as usize]),
+                Code::Evaluate => steps += self.evaluate(at, &exe.details[step.aux as usize]),
+                Code::Jump | Code::Branch => {
+                    pc = step.dst as usize;
+                    if step.code == Code::Branch {
+                        let taken = warp.regs[step.src[0] as usize].mask_where(|word| word != 0) & at.lanes;
+                        if is_tracking {
+                            self.use_condition(at, step)?;
+                        }
+                        let sides = &mut self.taken[step.src[3] as usize];
+                        (sides[0], sides[1]) = (sides[0] | (taken != 0), sides[1] | (taken != at.lanes));
+                        if taken == 0 {
+                            pc = step.aux as usize;
+                        } else if taken != at.lanes {
+                            break Pause::Split(taken, [step.dst, step.aux]);
+                        }
+                    }
+                    if pc as u32 >= until || steps > TIME_SLICE.min(self.options.max_steps) {
+                        break Pause::At(pc as u32);
+                    }
+                    continue;
+                }
+                _ => break Pause::Before(pc as u32),
+            }
+            pc += 1;
+        };
+        self.steps += steps;
+        self.blocks[at.block].steps += steps;
+        Ok(pause)
+    }
+
+    #[inline(always)]
+    fn divide(&mut self, at: At, active: &Lanes, detail: &Detail) {
+        let warp = self.warp_mut(at);
+        let (a, b) = (warp.word(detail.args[0]), warp.word(detail.args[1]));
+        let Op::Alu(Alu::Int(op, ty)) = detail.op else { return };
+        let is_unusual = Lanes::new(|lane| a.0[lane] | b.0[lane].wrapping_sub(1) | b.0[lane])
+            .mask_where(|word| word >> 31 == 1)
+            & at.lanes
+            != 0;
+        if is_unusual || warp.undefined.is_tracking() || !matches!(ty, Ty::U32 | Ty::S32) {
+            self.evaluate(at, detail);
+            return;
+        }
+        // Both are below 2^31, so the quotient in `f64` has the right whole part, which adding 2^52 moves to the low bits.
+        let quotient = Lanes::new(|lane| {
+            ((f64::from(a.0[lane] as i32) / f64::from(b.0[lane] as i32)).floor() + 2f64.powi(52)).to_bits() as u32
+        });
+        let result = if op == IntOp::Div {
+            quotient
+        } else {
+            Lanes::new(|lane| a.0[lane].wrapping_sub(quotient.0[lane].wrapping_mul(b.0[lane])))
+        };
+        warp.regs[detail.results[0][0] as usize].blend(&result, active);
+    }
+
+    /// Operands that the lanes share are computed once. Gives the extra steps that it costs otherwise.
+    #[inline(never)]
+    fn evaluate(&mut self, at: At, detail: &Detail) -> u64 {
+        let Op::Alu(alu) = detail.op else { return 0 };
+        let warp = &mut self.blocks[at.block].warps[at.warp];
+        warp.undefined.spread(detail, at.lanes);
+        let divides = matches!(alu, Alu::Int(IntOp::Div | IntOp::Rem, _));
+        let (mut last, mut result, mut cost) = ([0; 4], 0, 0);
+        for lane in each(at.lanes) {
+            let mut operands = [0; 4];
+            operands.iter_mut().zip(&detail.args).for_each(|(operand, &pair)| *operand = warp.get(pair, lane));
+            if operands != last || lane == first(at.lanes) {
+                (last, result, cost) = (operands, eval(alu, operands), cost + 1);
+                self.divided_by_zero |=
+                    divides && operands[1] == 0 && warp.undefined.origin(detail.args[1], lane).is_none();
+            }
+            warp.put(detail.results[0], lane, result);
+        }
+        cost
+    }
+}

@@ -1,0 +1,197 @@
+//! What goes into a run, and what comes out.
+
+use crate::memory::global::Global;
+use crate::{Fault, Note, Outcome};
+use std::sync::Arc;
+use syncwise_ir::eval::from_f64;
+use syncwise_ir::memory::BUFFER_BITS;
+use syncwise_ir::{Kernel, Rounding, Ty};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Launch {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub cluster: [u32; 3],
+    pub dynamic_shared: u32,
+    /// The bytes of each parameter. A pointer holds a [`buffer_address`].
+    pub params: Vec<Vec<u8>>,
+    pub buffers: Vec<Buffer>,
+}
+
+pub fn buffer_address(index: usize) -> u64 {
+    (index as u64 + 1) << BUFFER_BITS
+}
+
+/// Only the pages that a kernel touches are ever made.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Buffer {
+    pub bytes: u64,
+    pub fill: Fill,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Fill {
+    Zeros,
+    /// Element `i` is `start + i * step`.
+    Steps {
+        ty: Ty,
+        start: f64,
+        step: f64,
+    },
+    /// Uniform in `low..high`.
+    Random {
+        ty: Ty,
+        low: f64,
+        high: f64,
+        seed: u64,
+    },
+    /// Zeros follow these bytes.
+    Bytes(Arc<[u8]>),
+}
+
+/// SplitMix64's finaliser.
+pub(crate) fn scramble(seed: u64, index: u64) -> u64 {
+    let mixed = seed
+        .wrapping_mul(0xd1b5_4a32_d192_ed03)
+        .wrapping_add(index)
+        .wrapping_add(1)
+        .wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let mixed = (mixed ^ mixed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    mixed ^ mixed >> 31
+}
+
+impl Fill {
+    /// Fills zeroed bytes that start at `offset`, a multiple of 8.
+    pub(crate) fn write(&self, offset: u64, into: &mut [u8]) {
+        match *self {
+            Fill::Zeros => {}
+            Fill::Steps { ty, start, step } => elements(ty, offset, into, |index| start + index as f64 * step),
+            Fill::Random { ty, low, high, seed } => {
+                elements(ty, offset, into, |index| {
+                    low + (scramble(seed, index) >> 11) as f64 / (1u64 << 53) as f64 * (high - low)
+                });
+            }
+            Fill::Bytes(ref bytes) => {
+                let given = bytes.get(offset as usize..).unwrap_or_default();
+                let length = given.len().min(into.len());
+                into[..length].copy_from_slice(&given[..length]);
+            }
+        }
+    }
+}
+
+fn elements(ty: Ty, offset: u64, into: &mut [u8], value: impl Fn(u64) -> f64) {
+    let size = usize::from(ty.bits().div_ceil(8));
+    for (element, index) in into.chunks_mut(size).zip(offset / size as u64..) {
+        let bits = match (ty, value(index)) {
+            (Ty::F32, value) => (value as f32).to_bits().into(),
+            (_, value) if ty.is_float() => from_f64(value, ty, Rounding::Nearest, false),
+            (_, value) if value < 0.0 => value.floor() as i64 as u64,
+            (_, value) => value as u64,
+        };
+        element.iter_mut().zip(bits.to_le_bytes()).for_each(|(to, byte)| *to = byte);
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Model {
+    /// Each thread has its own program counter: sm_70 and later.
+    #[default]
+    Volta,
+    /// A warp has one program counter, and any lane arrives at a barrier for all of it.
+    Pascal,
+    /// As Pascal, with one barrier and no shuffles.
+    Gt200,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Options {
+    pub model: Model,
+    /// Chooses the order of warps. With 0 they go by number.
+    pub seed: u64,
+    /// A step is one instruction of one warp.
+    pub max_steps: u64,
+    pub max_bytes: u64,
+    pub threads: usize,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options { model: Model::Volta, seed: 0, max_steps: 4_000_000_000, max_bytes: 8 << 30, threads: 1 }
+    }
+}
+
+pub struct Run {
+    pub outcome: Outcome,
+    /// Why the run ended as it did, unless it ended well.
+    pub cause: Option<Note>,
+    /// After a hang, each place where threads wait.
+    pub waiting: Vec<Note>,
+    pub faults: Vec<Fault>,
+    /// What `printf` wrote.
+    pub output: String,
+    pub steps: u64,
+    pub divided_by_zero: bool,
+    /// How much dynamic shared memory was touched.
+    pub dynamic_shared: u32,
+    /// For each block of the kernel, whether it is a branch's target that some thread took.
+    pub taken: Vec<bool>,
+    pub(crate) global: Global,
+}
+
+impl Run {
+    /// A buffer's final contents, or the instruction whose unmodelled result they depend on.
+    pub fn buffer(&self, index: usize) -> Result<Vec<u8>, syncwise_ir::Value> {
+        self.global.contents(index)
+    }
+
+    /// One past the last byte that was touched, rounded up to a page.
+    pub fn extent(&self, index: usize) -> u64 {
+        self.global.extent(index)
+    }
+
+    /// Whether both runs left the same bytes in their buffers.
+    pub fn has_same_buffers(&self, other: &Run) -> bool {
+        self.global.is_within(&other.global) && other.global.is_within(&self.global)
+    }
+}
+
+/// Says why no GPU would launch the kernel with this block.
+pub fn check_block(kernel: Option<&Kernel>, block: [u32; 3]) -> Result<(), String> {
+    let ([x, y, z], threads) = (block, block.into_iter().fold(1, u32::saturating_mul));
+    match kernel.map_or((None, None), |kernel| (kernel.required_block, kernel.max_threads)) {
+        _ if threads == 0 || threads > 1024 || z > 64 => {
+            Err(format!("no GPU accepts a block of {x},{y},{z}: it needs 1 to 1024 threads, and at most 64 in z"))
+        }
+        (Some(required @ [x, y, z]), _) if required != block => {
+            Err(format!("the kernel requires a block of {x},{y},{z}"))
+        }
+        (_, Some(most)) if threads > most => {
+            Err(format!("the kernel's launch bounds allow {most} threads, not {threads}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Launch {
+    /// Says why no GPU would accept the launch.
+    pub fn check(&self, kernel: &Kernel) -> Result<(), String> {
+        check_block(Some(kernel), self.block)?;
+        let [x, y, z] = self.grid;
+        let is_tiled = self.grid.iter().zip(self.cluster).all(|(&blocks, step)| step > 0 && blocks % step == 0);
+        if x.min(y).min(z) == 0 || x > i32::MAX as u32 || y.max(z) > 65535 {
+            Err(format!("no GPU accepts a grid of {x},{y},{z}: each extent is at least 1, and y and z at most 65535"))
+        } else if !is_tiled || self.cluster.into_iter().fold(1, u32::saturating_mul) > 16 {
+            Err("a cluster has 1 to 16 blocks, and divides the grid along each axis".into())
+        } else if let Some([x, y, z]) = kernel.required_cluster.filter(|&required| required != self.cluster) {
+            Err(format!("the kernel requires a cluster of {x},{y},{z}"))
+        } else if self.dynamic_shared > 1 << 20 {
+            Err("no GPU has that much shared memory".into())
+        } else if self.buffers.iter().any(|buffer| buffer.bytes >= 1 << (BUFFER_BITS - 1)) {
+            Err("a buffer must be smaller than 512 GiB".into())
+        } else {
+            Ok(())
+        }
+    }
+}

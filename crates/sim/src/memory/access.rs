@@ -1,0 +1,292 @@
+//! One lane's access to any address: bounds, races, and undefined contents.
+
+use super::global::PAGE;
+use super::shadow::{Conflict, Stamp, Visitor};
+use super::{read_le, write_le};
+use crate::compile::Detail;
+use crate::fault::Outcome;
+use crate::lanes::{Lanes, first};
+use crate::machine::{At, Flow, Machine};
+use crate::order::{Agent, Event};
+use crate::undefined::{Kind, Origin};
+use smallvec::SmallVec;
+use syncwise_ir::memory::RANK_SHIFT;
+use syncwise_ir::{ObjectId, Rule, Space, Value, mask};
+
+/// An address that has been checked, with the number of bytes there.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Place {
+    Local { offset: u32, bytes: u32 },
+    Shared { block: usize, offset: u32, bytes: u32 },
+    Global { address: u64, page: usize, bytes: u32 },
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Content {
+    pub value: u64,
+    pub undefined: Option<(u64, Origin)>,
+}
+
+impl Content {
+    pub fn of(value: u64) -> Content {
+        Content { value, undefined: None }
+    }
+}
+
+/// Who accesses memory: the first lane of `at`, or the hardware on its behalf.
+#[derive(Clone, Copy)]
+pub(crate) struct Actor {
+    pub at: At,
+    pub site: Value,
+    pub agent: Agent,
+    pub object: Option<ObjectId>,
+}
+
+impl Machine<'_> {
+    pub fn actor(&self, at: At, lane: usize, detail: &Detail) -> Actor {
+        Actor { at: at.only(1 << lane), site: detail.inst, agent: self.event(at).agent, object: detail.object }
+    }
+
+    pub fn content(&self, at: At, pair: crate::compile::Pair, lane: usize) -> Content {
+        Content { value: self.warp(at).get(pair, lane), undefined: self.warp(at).undefined.get(pair, lane) }
+    }
+
+    pub fn set_content(&mut self, at: At, pair: crate::compile::Pair, lane: usize, content: Content) {
+        let warp = self.warp_mut(at);
+        warp.put(pair, lane, content.value);
+        warp.undefined.define(pair, 1 << lane);
+        if let Some((bits, origin)) = content.undefined {
+            warp.undefined.mark(pair, lane, bits, origin);
+        }
+    }
+
+    /// The offsets of an on-chip object, or of its whole space.
+    #[inline(always)]
+    pub(super) fn bounds(&self, space: Space, object: Option<ObjectId>) -> std::ops::Range<u32> {
+        let facts = &self.exe.facts;
+        match object.map(|object| &self.exe.kernel.objects[object.index()]).filter(|object| object.space == space) {
+            Some(object) => {
+                object.address as u32
+                    ..object.address as u32
+                        + if object.is_dynamic { self.launch.dynamic_shared } else { object.bytes as u32 }
+            }
+            None if space == Space::Local => 0..facts.local_bytes,
+            None => 0..facts.static_shared_end + self.launch.dynamic_shared,
+        }
+    }
+
+    fn out_of_bounds<T>(&mut self, actor: Actor, what: String) -> Flow<T> {
+        self.report_at(Rule::OutOfBounds, actor.site, actor.at, || what.clone());
+        self.stop(Outcome::MemoryFault, actor.site, what)
+    }
+
+    pub fn locate(&mut self, actor: Actor, address: u64, bytes: u32, align: u32) -> Flow<Place> {
+        if address % u64::from(align) != 0 {
+            return self.out_of_bounds(actor, format!("a misaligned access: the address is not a multiple of {align}"));
+        }
+        let (space, mut offset, mut block) = (Space::of(address), address as u32, actor.at.block);
+        if !matches!(space, Space::Shared | Space::Local) {
+            let page = self
+                .global
+                .page(address)
+                .filter(|&page| address % PAGE + u64::from(bytes) <= self.global.pages[page].length.into());
+            return match page {
+                Some(page) => Ok(Place::Global { address, page, bytes }),
+                None => self.out_of_bounds(actor, format!("an access to {}", self.global.describe(address))),
+            };
+        }
+        let rank = (offset >> RANK_SHIFT) as usize;
+        if space == Space::Shared && (1..=self.cluster_size()).contains(&rank) {
+            (block, offset) = (self.blocks[block].leader + rank - 1, offset & mask(RANK_SHIFT as u8) as u32);
+        }
+        let fits = |bounds: &std::ops::Range<u32>| offset >= bounds.start && offset.saturating_add(bytes) <= bounds.end;
+        let own = self.bounds(space, actor.object);
+        if !fits(&own) {
+            let kind = if space == Space::Local { "local" } else { "shared" };
+            let what = format!(
+                "an access to byte {} of a {kind} array of {} bytes",
+                offset.wrapping_sub(own.start) as i32,
+                own.len()
+            );
+            if !fits(&self.bounds(space, None)) {
+                return self.out_of_bounds(actor, what);
+            }
+            self.report_at(Rule::OutOfBounds, actor.site, actor.at, || what);
+        }
+        if space == Space::Local {
+            let local = &mut self.warp_mut(actor.at).local;
+            local.resize(local.len().max((offset + bytes).div_ceil(4) as usize), Lanes::default());
+            return Ok(Place::Local { offset, bytes });
+        }
+        if block != actor.at.block
+            && self.blocks[block].is_done()
+            && actor.agent.is_warp()
+            && !matches!(self.exe.kernel.function[actor.site].op, syncwise_ir::Op::Mbarrier(_))
+        {
+            self.report_at(Rule::SharedRace, actor.site, actor.at, || {
+                "an access to the shared memory of a block that has finished".into()
+            });
+        }
+        self.blocks[block].shared.grow(offset + bytes);
+        self.shared_extent = self.shared_extent.max(offset + bytes);
+        Ok(Place::Shared { block, offset, bytes })
+    }
+
+    /// Looks without leaving a trace.
+    pub fn peek(&self, actor: Actor, place: Place) -> Content {
+        match place {
+            Place::Local { offset, bytes } => {
+                let (warp, lane, mut content) = (self.warp(actor.at), first(actor.at.lanes), Content::default());
+                for (word, shift) in (offset as usize / 4..).zip([0, 32]).take(bytes.div_ceil(4) as usize) {
+                    let part = |whole: u32| (u64::from(whole >> (offset % 4 * 8)) & mask(8 * bytes as u8)) << shift;
+                    content.value |= part(warp.local[word].0[lane]);
+                    if let Some(undefined) = warp
+                        .undefined
+                        .local
+                        .get(word)
+                        .and_then(Option::as_ref)
+                        .filter(|undefined| part(undefined.bits.0[lane]) != 0)
+                    {
+                        content.undefined = Some((
+                            content.undefined.map_or(0, |(bits, _)| bits) | part(undefined.bits.0[lane]),
+                            undefined.origins[lane],
+                        ));
+                    }
+                }
+                content
+            }
+            Place::Shared { block, offset, bytes } => {
+                let shared = &self.blocks[block].shared;
+                Content {
+                    value: read_le(&shared.data[offset as usize..][..bytes as usize]),
+                    undefined: shared.undefined(offset, bytes, actor.site),
+                }
+            }
+            Place::Global { address, page, bytes } => {
+                let (page, range) =
+                    (&self.global.pages[page], (address % PAGE) as usize..(address % PAGE) as usize + bytes as usize);
+                let opaque = page.opaque.get(range.clone()).and_then(|origins| origins.iter().flatten().next());
+                Content {
+                    value: read_le(&page.data[range]),
+                    undefined: opaque.map(|&inst| (mask(8 * bytes as u8), Origin { kind: Kind::Opaque, inst })),
+                }
+            }
+        }
+    }
+
+    pub fn read(&mut self, actor: Actor, place: Place) -> Content {
+        self.watch(actor, place, None);
+        self.peek(actor, place)
+    }
+
+    pub fn write(&mut self, actor: Actor, place: Place, content: Content) -> Flow {
+        self.watch(actor, place, Some(content.value));
+        match place {
+            Place::Local { offset, bytes } => {
+                let (warp, lane) = (self.warp_mut(actor.at), first(actor.at.lanes));
+                for (word, shift) in (offset as usize / 4..).zip([0, 32]).take(bytes.div_ceil(4) as usize) {
+                    let field = (mask(8 * bytes as u8) << (offset % 4 * 8)) as u32;
+                    let merge = |old: &mut u32, new: u64| {
+                        *old = *old & !field | ((new >> shift) as u32) << (offset % 4 * 8) & field
+                    };
+                    merge(&mut warp.local[word].0[lane], content.value);
+                    let undefined = &mut warp.undefined.local;
+                    if let Some((_, origin)) = content.undefined {
+                        undefined.resize(undefined.len().max(word + 1), None);
+                        undefined[word].get_or_insert_default().origins[lane] = origin;
+                    }
+                    if let Some(Some(undefined)) = undefined.get_mut(word) {
+                        merge(&mut undefined.bits.0[lane], content.undefined.map_or(0, |(bits, _)| bits));
+                    }
+                }
+            }
+            Place::Shared { block, offset, bytes } => {
+                let shared = &mut self.blocks[block].shared;
+                let data = &mut shared.data[offset as usize..][..bytes as usize];
+                self.progress += u64::from(read_le(data) != content.value);
+                write_le(data, content.value);
+                shared.set_undefined(offset, bytes, content.undefined);
+            }
+            Place::Global { address, .. } if Space::of(address) != Space::Global => {
+                return self.out_of_bounds(actor, "a write to constant memory".into());
+            }
+            Place::Global { address, page, bytes } => {
+                // Copying a struct carries its padding along, so only a wholly undefined value counts as used.
+                let whole = mask(8 * bytes as u8);
+                let undefined = content.undefined.filter(|&(bits, origin)| {
+                    bits & whole == whole || (bits & whole != 0 && origin.kind != Kind::Unwritten)
+                });
+                let opaque = undefined
+                    .map(|(_, origin)| origin)
+                    .filter(|origin| origin.kind == Kind::Opaque)
+                    .map(|origin| origin.inst);
+                if let (Some((_, origin)), None) = (undefined, opaque) {
+                    self.use_undefined(
+                        actor.at,
+                        origin,
+                        self.exe.kernel.function[actor.site].pos,
+                        "reaches global memory",
+                    )?;
+                }
+                let (page, range) = (
+                    &mut *self.global.pages[page],
+                    (address % PAGE) as usize..(address % PAGE) as usize + bytes as usize,
+                );
+                self.global.missed_write |= page.cells.is_empty();
+                self.progress += u64::from(read_le(&page.data[range.clone()]) != content.value);
+                write_le(&mut page.data[range.clone()], content.value);
+                if opaque.is_some() || !page.opaque.is_empty() {
+                    page.opaque.resize(PAGE as usize, None);
+                    page.opaque[range].fill(opaque);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Enters an access in the shadow, and reports the races that it makes. A write gives its value.
+    pub fn watch(&mut self, actor: Actor, place: Place, written: Option<u64>) {
+        let (lane, mut conflicts) = (first(actor.at.lanes), SmallVec::<[Conflict; 2]>::new());
+        let stamp = Stamp { event: Event { agent: actor.agent, lanes: 0, time: self.time }, site: actor.site.0 };
+        let mut visit = |visitor: &Visitor, cell: &mut _, overflow: &mut _| match written {
+            Some(_) => visitor.write(lane, cell, overflow, |conflict| conflicts.push(conflict)),
+            None => conflicts.extend(visitor.read(lane, cell, overflow)),
+        };
+        match place {
+            Place::Local { .. } => {}
+            Place::Shared { block, offset, bytes } => {
+                if written.is_some() {
+                    self.blocks[block].shared.before_write(actor.object);
+                }
+                // The owner may be the accessing block, whose viewpoint is borrowed meanwhile.
+                let mut shadow = std::mem::take(&mut self.blocks[block].shared.shadow);
+                let visitor = Visitor {
+                    viewpoint: self.blocks[actor.at.block].viewpoint(actor.at.warp),
+                    stamp,
+                    since: shadow.since,
+                };
+                for index in shadow.cells(offset, bytes) {
+                    let (cell, overflow) = shadow.cell(index);
+                    visit(&visitor, cell, overflow);
+                }
+                self.blocks[block].shared.shadow = shadow;
+            }
+            Place::Global { address, page, bytes } => {
+                let visitor =
+                    Visitor { viewpoint: self.blocks[actor.at.block].viewpoint(actor.at.warp), stamp, since: 1 };
+                let (start, grain) = ((address % PAGE) as usize, self.global.grain);
+                for cell in self.global.pages[page]
+                    .cells
+                    .get_mut(start >> grain..=(start + bytes as usize - 1) >> grain)
+                    .into_iter()
+                    .flatten()
+                {
+                    visit(&visitor, cell, &mut self.global.overflow);
+                }
+            }
+        }
+        for conflict in conflicts {
+            self.race(actor, place, written.map(|value| value == self.peek(actor, place).value), conflict);
+        }
+    }
+}

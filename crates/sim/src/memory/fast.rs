@@ -1,0 +1,284 @@
+//! Loads and stores of a whole strand at once. Anything unusual falls back to one lane at a time.
+
+use super::global::PAGE;
+use super::shadow::{Conflict, Stamp, Visitor};
+use super::shared::Deferred;
+use super::{Place, write_le};
+use crate::compile::Detail;
+use crate::lanes::{Lanes, each, first};
+use crate::machine::{At, Flow, Machine};
+use crate::order::Viewpoint;
+use syncwise_ir::{Access, Op, Order, Space, mask};
+
+/// The word at each offset. `bytes` holds at least four more than the largest offset.
+#[inline(always)]
+fn gather(bytes: &[u8], offsets: &Lanes) -> Lanes {
+    let last = bytes.len().checked_sub(4).expect("memory is padded by a word").min(i32::MAX as usize) as u32;
+    // SAFETY: each offset is clamped so that the four bytes lie inside the slice.
+    Lanes::new(|lane| {
+        u32::from_le(unsafe { bytes.as_ptr().add(offsets.0[lane].min(last) as usize).cast::<u32>().read_unaligned() })
+    })
+}
+
+#[inline(always)]
+fn largest(words: &Lanes) -> u32 {
+    words.0.iter().fold(0, |most, &word| most.max(word))
+}
+
+/// The active lanes' distances from `start`, if all are aligned and leave room for the access in `length` bytes.
+#[inline(always)]
+fn offsets_within(addresses: &Lanes, active: &Lanes, start: u32, length: u32, access: Access) -> Option<(Lanes, u32)> {
+    let offsets = Lanes::new(|lane| addresses.0[lane].wrapping_sub(start) & active.0[lane]);
+    let (end, misaligned) = (
+        largest(&offsets).saturating_add(access.bytes.into()),
+        (offsets.any_bits() | start) & (u32::from(access.align) - 1),
+    );
+    (end <= length && misaligned == 0).then_some((offsets, end))
+}
+
+impl Machine<'_> {
+    #[inline(always)]
+    pub fn load(&mut self, at: At, active: &Lanes, detail: &Detail) -> Flow {
+        let Op::Load(access) = detail.op else { return Ok(()) };
+        self.use_operand(at, detail, 0, "forms an address")?;
+        let rest = match access.space {
+            _ if access.order != Order::Plain => at.lanes,
+            Some(Space::Shared) => self.load_shared(at, active, detail, access).map_or(at.lanes, |()| 0),
+            Some(Space::Local) => self.access_local(at, active, detail, access, false).map_or(at.lanes, |()| 0),
+            _ => self.access_global(at, detail, access, false),
+        };
+        if rest == 0 { Ok(()) } else { self.access_each(at.only(rest), detail, access) }
+    }
+
+    #[inline(always)]
+    pub fn store(&mut self, at: At, active: &Lanes, detail: &Detail) -> Flow {
+        let Op::Store(access) = detail.op else { return Ok(()) };
+        self.use_operand(at, detail, 0, "forms an address")?;
+        let rest = match access.space {
+            _ if access.order != Order::Plain || self.warp(at).undefined.lanes(detail.args[1]) & at.lanes != 0 => {
+                at.lanes
+            }
+            Some(Space::Shared) => self.store_shared(at, active, detail, access).map_or(at.lanes, |()| 0),
+            Some(Space::Local) => self.access_local(at, active, detail, access, true).map_or(at.lanes, |()| 0),
+            _ => self.access_global(at, detail, access, true),
+        };
+        if rest == 0 { Ok(()) } else { self.access_each(at.only(rest), detail, access) }
+    }
+
+    #[inline(never)]
+    fn access_each(&mut self, at: At, detail: &Detail, access: Access) -> Flow {
+        self.steps += u64::from(at.lanes.count_ones()) * 4;
+        for lane in each(at.lanes) {
+            let (actor, address) = (self.actor(at, lane, detail), self.warp(at).get(detail.args[0], lane));
+            // The high word of an on-chip address is not computed.
+            let address = access
+                .space
+                .filter(|space| matches!(space, Space::Shared | Space::Local))
+                .map_or(address, |space| space.window() | address & mask(32));
+            let place = self.locate(actor, address, access.bytes.into(), access.align.into())?;
+            if let Some(&value) = detail.args.get(1) {
+                self.publish(actor.at, place, access, false);
+                self.write(actor, place, self.content(at, value, lane))?;
+            } else {
+                self.observe(actor.at, place, access);
+                let content = self.read(actor, place);
+                self.set_content(at, detail.results[0], lane, content);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn put_loaded(&mut self, at: At, active: &Lanes, detail: &Detail, access: Access, [low, high]: &[Lanes; 2]) {
+        let (warp, [to_low, to_high]) = (self.warp_mut(at), detail.results[0]);
+        let keep = mask(8 * access.bytes) as u32;
+        warp.regs[to_low as usize].blend(&Lanes::new(|lane| low.0[lane] & keep), active);
+        if access.bytes == 8 {
+            warp.regs[to_high as usize].blend(high, active);
+        }
+        warp.undefined.define(detail.results[0], at.lanes);
+    }
+
+    /// The offsets of a strand's access to its own block's shared memory, if all are in bounds.
+    #[inline(always)]
+    fn shared_offsets(&mut self, at: At, active: &Lanes, detail: &Detail, access: Access) -> Option<Lanes> {
+        let bounds = self.bounds(Space::Shared, detail.object);
+        let (offsets, end) = offsets_within(
+            self.warp(at).word(detail.args[0]),
+            active,
+            bounds.start,
+            bounds.end - bounds.start,
+            access,
+        )?;
+        self.blocks[at.block].shared.grow(bounds.start + end);
+        self.shared_extent = self.shared_extent.max(bounds.start + end);
+        Some(Lanes::new(|lane| offsets.0[lane] + bounds.start))
+    }
+
+    #[inline(always)]
+    fn load_shared(&mut self, at: At, active: &Lanes, detail: &Detail, access: Access) -> Option<()> {
+        let offsets = self.shared_offsets(at, active, detail, access)?;
+        let stamp = Stamp { event: self.event(at), site: detail.inst.0 };
+        let shared = &mut self.blocks[at.block].shared;
+        let keep = mask(8 * access.bytes) as u32;
+        let mut words = [gather(&shared.data, &offsets), Lanes::default()];
+        let mut states = gather(&shared.states, &offsets);
+        if access.bytes == 8 {
+            let (high, high_states) = (gather(&shared.data[4..], &offsets), gather(&shared.states[4..], &offsets));
+            (words[1], states) = (high, Lanes::new(|lane| states.0[lane] | high_states.0[lane]));
+        }
+        if Lanes::new(|lane| states.0[lane] & active.0[lane]).any_bits() & keep != 0 {
+            return None;
+        }
+        if !detail.object.is_some_and(|object| shared.defer(Deferred { offsets, stamp, object, bytes: access.bytes })) {
+            self.watch_shared(at, detail, &offsets, access, false);
+        }
+        self.put_loaded(at, active, detail, access, &words);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn store_shared(&mut self, at: At, active: &Lanes, detail: &Detail, access: Access) -> Option<()> {
+        let offsets = self.shared_offsets(at, active, detail, access)?;
+        self.blocks[at.block].shared.before_write(detail.object);
+        self.watch_shared(at, detail, &offsets, access, true);
+        self.progress += 1;
+        Some(())
+    }
+
+    /// Enters each lane's access in the shadow. A write lands right after, so that the next lane's conflict sees it.
+    #[inline(never)]
+    fn watch_shared(&mut self, at: At, detail: &Detail, offsets: &Lanes, access: Access, is_write: bool) {
+        let (stamp, bytes) = (Stamp { event: self.event(at), site: detail.inst.0 }, u32::from(access.bytes));
+        let mut conflicts: Vec<(usize, Conflict, u64)> = Vec::new();
+        let block = &mut self.blocks[at.block];
+        let (shared, warp) = (&mut block.shared, &block.warps[at.warp]);
+        let viewpoint =
+            Viewpoint { agent: stamp.event.agent, floor: block.floor, block_view: &block.view, views: &warp.views };
+        let visitor = Visitor { viewpoint, stamp, since: shared.shadow.since };
+        for lane in each(at.lanes) {
+            let range = offsets.0[lane] as usize..(offsets.0[lane] + bytes) as usize;
+            for index in shared.shadow.cells(offsets.0[lane], bytes) {
+                let (cell, overflow) = shared.shadow.cell(index);
+                let mut found =
+                    |conflict| conflicts.push((lane, conflict, super::read_le(&shared.data[range.clone()])));
+                if is_write {
+                    visitor.write(lane, cell, overflow, found)
+                } else {
+                    visitor.read(lane, cell, overflow).into_iter().for_each(&mut found)
+                }
+            }
+            if is_write {
+                write_le(&mut shared.data[range.clone()], warp.get(detail.args[1], lane));
+                write_le(&mut shared.states[range], 0);
+            }
+        }
+        for (lane, conflict, before) in conflicts {
+            let place = Place::Shared { block: at.block, offset: offsets.0[lane], bytes };
+            self.race(
+                self.actor(at, lane, detail),
+                place,
+                is_write.then(|| self.warp(at).get(detail.args[1], lane) == before),
+                conflict,
+            );
+        }
+    }
+
+    /// Lanes mostly use the same slot of their stacks, which is then one register's worth.
+    #[inline(always)]
+    fn access_local(&mut self, at: At, active: &Lanes, detail: &Detail, access: Access, is_write: bool) -> Option<()> {
+        let (bounds, warp) = (self.bounds(Space::Local, detail.object), self.warp_mut(at));
+        let offset = warp.word(detail.args[0]).shared_by(at.lanes)?;
+        let (word, words, shift) = (offset as usize / 4, usize::from(access.bytes.div_ceil(4)), offset % 4 * 8);
+        let is_usual = offset >= bounds.start
+            && offset.checked_add(access.bytes.into())? <= bounds.end
+            && offset % u32::from(access.align) == 0;
+        (is_usual && warp.undefined.local.iter().skip(word).take(words).all(Option::is_none)).then_some(())?;
+        if warp.local.len() < word + 2 {
+            warp.local.resize(word + 2, Lanes::default());
+        }
+        if is_write {
+            let field = Lanes::new(|lane| active.0[lane] & (mask(8 * access.bytes) as u32) << shift);
+            for (to, from) in warp.local[word..].iter_mut().zip(detail.args[1]).take(words) {
+                to.blend(&Lanes::new(|lane| warp.regs[from as usize].0[lane] << shift), &field);
+            }
+        } else {
+            let loaded = [Lanes::new(|lane| warp.local[word].0[lane] >> shift), warp.local[word + 1]];
+            self.put_loaded(at, active, detail, access, &loaded);
+        }
+        Some(())
+    }
+
+    /// Takes the lanes a page at a time, and gives those that are left.
+    #[inline(always)]
+    fn access_global(&mut self, at: At, detail: &Detail, access: Access, is_write: bool) -> u32 {
+        let mut rest = at.lanes;
+        while rest != 0 {
+            let warp = self.warp(at);
+            let [low, high] = detail.args[0].map(|reg| &warp.regs[reg as usize]);
+            let (address, low) = (warp.get(detail.args[0], first(rest)), *low);
+            let (start, top) = ((address / PAGE * PAGE) as u32, (address >> 32) as u32);
+            let lanes = Lanes::new(|lane| (low.0[lane] ^ start) / PAGE as u32 | high.0[lane] ^ top)
+                .mask_where(|difference| difference == 0)
+                & rest;
+            let active = Lanes::of_mask(lanes);
+            let Some(number) = self.global.page(address) else { break };
+            let page = &self.global.pages[number];
+            let is_plain = page.opaque.is_empty() && !(is_write && page.cells.is_empty());
+            let Some((offsets, _)) = offsets_within(&low, &active, start, page.length, access).filter(|_| is_plain)
+            else {
+                break;
+            };
+            if !is_write {
+                let words = [
+                    gather(&page.data, &offsets),
+                    if access.bytes == 8 { gather(&page.data[4..], &offsets) } else { Lanes::default() },
+                ];
+                self.put_loaded(at.only(lanes), &active, detail, access, &words);
+            }
+            if !self.global.pages[number].cells.is_empty() {
+                self.watch_global(at.only(lanes), detail, (address / PAGE * PAGE, number), &offsets, access);
+            }
+            rest &= !lanes;
+            self.steps += 2;
+        }
+        rest
+    }
+
+    #[inline(never)]
+    fn watch_global(&mut self, at: At, detail: &Detail, (base, number): (u64, usize), offsets: &Lanes, access: Access) {
+        let (block, grain, written) = (&self.blocks[at.block], self.global.grain, detail.args.get(1));
+        let visitor = Visitor {
+            viewpoint: block.viewpoint(at.warp),
+            stamp: Stamp { event: self.event(at), site: detail.inst.0 },
+            since: 1,
+        };
+        let (page, overflow) = (&mut *self.global.pages[number], &mut self.global.overflow);
+        let mut conflicts: Vec<(usize, Conflict, u64)> = Vec::new();
+        for lane in each(at.lanes) {
+            let range = offsets.0[lane] as usize..offsets.0[lane] as usize + usize::from(access.bytes);
+            for cell in &mut page.cells[range.start >> grain..=(range.end - 1) >> grain] {
+                let mut found = |conflict| conflicts.push((lane, conflict, super::read_le(&page.data[range.clone()])));
+                if written.is_some() {
+                    visitor.write(lane, cell, overflow, found)
+                } else {
+                    visitor.read(lane, cell, overflow).into_iter().for_each(&mut found)
+                }
+            }
+            if let Some(&value) = written {
+                write_le(&mut page.data[range], block.warps[at.warp].get(value, lane));
+            }
+        }
+        self.progress += u64::from(written.is_some());
+        for (lane, conflict, before) in conflicts {
+            let place =
+                Place::Global { address: base + u64::from(offsets.0[lane]), page: number, bytes: access.bytes.into() };
+            self.race(
+                self.actor(at, lane, detail),
+                place,
+                written.map(|&value| self.warp(at).get(value, lane) == before),
+                conflict,
+            );
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! Global, constant and parameter memory, in pages that are made on first touch.
+
+use super::shadow::{Cell, Overflow};
+use crate::compile::Executable;
+use crate::{Fill, Launch, buffer_address};
+use rustc_hash::FxHashMap;
+use syncwise_ir::memory::{BUFFER_BITS, FIRST_VARIABLE_BUFFER};
+use syncwise_ir::{Space, Target, Value};
+
+pub(crate) const PAGE: u64 = 1024;
+/// Where the driver keeps the counter of a grid sync.
+pub(crate) const WORKSPACE: u64 = (FIRST_VARIABLE_BUFFER - 1) << BUFFER_BITS;
+
+struct Allocation {
+    address: u64,
+    bytes: u64,
+    fill: Fill,
+    is_watched: bool,
+}
+
+pub(crate) struct Page {
+    /// Eight spare bytes let a whole word always be read.
+    pub data: [u8; PAGE as usize + 8],
+    /// How many bytes belong to the allocation.
+    pub length: u32,
+    /// Empty where the allocation is not watched for races.
+    pub cells: Box<[Cell]>,
+    /// For each byte, the unmodelled instruction that it came from. Empty while there is none.
+    pub opaque: Vec<Option<Value>>,
+}
+
+pub(crate) struct Global {
+    /// Sorted by address.
+    allocations: Vec<Allocation>,
+    pub pages: Vec<Box<Page>>,
+    numbers: FxHashMap<u64, u32>,
+    pub overflow: Overflow,
+    pub grain: u32,
+    pub bytes_used: u64,
+    /// A write hit an allocation that was taken to be read only, so the run must be repeated.
+    pub missed_write: bool,
+    /// A tensor store, which wrote to a place that only its tensor map knows.
+    pub opaque_store: Option<Value>,
+}
+
+impl Global {
+    pub fn new(exe: &Executable, launch: &Launch, tracks_all: bool) -> Global {
+        let (kernel, written) = (exe.kernel, &exe.facts.written);
+        let tracks_all = tracks_all || written.contains(&Target::Unknown);
+        let points_to = |target: &Target| match *target {
+            Target::Argument { index, offset } => {
+                launch.params.get(usize::from(index))?.get(offset as usize..offset as usize + 8).map(super::read_le)
+            }
+            Target::Object(object) => Some(kernel.objects[object.index()].address),
+            _ => None,
+        };
+        let targets: Vec<u64> = written.iter().filter_map(points_to).map(|address| address >> BUFFER_BITS).collect();
+        let allocation = |address: u64, bytes, fill| {
+            let is_watched = Space::of(address) == Space::Global
+                && (tracks_all || address == WORKSPACE || targets.contains(&(address >> BUFFER_BITS)));
+            Allocation { address, bytes, fill, is_watched }
+        };
+        let image = |parts: &mut dyn Iterator<Item = (usize, u64, &[u8])>| {
+            let (mut image, mut end) = (Vec::new(), 0);
+            for (offset, bytes, init) in parts {
+                image.resize(image.len().max(offset + init.len()), 0);
+                image[offset..][..init.len()].copy_from_slice(init);
+                end = end.max(offset as u64 + bytes);
+            }
+            (end, Fill::Bytes(image.into()))
+        };
+        let in_space = |space| kernel.objects.iter().filter(move |object| object.space == space);
+        let constants = image(
+            &mut in_space(Space::Const).map(|object| (object.address as u32 as usize, object.bytes, &object.init[..])),
+        );
+        let params = image(
+            &mut kernel
+                .params
+                .iter()
+                .zip(&launch.params)
+                .map(|(param, bytes)| (param.offset as usize, param.bytes.into(), &bytes[..])),
+        );
+        let mut allocations = vec![
+            allocation(Space::Const.window(), constants.0, constants.1),
+            allocation(Space::Param.window(), params.0, params.1),
+        ];
+        allocations.extend(
+            launch
+                .buffers
+                .iter()
+                .enumerate()
+                .map(|(index, buffer)| allocation(buffer_address(index), buffer.bytes, buffer.fill.clone())),
+        );
+        allocations.push(allocation(WORKSPACE, 64, Fill::Zeros));
+        allocations.extend(
+            in_space(Space::Global)
+                .map(|object| allocation(object.address, object.bytes, Fill::Bytes(object.init.as_slice().into()))),
+        );
+        Global {
+            allocations,
+            pages: Vec::new(),
+            numbers: FxHashMap::default(),
+            overflow: Overflow::default(),
+            grain: exe.facts.global_grain,
+            bytes_used: 0,
+            missed_write: false,
+            opaque_store: None,
+        }
+    }
+
+    fn allocation_below(&self, address: u64) -> Option<&Allocation> {
+        self.allocations[..self.allocations.partition_point(|allocation| allocation.address <= address)].last()
+    }
+
+    /// The number of the page that holds an address, or `None` outside all allocations.
+    #[inline(always)]
+    pub fn page(&mut self, address: u64) -> Option<usize> {
+        self.numbers
+            .get(&(address / PAGE))
+            .map(|&number| number as usize)
+            .or_else(|| self.make_page(address / PAGE * PAGE))
+    }
+
+    #[inline(never)]
+    fn make_page(&mut self, address: u64) -> Option<usize> {
+        let allocation = self.allocation_below(address)?;
+        let offset = address - allocation.address;
+        let length = allocation.bytes.checked_sub(offset).filter(|&rest| rest > 0)?.min(PAGE) as u32;
+        let cells = vec![Cell::default(); if allocation.is_watched { PAGE as usize >> self.grain } else { 0 }].into();
+        let mut page = Box::new(Page { data: [0; PAGE as usize + 8], length, cells, opaque: Vec::new() });
+        allocation.fill.write(offset, &mut page.data[..length as usize]);
+        Some(self.insert(address / PAGE, page))
+    }
+
+    fn insert(&mut self, key: u64, page: Box<Page>) -> usize {
+        self.bytes_used += (size_of::<Page>() + size_of_val(&*page.cells)) as u64;
+        self.numbers.insert(key, self.pages.len() as u32);
+        self.pages.push(page);
+        self.pages.len() - 1
+    }
+
+    /// Says where an address lies, for a message.
+    pub fn describe(&self, address: u64) -> String {
+        let nearest = self
+            .allocation_below(address.saturating_add(1 << (BUFFER_BITS - 1)))
+            .filter(|_| address >> (BUFFER_BITS - 1) != 0);
+        match nearest {
+            Some(allocation) => format!(
+                "byte {} of a buffer of {} bytes",
+                address.wrapping_sub(allocation.address) as i64,
+                allocation.bytes
+            ),
+            None => format!("address {address:#x}"),
+        }
+    }
+
+    fn pages_of(&self, index: usize) -> impl Iterator<Item = (u64, &Page)> {
+        let pages = self
+            .numbers
+            .iter()
+            .filter(move |&(key, _)| (key * PAGE) >> BUFFER_BITS == buffer_address(index) >> BUFFER_BITS);
+        pages.map(move |(key, &number)| (key * PAGE - buffer_address(index), &*self.pages[number as usize]))
+    }
+
+    pub fn extent(&self, index: usize) -> u64 {
+        self.pages_of(index).map(|(offset, page)| offset + u64::from(page.length)).max().unwrap_or(0)
+    }
+
+    pub fn contents(&self, index: usize) -> Result<Vec<u8>, Value> {
+        if let Some(inst) =
+            self.pages_of(index).flat_map(|(_, page)| page.opaque.iter().flatten()).chain(&self.opaque_store).min()
+        {
+            return Err(*inst);
+        }
+        let Some(allocation) = self.allocation_below(buffer_address(index)) else { return Ok(Vec::new()) };
+        let mut bytes = vec![0; allocation.bytes as usize];
+        allocation.fill.write(0, &mut bytes);
+        for (offset, page) in self.pages_of(index) {
+            bytes[offset as usize..][..page.length as usize].copy_from_slice(&page.data[..page.length as usize]);
+        }
+        Ok(bytes)
+    }
+
+    /// Whether each buffer page of this memory holds what `other` holds there.
+    pub fn is_within(&self, other: &Global) -> bool {
+        let is_buffer = |key: u64| (buffer_address(0)..WORKSPACE).contains(&(key * PAGE));
+        self.numbers.iter().filter(|&(&key, _)| is_buffer(key)).all(|(&key, &number)| {
+            let page = &self.pages[number as usize];
+            let mut untouched = [0; PAGE as usize + 8];
+            if let Some(allocation) = other.allocation_below(key * PAGE) {
+                allocation.fill.write(key * PAGE - allocation.address, &mut untouched[..page.length as usize]);
+            }
+            page.data == other.numbers.get(&key).map_or(untouched, |&number| other.pages[number as usize].data)
+        })
+    }
+
+    /// Takes in what other blocks did to their own copy. Fails if either side wrote what the other touched.
+    pub fn absorb(&mut self, other: Global) -> Option<()> {
+        self.opaque_store = self.opaque_store.or(other.opaque_store);
+        let mut keys = vec![0; other.pages.len()];
+        other.numbers.into_iter().for_each(|(key, number)| keys[number as usize] = key);
+        for (key, theirs) in keys.into_iter().zip(other.pages) {
+            let Some(&number) = self.numbers.get(&key) else {
+                self.insert(key, theirs);
+                continue;
+            };
+            let mine = &mut *self.pages[number as usize];
+            (mine.opaque.is_empty() && theirs.opaque.is_empty()).then_some(())?;
+            for (index, (cell, their_cell)) in
+                mine.cells.iter_mut().zip(&theirs.cells).enumerate().filter(|(_, (_, cell))| cell.is_touched())
+            {
+                (!cell.is_written() && !(their_cell.is_written() && cell.is_touched())).then_some(())?;
+                let bytes = index << self.grain..(index + 1) << self.grain;
+                mine.data[bytes.clone()].copy_from_slice(&theirs.data[bytes]);
+                *cell = *their_cell;
+            }
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,179 @@
+//! Happens-before. One clock ticks at each release; an access is stamped with its agent, lanes and time.
+//!
+//! A view lists what a thread is sure to come after. A block-wide barrier needs only one number, the block's floor.
+
+use smallvec::SmallVec;
+use std::sync::Arc;
+
+/// A warp, or the hardware that does asynchronous work for a warp or an mbarrier.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Agent(u32);
+
+impl Agent {
+    const WHOLE_BLOCK: u32 = 255;
+    pub const MAX_BLOCKS: u64 = 1 << 24;
+
+    pub fn warp(block: u32, warp: usize) -> Agent {
+        Agent(block << 8 | warp as u32)
+    }
+
+    pub fn queue(self, queue: syncwise_ir::Queue) -> Agent {
+        Agent(self.0 + 32 * (queue as u32 + 1))
+    }
+
+    /// Mbarriers past the 127th share agents, which can hide a race but not invent one.
+    pub fn mbarrier(block: u32, number: usize) -> Agent {
+        Agent(block << 8 | (128 + number as u32 % 127))
+    }
+
+    /// Stands for all warps of a block.
+    pub fn whole_block(block: u32) -> Agent {
+        Agent(block << 8 | Agent::WHOLE_BLOCK)
+    }
+
+    pub fn block(self) -> u32 {
+        self.0 >> 8
+    }
+
+    pub fn is_warp(self) -> bool {
+        self.0 & 255 < 32
+    }
+
+    /// The warp that it is, or works for.
+    pub fn warp_number(self) -> Option<usize> {
+        (self.0 & 255 < 128).then_some(self.0 as usize % 32)
+    }
+}
+
+/// What these lanes of an agent did at a time or, in a view, before it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Event {
+    pub agent: Agent,
+    pub lanes: u32,
+    pub time: u32,
+}
+
+/// Sorted by agent, then newest first. An agent's entries share no lane.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct View(Option<Arc<[Event]>>);
+
+impl View {
+    fn events(&self) -> &[Event] {
+        self.0.as_deref().unwrap_or_default()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    fn of_agent(&self, agent: Agent) -> impl Iterator<Item = &Event> {
+        let events = self.events();
+        events[events.partition_point(|event| event.agent < agent)..]
+            .iter()
+            .take_while(move |event| event.agent == agent)
+    }
+
+    /// The lanes of an event that the view comes after.
+    pub fn covers(&self, event: Event) -> u32 {
+        let of_block = self.of_agent(Agent::whole_block(event.agent.block())).filter(|_| event.agent.is_warp());
+        self.of_agent(event.agent)
+            .chain(of_block)
+            .filter(|known| known.time > event.time)
+            .fold(0, |lanes, known| lanes | known.lanes)
+    }
+
+    pub fn with(&self, more: impl IntoIterator<Item = Event>) -> View {
+        let mut events: SmallVec<[Event; 16]> = self.events().iter().copied().chain(more).collect();
+        events.sort_by_key(|event| (event.agent, std::cmp::Reverse(event.time)));
+        let mut kept: SmallVec<[Event; 16]> = SmallVec::new();
+        for of_block in events.chunk_by(|a, b| a.agent.block() == b.agent.block()) {
+            let floor = of_block
+                .iter()
+                .find(|event| event.agent == Agent::whole_block(event.agent.block()))
+                .map_or(0, |event| event.time);
+            for of_agent in of_block.chunk_by(|a, b| a.agent == b.agent) {
+                let mut seen = 0;
+                for event in of_agent.iter().filter(|event| !event.agent.is_warp() || event.time > floor) {
+                    kept.extend((event.lanes & !seen != 0).then_some(Event { lanes: event.lanes & !seen, ..*event }));
+                    seen |= event.lanes;
+                }
+            }
+        }
+        View((!kept.is_empty()).then(|| kept.as_slice().into()))
+    }
+
+    pub fn join(&self, other: &View) -> View {
+        match (&self.0, &other.0) {
+            (Some(mine), Some(theirs)) if !Arc::ptr_eq(mine, theirs) => self.with(theirs.iter().copied()),
+            (None, _) => other.clone(),
+            _ => self.clone(),
+        }
+    }
+
+    /// Drops what a block's new floor makes needless.
+    pub fn without_warps_of(&self, block: u32) -> View {
+        let is_own = |event: &Event| {
+            event.agent.block() == block && (event.agent.is_warp() || event.agent == Agent::whole_block(block))
+        };
+        View::default().with(self.events().iter().copied().filter(|event| !is_own(event)))
+    }
+}
+
+/// A view for each lane. Lanes mostly share one.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct LaneViews(SmallVec<[(u32, View); 1]>);
+
+impl LaneViews {
+    pub fn of(&self, lane: usize) -> Option<&View> {
+        self.0.iter().find(|(lanes, _)| lanes >> lane & 1 == 1).map(|(_, view)| view)
+    }
+
+    pub fn joined(&self, lanes: u32) -> View {
+        self.0.iter().filter(|(group, _)| group & lanes != 0).fold(View::default(), |all, (_, view)| all.join(view))
+    }
+
+    pub fn set(&mut self, lanes: u32, view: View) {
+        self.0.retain_mut(|(group, _)| {
+            *group &= !lanes;
+            *group != 0
+        });
+        self.0.extend((!view.is_empty() && lanes != 0).then_some((lanes, view)));
+    }
+
+    /// Splits lanes into groups that share a view.
+    pub fn split(&self, lanes: u32) -> SmallVec<[(u32, View); 2]> {
+        let rest = self.0.iter().fold(lanes, |rest, (group, _)| rest & !group);
+        let groups = self.0.iter().map(|(group, view)| (group & lanes, view.clone())).chain([(rest, View::default())]);
+        groups.filter(|(group, _)| *group != 0).collect()
+    }
+
+    pub fn add(&mut self, lanes: u32, more: &View) {
+        if !more.is_empty() {
+            self.split(lanes).into_iter().for_each(|(group, view)| self.set(group, view.join(more)));
+        }
+    }
+}
+
+/// What the accessing thread comes after.
+#[derive(Clone, Copy)]
+pub(crate) struct Viewpoint<'a> {
+    pub agent: Agent,
+    pub floor: u32,
+    pub block_view: &'a View,
+    pub views: &'a LaneViews,
+}
+
+impl Viewpoint<'_> {
+    /// The lanes of an earlier event that nothing orders before this lane.
+    #[inline(always)]
+    pub fn unordered(&self, lane: usize, event: Event) -> u32 {
+        let is_ours = event.agent.is_warp() && event.agent.block() == self.agent.block();
+        let open = if event.agent == self.agent { event.lanes & !(1 << lane) } else { event.lanes };
+        if open == 0 || (is_ours && event.time < self.floor) { 0 } else { open & !self.covered(lane, event) }
+    }
+
+    #[inline(never)]
+    fn covered(&self, lane: usize, event: Event) -> u32 {
+        self.block_view.covers(event) | self.views.of(lane).map_or(0, |view| view.covers(event))
+    }
+}

@@ -1,0 +1,322 @@
+//! Block barriers. A warp first gathers its live lanes, then arrives once, worth 32 threads.
+
+use super::Meeting;
+use crate::Model;
+use crate::fault::Outcome;
+use crate::lanes::first;
+use crate::machine::{At, Flow, Machine, Wait};
+use crate::order::{Event, View};
+use smallvec::SmallVec;
+use syncwise_ir::{Barrier, BarrierKind, Op, Rule, Scope};
+
+/// The optimiser unrolls a loop this many times, so lanes whose trips differ beyond it wait at different copies.
+const UNROLLED_TRIPS: u32 = 4;
+
+struct Arrival {
+    meeting: Meeting,
+    warp: usize,
+    lanes: u32,
+    barrier: Barrier,
+}
+
+#[derive(Default)]
+pub(crate) struct BarrierState {
+    arrivals: Vec<Arrival>,
+    warps: u32,
+    /// 0 for the whole block.
+    pub count: u32,
+    votes: u32,
+    view: View,
+    /// The arrivals of this round and of the last one, where there is a count.
+    events: [Vec<Event>; 2],
+}
+
+impl BarrierState {
+    pub fn arrived(&self) -> u32 {
+        32 * self.warps
+    }
+}
+
+fn votes(barrier: Barrier) -> bool {
+    !matches!(barrier.kind, BarrierKind::Sync | BarrierKind::Arrive)
+}
+
+impl Machine<'_> {
+    fn illegal(&mut self, at: At, pc: u32, message: String) -> Flow {
+        let site = self.detail_at(pc).inst;
+        self.report_at(Rule::BarrierMismatch, site, at, || message.clone());
+        self.stop(Outcome::IllegalInstruction, site, message)
+    }
+
+    /// Lets the warp arrive, if all its live lanes have come to a barrier.
+    pub fn gather(&mut self, at: At) -> Flow {
+        let gathered = self.waiting_lanes(at, Wait::Gathering);
+        let is_lockstep = self.options.model != Model::Volta;
+        if gathered == 0 || (gathered != self.warp(at).live && !is_lockstep) {
+            return Ok(());
+        }
+        let mut arrivals: SmallVec<[Arrival; 2]> = SmallVec::new();
+        for strand in self.warp(at).strands.iter().filter(|strand| strand.wait == Wait::Gathering) {
+            let Op::Barrier(barrier) = self.detail_at(strand.pc).op else { continue };
+            arrivals.extend(
+                self.meetings(at.only(strand.lanes), strand.pc).into_iter().map(|(meeting, lanes)| Arrival {
+                    meeting,
+                    warp: at.warp,
+                    lanes,
+                    barrier,
+                }),
+            );
+        }
+        if arrivals.iter().any(|arrival| arrival.meeting != arrivals[0].meeting) {
+            arrivals.sort_by(|a, b| a.meeting.cmp(&b.meeting));
+            if !self.split_warp(at, &mut arrivals) {
+                self.set_wait(at.only(gathered), Wait::Stuck);
+                return Ok(());
+            }
+        }
+        let (lanes, pc) = (arrivals.iter().fold(0, |lanes, arrival| lanes | arrival.lanes), arrivals[0].meeting.pc);
+        let operand = |arrival: &Arrival, place: usize| {
+            self.warp(at).word(self.detail_at(arrival.meeting.pc).args[place]).shared_by(arrival.lanes)
+        };
+        let agreed = |place| {
+            operand(&arrivals[0], place)
+                .filter(|&word| arrivals[1..].iter().all(|arrival| operand(arrival, place) == Some(word)))
+        };
+        match (agreed(0), agreed(1)) {
+            (Some(id), Some(count)) => self.arrive(at.only(lanes), id, count, arrivals),
+            (None, _) => self.illegal(
+                at.only(lanes),
+                pc,
+                "lanes of one warp name different barrier ids; x varies fastest within a warp".into(),
+            ),
+            (_, None) => self.illegal(at.only(lanes), pc, "lanes of one warp give different thread counts".into()),
+        }
+    }
+
+    /// Follows the H100 where a warp's lanes are at different barriers, and says whether they go on.
+    ///
+    /// Outside loops the compiler predicates the first barrier, whose lanes then arrive for the whole warp.
+    /// Inside one it makes each group wait for the rest of the warp, for ever.
+    fn split_warp(&mut self, at: At, arrivals: &mut SmallVec<[Arrival; 2]>) -> bool {
+        let is_aligned = arrivals.iter().any(|arrival| arrival.barrier.aligned);
+        let leader = arrivals[0].meeting.clone();
+        let is_one_site = arrivals.iter().all(|arrival| arrival.meeting.pc == leader.pc);
+        let innermost = |arrival: &Arrival| arrival.meeting.trips.first().copied().unwrap_or(0);
+        let hangs = is_aligned
+            && match is_one_site {
+                true => {
+                    arrivals.iter().any(|arrival| innermost(arrival) != innermost(&arrivals[0]))
+                        && arrivals.iter().any(|arrival| innermost(arrival) + 1 >= UNROLLED_TRIPS)
+                }
+                false => arrivals.iter().any(|arrival| arrival.meeting.trips.len() != leader.trips.len()),
+            };
+        if arrivals.iter().any(|arrival| arrival.barrier.is_strict()) {
+            if hangs {
+                // The report waits for the stall, when the other warps have come as far as they can.
+                return false;
+            }
+            self.report_divergence(
+                at.block,
+                arrivals.iter().map(|arrival| (arrival.meeting.clone(), arrival.warp, arrival.lanes)).collect(),
+            );
+        }
+        if is_aligned && !is_one_site {
+            let earliest = arrivals.iter().min_by_key(|arrival| {
+                (arrival.meeting.trips.iter().rev().copied().collect::<Vec<_>>(), arrival.meeting.pc)
+            });
+            let pc = earliest.map_or(leader.pc, |arrival| arrival.meeting.pc);
+            arrivals.retain(|arrival| arrival.meeting.pc == pc);
+        }
+        true
+    }
+
+    pub fn report_divergence(&mut self, block: usize, parties: Vec<(Meeting, usize, u32)>) {
+        let Some(site) = parties.iter().map(|party| party.0.pc).min().map(|pc| self.detail_at(pc).inst) else { return };
+        self.report(Rule::DivergentBarrier, site, None, |machine| {
+            let notes = machine.meeting_notes(parties.into_iter());
+            let block = &machine.blocks[block];
+            let message = match notes.iter().all(|(meeting, ..)| meeting.pc == notes[0].0.pc) {
+                true => format!("threads{} meet at this barrier in different iterations", machine.of_block(block.id)),
+                false => format!("threads{} wait at different barriers", machine.of_block(block.id)),
+            };
+            (message, notes.into_iter().map(|(.., note)| note).collect())
+        });
+    }
+
+    fn arrive(&mut self, at: At, id: u32, count: u32, arrivals: SmallVec<[Arrival; 2]>) -> Flow {
+        let (pc, barrier) = (arrivals[0].meeting.pc, arrivals[0].barrier);
+        let (site, whole) = (self.detail_at(pc).inst, 32 * self.blocks[at.block].warps.len() as u32);
+        if id > 15 {
+            self.report_at(Rule::BarrierMismatch, site, at, || {
+                format!("barrier id {id} does not exist: ids run from 0 to 15")
+            });
+        }
+        let state = &self.blocks[at.block].barriers[id as usize % 16];
+        let effective = |count| if count == 0 { whole } else { count };
+        if count % 32 != 0 || (count == 0 && barrier.kind == BarrierKind::Arrive) {
+            return self.illegal(at, pc, format!("the barrier's count, {count}, is not a positive multiple of 32"));
+        } else if state.warps > 0 && effective(state.count) != effective(count) {
+            return self.illegal(
+                at,
+                pc,
+                format!(
+                    "warps give barrier {id} different counts: {} and {}",
+                    effective(state.count),
+                    effective(count)
+                ),
+            );
+        } else if let Some(other) = state.arrivals.first().filter(|other| votes(other.barrier) != votes(barrier)) {
+            if count == 0 {
+                self.report_divergence(
+                    at.block,
+                    [other, &arrivals[0]].map(|arrival| (arrival.meeting.clone(), arrival.warp, arrival.lanes)).into(),
+                );
+                return self.stop(Outcome::IllegalInstruction, site, "a voting barrier meets a plain one");
+            }
+            return self.illegal(at, pc, "a voting barrier meets a plain one".into());
+        }
+        let mut view = View::default();
+        if count != 0 {
+            let viewpoint = self.blocks[at.block].viewpoint(at.warp);
+            let is_lapping = state.arrivals.iter().any(|arrival| arrival.warp == at.warp);
+            if is_lapping
+                || state.events[1]
+                    .iter()
+                    .any(|&event| event.agent != viewpoint.agent && viewpoint.unordered(first(at.lanes), event) != 0)
+            {
+                self.report_at(Rule::BarrierMismatch, site, at, || {
+                    format!("nothing makes this arrival wait until barrier {id} has completed its last round")
+                });
+            }
+            let event = self.event(at);
+            self.blocks[at.block].barriers[id as usize % 16].events[0].push(event);
+            view = self.release(at);
+        }
+        let vote = |arrival: &Arrival| {
+            self.detail_at(arrival.meeting.pc)
+                .args
+                .get(2)
+                .map_or(0, |&vote| self.warp(at).word(vote).mask_where(|word| word != 0) & arrival.lanes)
+        };
+        let ayes = arrivals.iter().map(vote).fold(0, |all, lanes| all | lanes).count_ones();
+        let state = &mut self.blocks[at.block].barriers[id as usize % 16];
+        (state.count, state.warps, state.votes, state.view) =
+            (count, state.warps + 1, state.votes + ayes, state.view.join(&view));
+        state.arrivals.extend(arrivals);
+        if barrier.kind == BarrierKind::Arrive {
+            self.resume(at)
+        } else {
+            self.set_wait(at, Wait::Arrived)
+        }
+        self.try_complete(at.block, id as usize % 16);
+        Ok(())
+    }
+
+    /// A barrier without a count stops waiting for warps that exit. One with a count does not.
+    pub fn try_complete(&mut self, index: usize, id: usize) {
+        let block = &mut self.blocks[index];
+        let (state, live) = (&block.barriers[id], block.warps.iter().filter(|warp| warp.live != 0).count() as u32);
+        if state.warps == 0 || state.warps < if state.count == 0 { live } else { state.count / 32 } {
+            return;
+        }
+        let mut state = std::mem::take(&mut block.barriers[id]);
+        if state.count == 0 {
+            self.judge(index, &state.arrivals);
+        }
+        let is_everyone =
+            state.warps == live && state.arrivals.iter().all(|arrival| arrival.barrier.kind != BarrierKind::Arrive);
+        if is_everyone {
+            self.time += 1;
+            let block = &mut self.blocks[index];
+            if !self.exe.facts.is_shared_simple || self.exe.facts.blocks_interact || self.exe.facts.has_cluster_barrier
+            {
+                block.view = block
+                    .warps
+                    .iter()
+                    .fold(block.view.clone(), |all, warp| all.join(&warp.views.joined(u32::MAX)))
+                    .without_warps_of(block.id);
+            }
+            block.warps.iter_mut().for_each(|warp| warp.views.set(u32::MAX, View::default()));
+            block.floor = self.time;
+            block.shared.pass_barrier(self.time);
+        }
+        let voters: u32 = state.arrivals.iter().map(|arrival| arrival.lanes.count_ones()).sum();
+        for arrival in state.arrivals.drain(..).filter(|arrival| arrival.barrier.kind != BarrierKind::Arrive) {
+            let (at, detail) =
+                (At { block: index, warp: arrival.warp, lanes: arrival.lanes }, self.detail_at(arrival.meeting.pc));
+            let result = match arrival.barrier.kind {
+                BarrierKind::And => (state.votes == voters).into(),
+                BarrierKind::Or => (state.votes > 0).into(),
+                _ => state.votes.into(),
+            };
+            self.warp_mut(at).put_result(detail, 0, at.lanes, |_| result);
+            if !is_everyone {
+                self.warp_mut(at).views.add(at.lanes, &state.view);
+            }
+            self.progress += u64::from(arrival.meeting.trips.is_empty());
+            self.resume(at);
+        }
+        let [this_round, _] = state.events;
+        self.blocks[index].barriers[id] =
+            BarrierState { arrivals: state.arrivals, events: [Vec::new(), this_round], ..BarrierState::default() };
+    }
+
+    /// Checks that a whole-block barrier got every thread, on the same occasion.
+    fn judge(&mut self, index: usize, arrivals: &[Arrival]) {
+        let (leader, block) = (&arrivals[0], &self.blocks[index]);
+        let site = self.detail_at(leader.meeting.pc).inst;
+        let parties = || arrivals.iter().map(|arrival| (arrival.meeting.clone(), arrival.warp, arrival.lanes));
+        if arrivals.iter().any(|arrival| arrival.meeting != leader.meeting)
+            && arrivals.iter().any(|arrival| arrival.barrier.is_strict())
+        {
+            self.report_divergence(index, parties().collect());
+        } else if block.warps.iter().any(|warp| warp.live != warp.launched) {
+            self.report(Rule::SkippedBarrier, site, None, |machine| {
+                let block = &machine.blocks[index];
+                let (there, gone) = (block.crowd(|warp| warp.live), block.crowd(|warp| warp.launched & !warp.live));
+                let message = format!(
+                    "only {} of {} threads{} reach this barrier",
+                    there.count(),
+                    there.count() + gone.count(),
+                    machine.of_block(block.id)
+                );
+                (
+                    message,
+                    vec![machine.note(
+                        site,
+                        format!(
+                            "{} here; {}",
+                            there.with_verb("waits", "wait"),
+                            gone.with_verb("has finished", "have finished")
+                        ),
+                    )],
+                )
+            });
+        }
+        if leader.barrier.scope == Scope::Grid {
+            let turn = self.blocks[index].grid_syncs;
+            self.blocks[index].grid_syncs += 1;
+            match self.grid_trail.get(turn).cloned() {
+                None => self.grid_trail.push(leader.meeting.clone()),
+                Some(other) if other == leader.meeting => {}
+                Some(other) => self.report_other_block(index, "grid", &leader.meeting, &other),
+            }
+        }
+    }
+
+    pub(super) fn report_other_block(&mut self, index: usize, group: &str, mine: &Meeting, theirs: &Meeting) {
+        let [site, other] = [mine, theirs].map(|meeting| self.detail_at(meeting.pc).inst);
+        self.report(Rule::DivergentBarrier, site.min(other), None, |machine| {
+            let here = machine.note(site, format!("threads{} wait here", machine.of_block(machine.blocks[index].id)));
+            let mut notes = vec![
+                here,
+                machine.note(
+                    other,
+                    if site == other { "others wait here in another iteration" } else { "others wait here instead" },
+                ),
+            ];
+            notes.rotate_left(usize::from(other < site));
+            (format!("threads of a {group} meet at different barriers"), notes)
+        });
+    }
+}

@@ -1,0 +1,86 @@
+//! The instructions by which threads wait for each other and order memory.
+
+mod atomic;
+mod barrier;
+mod cluster;
+mod collective;
+mod copies;
+mod mbarrier;
+
+pub(crate) use atomic::{Fences, Published};
+pub(crate) use barrier::BarrierState;
+pub(crate) use cluster::ClusterBarrier;
+pub(crate) use copies::{Groups, in_block};
+pub(crate) use mbarrier::MbarrierState;
+
+use crate::fault::{Crowd, Note};
+use crate::lanes::groups;
+use crate::machine::{At, Machine, Wait};
+use smallvec::SmallVec;
+
+/// One occasion of an instruction: its step, and the trip of each loop around it.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Meeting {
+    pub pc: u32,
+    pub trips: SmallVec<[u32; 4]>,
+}
+
+impl Machine<'_> {
+    /// Splits lanes at one step by the occasion that they are on.
+    pub fn meetings(&self, at: At, pc: u32) -> SmallVec<[(Meeting, u32); 1]> {
+        let (regs, counters) = (&self.warp(at).regs, &self.detail_at(pc).trips);
+        if let Some(trips) = counters.iter().map(|&reg| regs[reg as usize].shared_by(at.lanes)).collect() {
+            return smallvec::smallvec![(Meeting { pc, trips }, at.lanes)];
+        }
+        groups(at.lanes, |lane| Meeting { pc, trips: counters.iter().map(|&reg| regs[reg as usize].0[lane]).collect() })
+            .collect()
+    }
+
+    /// A note for each occasion, saying who is on it. The first leads.
+    pub fn meeting_notes(&self, parties: impl Iterator<Item = (Meeting, usize, u32)>) -> Vec<(Meeting, Crowd, Note)> {
+        let mut crowds = std::collections::BTreeMap::<Meeting, Crowd>::new();
+        parties.for_each(|(meeting, warp, lanes)| crowds.entry(meeting).or_default().0[warp] |= lanes);
+        let is_revisited = |pc| crowds.keys().filter(|other| other.pc == pc).count() > 1;
+        let notes = crowds.iter().take(6).enumerate().map(|(place, (meeting, crowd))| {
+            let trips: Vec<String> = meeting.trips.iter().rev().map(u32::to_string).collect();
+            let when = match is_revisited(meeting.pc) {
+                true => format!(", in iteration {}", trips.join(" and inner iteration ")),
+                false => if place == 0 { "" } else { " instead" }.into(),
+            };
+            (
+                meeting.clone(),
+                *crowd,
+                self.note(self.detail_at(meeting.pc).inst, format!("{} here{when}", crowd.with_verb("waits", "wait"))),
+            )
+        });
+        notes.collect()
+    }
+
+    /// Lets the waiting strands among these lanes go on past their step.
+    pub fn resume(&mut self, at: At) {
+        let strands = &mut self.warp_mut(at).strands;
+        for place in 0..strands.len() {
+            let strand = strands[place];
+            if strand.lanes & at.lanes != 0 {
+                strands[place] =
+                    crate::machine::Strand { pc: strand.pc + 1, lanes: strand.lanes & at.lanes, wait: Wait::Ready };
+                strands.extend(
+                    (strand.lanes & !at.lanes != 0)
+                        .then_some(crate::machine::Strand { lanes: strand.lanes & !at.lanes, ..strand }),
+                );
+            }
+        }
+    }
+
+    pub fn waiting_lanes(&self, at: At, wait: Wait) -> u32 {
+        self.warp(at).strands.iter().filter(|strand| strand.wait == wait).fold(0, |lanes, strand| lanes | strand.lanes)
+    }
+
+    pub fn set_wait(&mut self, at: At, wait: Wait) {
+        self.warp_mut(at)
+            .strands
+            .iter_mut()
+            .filter(|strand| strand.lanes & at.lanes != 0)
+            .for_each(|strand| strand.wait = wait);
+    }
+}

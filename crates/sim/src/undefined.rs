@@ -1,0 +1,231 @@
+//! Follows values that have no defined content, bit by bit, until something uses them.
+
+use crate::compile::{Code, Detail, Pair, Reg, Step};
+use crate::fault::{Note, Outcome};
+use crate::lanes::{Lanes, each};
+use crate::machine::{At, Flow, Machine};
+use syncwise_ir::{Block, Op, Pos, Rule, Value};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Unwritten,
+    AbsentLane,
+    /// The result of something that is not modelled.
+    Opaque,
+}
+
+/// Why a value is undefined, and the instruction that made it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Origin {
+    pub kind: Kind,
+    pub inst: Value,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Word {
+    pub bits: Lanes,
+    pub origins: [Origin; 32],
+}
+
+impl Default for Word {
+    fn default() -> Word {
+        Word { bits: Lanes::default(), origins: [Origin { kind: Kind::Opaque, inst: Value(0) }; 32] }
+    }
+}
+
+/// Empty until a warp meets its first undefined value.
+#[derive(Default)]
+pub(crate) struct Undefined {
+    /// For each register, the lanes that have undefined bits.
+    lanes: Vec<u32>,
+    words: Vec<Option<Box<Word>>>,
+    /// For each word of the stack.
+    pub local: Vec<Option<Box<Word>>>,
+}
+
+impl Undefined {
+    #[inline(always)]
+    pub fn is_tracking(&self) -> bool {
+        !self.lanes.is_empty()
+    }
+
+    #[inline(always)]
+    fn of(&self, reg: Reg) -> u32 {
+        self.lanes.get(reg as usize).copied().unwrap_or(0)
+    }
+
+    #[inline(always)]
+    pub fn lanes(&self, [low, high]: Pair) -> u32 {
+        self.of(low) | self.of(high)
+    }
+
+    fn word(&self, reg: Reg, lane: usize) -> Option<(u32, Origin)> {
+        let word = self.words.get(reg as usize).filter(|_| self.of(reg) >> lane & 1 == 1)?.as_ref()?;
+        Some((word.bits.0[lane], word.origins[lane]))
+    }
+
+    /// The undefined bits of a value, and their origin.
+    pub fn get(&self, [low, high]: Pair, lane: usize) -> Option<(u64, Origin)> {
+        let (low, high) = (self.word(low, lane), self.word(high, lane));
+        let bits = |word: Option<(u32, Origin)>| u64::from(word.map_or(0, |(bits, _)| bits));
+        low.or(high).map(|(_, origin)| (bits(high) << 32 | bits(low), origin))
+    }
+
+    pub fn origin(&self, pair: Pair, lane: usize) -> Option<Origin> {
+        self.get(pair, lane).map(|(_, origin)| origin)
+    }
+
+    #[inline(always)]
+    pub fn define(&mut self, pair: Pair, lanes: u32) {
+        for reg in pair {
+            if let Some(undefined) = self.lanes.get_mut(reg as usize) {
+                *undefined &= !lanes;
+            }
+        }
+    }
+
+    fn mark_word(&mut self, reg: Reg, lane: usize, bits: u32, origin: Origin) {
+        let reg = reg as usize;
+        if bits != 0 {
+            if self.lanes.len() <= reg {
+                self.lanes.resize(reg + 1, 0);
+                self.words.resize(reg + 1, None);
+            }
+            self.lanes[reg] |= 1 << lane;
+            let word = self.words[reg].get_or_insert_default();
+            (word.bits.0[lane], word.origins[lane]) = (bits, origin);
+        }
+    }
+
+    /// Marks bits of a lane that was defined.
+    pub fn mark(&mut self, [low, high]: Pair, lane: usize, bits: u64, origin: Origin) {
+        self.mark_word(low, lane, bits as u32, origin);
+        self.mark_word(high, lane, (bits >> 32) as u32, origin);
+    }
+
+    /// Makes a step's result wholly undefined in the lanes where any operand is.
+    pub fn spread(&mut self, detail: &Detail, lanes: u32) {
+        if self.is_tracking() {
+            self.define(detail.results[0], lanes);
+            for lane in each(detail.args.iter().fold(0, |any, &arg| any | self.lanes(arg)) & lanes) {
+                if let Some(origin) = detail.args.iter().find_map(|&arg| self.origin(arg, lane)) {
+                    self.mark(detail.results[0], lane, u64::MAX, origin);
+                }
+            }
+        }
+    }
+
+    /// Follows a vector step, before it runs.
+    #[inline(always)]
+    pub fn flow(&mut self, step: &Step, regs: &[Lanes], lanes: u32) {
+        let affected = step.src.iter().fold(0, |any, &reg| any | self.of(reg)) & lanes;
+        self.define([step.dst; 2], lanes & !affected);
+        if affected != 0 {
+            self.flow_lanes(step, regs, affected);
+        }
+    }
+
+    #[inline(never)]
+    fn flow_lanes(&mut self, step: &Step, regs: &[Lanes], lanes: u32) {
+        for lane in each(lanes) {
+            let sources = step.src.map(|reg| self.word(reg, lane));
+            let [a, b, c, _] = sources.map(|source| source.map_or(0, |(bits, _)| bits));
+            let [x, y] = [0, 1].map(|place| regs[step.src[place] as usize].0[lane]);
+            let mut origin = sources.into_iter().flatten().next();
+            let bits = match step.code {
+                Code::Move => a,
+                Code::And => (a | b) & (a | x) & (b | y),
+                Code::Or => (a | b) & (a | !x) & (b | !y),
+                Code::Xor => a | b,
+                Code::Shl if b == 0 => a.unbounded_shl(y),
+                Code::Shr if b == 0 => a.unbounded_shr(y),
+                Code::ShrSigned if b == 0 => (a as i32 >> y.min(31)) as u32,
+                Code::Mul if (a == 0 && x == 0) || (b == 0 && y == 0) => 0,
+                Code::Select if a == 0 => {
+                    origin = sources[if x != 0 { 1 } else { 2 }];
+                    if x != 0 { b } else { c }
+                }
+                Code::Equal
+                | Code::NotEqual
+                | Code::Less
+                | Code::LessSigned
+                | Code::AtMost
+                | Code::AtMostSigned
+                | Code::FloatCompare => 1,
+                _ => u32::MAX,
+            };
+            self.define([step.dst; 2], 1 << lane);
+            if let Some((_, origin)) = origin {
+                self.mark_word(step.dst, lane, bits, origin);
+            }
+        }
+    }
+}
+
+impl Machine<'_> {
+    pub fn use_condition(&mut self, at: At, step: &Step) -> Flow {
+        let pos = self.exe.kernel.function[Block(step.src[3])].end_pos;
+        self.use_at(at, [step.src[0]; 2], pos, "decides a branch")
+    }
+
+    /// Checks an operand that steers an instruction.
+    #[inline(always)]
+    pub fn use_operand(&mut self, at: At, detail: &Detail, place: usize, how: &str) -> Flow {
+        if !self.warp(at).undefined.is_tracking() {
+            return Ok(());
+        }
+        self.use_at(at, detail.args[place], self.exe.kernel.function[detail.inst].pos, how)
+    }
+
+    fn use_at(&mut self, at: At, pair: Pair, pos: Pos, how: &str) -> Flow {
+        for lane in each(self.warp(at).undefined.lanes(pair) & at.lanes) {
+            if let Some(origin) = self.warp(at).undefined.origin(pair, lane) {
+                self.use_undefined(at.only(1 << lane), origin, pos, how)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn use_undefined(&mut self, at: At, origin: Origin, pos: Pos, how: &str) -> Flow {
+        let (rule, message, label) = match origin.kind {
+            Kind::Unwritten => (
+                Rule::UninitShared,
+                "a value from shared memory that nobody wrote is used",
+                "this reads a place that no thread has written",
+            ),
+            Kind::AbsentLane => {
+                (Rule::WarpMask, "a value from a lane that did not take part is used", "this reads from an absent lane")
+            }
+            Kind::Opaque => {
+                return self.stop(
+                    Outcome::Unsupported,
+                    origin.inst,
+                    format!("{} is not modelled, and its result {how}", describe(self.exe.kernel, origin.inst)),
+                );
+            }
+        };
+        self.report(rule, origin.inst, Some(origin.inst), |machine| {
+            let used = Note { pos, label: format!("in {} the value {how} here", machine.who(at)) };
+            (message.into(), vec![machine.note(origin.inst, label), used])
+        });
+        Ok(())
+    }
+
+    /// Gives every result of an instruction an undefined value.
+    pub fn undefine_results(&mut self, at: At, detail: &Detail, origin: Origin) {
+        let warp = self.warp_mut(at);
+        for (number, &pair) in detail.results.iter().enumerate() {
+            warp.put_result(detail, number, at.lanes, |_| 0);
+            each(at.lanes).for_each(|lane| warp.undefined.mark(pair, lane, u64::MAX, origin));
+        }
+    }
+}
+
+/// Names an instruction whose result is opaque.
+pub fn describe(kernel: &syncwise_ir::Kernel, inst: Value) -> &str {
+    match kernel.function[inst].op {
+        Op::Unmodelled { name, .. } => &kernel.unmodelled[name as usize],
+        Op::Matrix(_) => "the arithmetic of this matrix instruction",
+        _ => "the data of a tensor copy",
+    }
+}
