@@ -1,0 +1,119 @@
+//! One source file and its syntax tree. The tree may hold errors, since macros are not expanded.
+
+use std::path::PathBuf;
+use tree_sitter::{Node, Parser, Tree};
+
+pub struct SourceFile {
+    pub path: PathBuf,
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) tree: Tree,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Parameter {
+    pub name: String,
+    /// The whole declaration, such as `const float* x`.
+    pub text: String,
+}
+
+/// A `__global__` function.
+#[derive(Debug, Clone)]
+pub struct Definition {
+    pub name: String,
+    /// From its template header to its closing brace.
+    pub lines: std::ops::RangeInclusive<u32>,
+    pub name_line: u32,
+    pub is_template: bool,
+    pub parameters: Vec<Parameter>,
+}
+
+/// A node and everything below it, in source order.
+pub(crate) fn descendants(root: Node<'_>) -> impl Iterator<Item = Node<'_>> {
+    let mut cursor = Some(root.walk());
+    std::iter::from_fn(move || {
+        let walker = cursor.as_mut()?;
+        let node = walker.node();
+        let mut has_next = walker.goto_first_child();
+        while !has_next {
+            has_next = walker.goto_next_sibling();
+            if !has_next && !walker.goto_parent() {
+                cursor = None;
+                break;
+            }
+        }
+        Some(node)
+    })
+}
+
+pub(crate) fn ancestors(node: Node<'_>) -> impl Iterator<Item = Node<'_>> {
+    std::iter::successors(node.parent(), Node::parent)
+}
+
+/// Its named children, without comments.
+pub(crate) fn children(node: Node<'_>) -> Vec<Node<'_>> {
+    node.named_children(&mut node.walk()).filter(|child| child.kind() != "comment").collect()
+}
+
+/// The name that a declarator declares.
+pub(crate) fn declared_name(declarator: Node<'_>) -> Node<'_> {
+    let wraps = |node: Node| matches!(node.kind(), "reference_declarator" | "parenthesized_declarator");
+    let mut node = declarator;
+    while let Some(next) =
+        node.child_by_field_name("declarator")
+            .or(node.child_by_field_name("name"))
+            .or(children(node).pop().filter(|_| wraps(node)))
+    {
+        node = next;
+    }
+    node
+}
+
+pub(crate) fn line_of(node: Node) -> u32 {
+    node.start_position().row as u32 + 1
+}
+
+impl SourceFile {
+    pub fn parse(path: PathBuf, bytes: Vec<u8>) -> SourceFile {
+        let mut parser = Parser::new();
+        parser.set_language(&tree_sitter_cuda::LANGUAGE.into()).expect("the grammar matches the library");
+        let tree = parser.parse(&bytes, None).expect("parsing has no time limit");
+        SourceFile { path, bytes, tree }
+    }
+
+    pub(crate) fn text(&self, node: Node) -> String {
+        String::from_utf8_lossy(&self.bytes[node.byte_range()]).into_owned()
+    }
+
+    pub fn kernels(&self) -> Vec<Definition> {
+        let definitions = descendants(self.tree.root_node()).filter(|node| node.kind() == "function_definition");
+        definitions.filter_map(|node| self.kernel(node)).collect()
+    }
+
+    fn kernel(&self, node: Node) -> Option<Definition> {
+        let body = node.child_by_field_name("body")?;
+        let header = || descendants(node).take_while(|part| part.start_byte() < body.start_byte());
+        header().find(|part| part.kind() == "__global__")?;
+        let declarator = header()
+            .filter(|part| part.kind() == "function_declarator")
+            .find(|part| !self.text(declared_name(*part)).starts_with("__launch"))?;
+        let parameter = |declaration: Node| Parameter {
+            name: declaration
+                .child_by_field_name("declarator")
+                .map(declared_name)
+                .filter(|name| name.kind() == "identifier")
+                .map(|name| self.text(name))
+                .unwrap_or_default(),
+            text: self.text(declaration).split_whitespace().collect::<Vec<_>>().join(" "),
+        };
+        let template = node.parent().filter(|parent| parent.kind() == "template_declaration");
+        Some(Definition {
+            name: self.text(declared_name(declarator)),
+            lines: line_of(template.unwrap_or(node))..=node.end_position().row as u32 + 1,
+            name_line: line_of(declarator),
+            is_template: template
+                .and_then(|template| template.child_by_field_name("parameters"))
+                .is_some_and(|list| list.named_child_count() > 0),
+            parameters: children(declarator.child_by_field_name("parameters")?).into_iter().map(parameter).collect(),
+        })
+    }
+}

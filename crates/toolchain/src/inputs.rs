@@ -1,0 +1,77 @@
+//! From the paths that the user names to the files to compile.
+
+use crate::{Context, Error, Flags, Result, database};
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, Clone)]
+pub struct Unit {
+    /// Absolute.
+    pub path: PathBuf,
+    /// Or why the file cannot be compiled.
+    pub flags: Result<Flags>,
+}
+
+/// Knows the flags of a project's files.
+#[derive(Default)]
+pub struct Inputs {
+    database: Vec<Unit>,
+}
+
+fn has_extension(path: &Path, wanted: &[&str]) -> bool {
+    path.extension().is_some_and(|extension| wanted.iter().any(|wanted| extension.eq_ignore_ascii_case(wanted)))
+}
+
+impl Unit {
+    pub fn is_ptx(&self) -> bool {
+        has_extension(&self.path, &["ptx"])
+    }
+}
+
+impl Inputs {
+    pub fn new(database: Option<&Path>) -> Result<Inputs> {
+        Ok(Inputs { database: database.map(database::read).transpose()?.unwrap_or_default() })
+    }
+
+    /// A directory gives its `.cu` and `.ptx` files, and its headers if it has nothing else.
+    pub fn expand(&self, given: &Path) -> Vec<Unit> {
+        let failed = |error| vec![Unit { path: std::path::absolute(given).unwrap_or(given.into()), flags: Err(error) }];
+        let found = match given.canonicalize() {
+            Err(error) => return failed(Error(error.to_string())),
+            Ok(path) if has_extension(&path, &["json"]) => database::read(&path),
+            Ok(path) if path.is_dir() => self.walk(&path),
+            Ok(path) if has_extension(&path, &["cu", "cuh", "ptx", "h", "hpp", "cpp", "cc"]) => {
+                Ok(vec![self.unit(path)])
+            }
+            Ok(_) => Err(Error("this is not a .cu, .cuh or .ptx file, a directory or a compilation database".into())),
+        };
+        match found {
+            Ok(units) if units.is_empty() => failed(Error("it holds no CUDA file".into())),
+            other => other.unwrap_or_else(failed),
+        }
+    }
+
+    fn walk(&self, directory: &Path) -> Result<Vec<Unit>> {
+        let entries = ignore::WalkBuilder::new(directory).sort_by_file_path(Ord::cmp).build();
+        let paths: Vec<PathBuf> =
+            entries.map(|entry| entry.map(ignore::DirEntry::into_path).about(directory)).collect::<Result<_>>()?;
+        let with = |extensions: &[&str]| -> Vec<Unit> {
+            paths
+                .iter()
+                .filter(|path| has_extension(path, extensions) && !path.is_dir())
+                .map(|path| self.unit(path.clone()))
+                .collect()
+        };
+        Ok(Some(with(&["cu", "ptx"])).filter(|units| !units.is_empty()).unwrap_or_else(|| with(&["cuh"])))
+    }
+
+    /// A file that the database lacks, such as a header, takes the flags of its nearest neighbour.
+    fn unit(&self, path: PathBuf) -> Unit {
+        let nearness = |unit: &&Unit| {
+            let shared = unit.path.components().zip(path.components()).take_while(|(a, b)| a == b).count();
+            (shared, unit.path.file_stem() == path.file_stem())
+        };
+        let flags =
+            self.database.iter().rev().max_by_key(nearness).map_or(Ok(Flags::default()), |unit| unit.flags.clone());
+        Unit { path, flags }
+    }
+}

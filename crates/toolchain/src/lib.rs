@@ -1,0 +1,32 @@
+//! Finds or fetches nvcc, reads build flags, compiles to PTX, and caches the result. It never looks inside the PTX.
+
+mod cache;
+mod compile;
+mod database;
+mod flags;
+mod inputs;
+mod nvcc;
+mod overlay;
+
+pub use cache::Cache;
+pub use compile::{Compiled, Request};
+pub use flags::Flags;
+pub use inputs::{Inputs, Unit};
+pub use nvcc::Nvcc;
+
+/// A message for the user that names the cause.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+type Result<T> = std::result::Result<T, Error>;
+
+trait Context<T> {
+    fn about(self, path: &std::path::Path) -> Result<T>;
+}
+
+impl<T, E: std::fmt::Display> Context<T> for std::result::Result<T, E> {
+    fn about(self, path: &std::path::Path) -> Result<T> {
+        self.map_err(|error| Error(format!("{}: {error}", path.display())))
+    }
+}

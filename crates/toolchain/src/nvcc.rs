@@ -1,0 +1,79 @@
+//! Finds the user's nvcc, or fetches NVIDIA's wheels once.
+
+use crate::{Context, Error, Result, cache};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const WHEELS: &str = "cuda-toolkit[nvcc,cccl,cudart,cublas,curand]==13.0.3";
+const FOLDER: &str = "cuda-13.0.3";
+const PROGRAM: &str = "nvidia/cu13/bin/nvcc";
+
+#[derive(Debug, Clone)]
+pub struct Nvcc {
+    pub(crate) path: PathBuf,
+}
+
+impl Nvcc {
+    /// Tries the given path, `CUDA_HOME`, `PATH`, and the cache. `announce` is told before a download starts.
+    pub fn find(given: Option<&Path>, may_fetch: bool, announce: &dyn Fn(&str)) -> Result<Nvcc> {
+        let home = std::env::var_os("CUDA_HOME").map(|home| Path::new(&home).join("bin/nvcc"));
+        let path = match given {
+            Some(given) => which::which(given)
+                .map_err(|_| Error(format!("--nvcc {}: there is no such program", given.display())))?,
+            None => match home.filter(|path| path.is_file()).or_else(|| which::which("nvcc").ok()) {
+                Some(path) => path,
+                None => fetched(&cache::root()?, may_fetch, announce)?,
+            },
+        };
+        Ok(Nvcc { path: path.canonicalize().about(&path)? })
+    }
+}
+
+fn fetched(root: &Path, may_fetch: bool, announce: &dyn Fn(&str)) -> Result<PathBuf> {
+    let (folder, program) = (root.join(FOLDER), root.join(FOLDER).join(PROGRAM));
+    if program.is_file() {
+        return Ok(program);
+    }
+    if !may_fetch {
+        return Err(Error(
+            "no nvcc was found, and --no-fetch forbids fetching one: give --nvcc, set CUDA_HOME, or put nvcc on PATH"
+                .into(),
+        ));
+    }
+    let python = which::which("python3").or_else(|_| which::which("python")).map_err(|_| {
+        Error("no nvcc was found, and fetching one needs Python with pip: install Python 3, or the CUDA toolkit".into())
+    })?;
+    fs::create_dir_all(root).about(root)?;
+    let lock = File::create(root.join("fetch.lock")).about(root)?;
+    lock.lock().about(root)?;
+    if program.is_file() {
+        return Ok(program);
+    }
+    announce(&format!("no nvcc was found: fetching {WHEELS} into {}, once", folder.display()));
+    // Whatever a killed run left here is cleared, and the folder gets its real name only when it is whole.
+    let staging = root.join("fetching");
+    let _ = fs::remove_dir_all(&staging);
+    let mut pip = Command::new(&python);
+    pip.current_dir(root).args([
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--disable-pip-version-check",
+        "--only-binary=:all:",
+        "--retries=2",
+        "--target",
+    ]);
+    let output = pip.arg(&staging).arg(WHEELS).output().about(&python)?;
+    if !output.status.success() || !staging.join(PROGRAM).is_file() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        return Err(Error(format!(
+            "pip could not fetch nvcc. Check that pip is installed and can reach its index, or install the CUDA toolkit and set CUDA_HOME. pip said: {}",
+            said.trim().lines().last().unwrap_or_default()
+        )));
+    }
+    let _ = fs::remove_dir_all(&folder);
+    fs::rename(&staging, &folder).about(&folder)?;
+    Ok(program)
+}
