@@ -1,0 +1,198 @@
+//! One guess at a launch, and what became of it.
+
+use crate::Request;
+use crate::inputs::{Inputs, Role, bit};
+use syncwise_ir::eval::from_f64;
+use syncwise_ir::{Block, Rounding, Rule, Terminator, Ty};
+use syncwise_sim::{Buffer, Executable, Fault, Fill, Launch, Note, Options, Outcome, buffer_address};
+
+/// Buffers grow on demand, up to this.
+const ROOMY: u64 = 1 << 36;
+const ROOMY_SHARED: u32 = 227 << 10;
+
+/// For a buffer, the value of its slot picks one of these.
+pub(crate) mod contents {
+    pub const ZEROS: i64 = 0;
+    pub const ONES: i64 = 1;
+    pub const COUNTING: i64 = 2;
+    pub const SMALL: i64 = 3;
+    pub const VARIED: i64 = 4;
+    pub const NULL: i64 = 5;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Guess {
+    pub block: [u32; 3],
+    pub grid: [u32; 3],
+    /// One for each slot.
+    pub values: Vec<i64>,
+}
+
+impl Guess {
+    pub fn with(&self, slot: usize, value: i64) -> Guess {
+        let mut guess = self.clone();
+        guess.values[slot] = value;
+        guess
+    }
+}
+
+pub(crate) struct Trial {
+    pub guess: Guess,
+    /// With buffers and shared memory cut to what was used.
+    pub launch: Launch,
+    pub outcome: Outcome,
+    pub faults: Vec<Fault>,
+    pub waiting: Vec<Note>,
+    pub limit: u64,
+    pub steps: u64,
+    /// The host would never make this launch: it fails an assertion, divides by zero or leaves an array.
+    pub is_void: bool,
+    pub reached: Vec<bool>,
+}
+
+pub(crate) struct Bench<'a> {
+    pub request: &'a Request<'a>,
+    pub inputs: Inputs,
+    pub executable: Executable<'a>,
+}
+
+fn fill(kind: i64, ty: Ty, seed: u64) -> Fill {
+    match kind {
+        contents::ONES => Fill::Steps { ty, start: 1.0, step: 0.0 },
+        contents::COUNTING => Fill::Steps { ty, start: 0.0, step: 1.0 },
+        contents::SMALL => Fill::Random { ty, low: 0.0, high: 4.0, seed },
+        contents::VARIED if ty.is_float() => Fill::Random { ty, low: -1.0, high: 1.0, seed },
+        contents::VARIED => Fill::Random { ty, low: 0.0, high: 100.0, seed },
+        _ => Fill::Zeros,
+    }
+}
+
+impl Bench<'_> {
+    fn launch(&self, guess: &Guess) -> Launch {
+        let kernel = self.request.kernel;
+        let mut params: Vec<Vec<u8>> = kernel.params.iter().map(|param| vec![0; param.bytes as usize]).collect();
+        let mut buffers = Vec::new();
+        let mut slots: Vec<_> = self.inputs.slots.iter().zip(&guess.values).collect();
+        slots.sort_by_key(|(slot, _)| (slot.index, slot.offset));
+        for (slot, &value) in slots {
+            let bits = match slot.role {
+                Role::Buffer(_) | Role::Counter if value == contents::NULL => 0,
+                Role::Buffer(_) | Role::Counter => {
+                    let ty = if let Role::Buffer(ty) = slot.role { ty } else { Ty::U32 };
+                    buffers.push(Buffer { bytes: ROOMY, fill: fill(value, ty, buffers.len() as u64) });
+                    buffer_address(buffers.len() - 1)
+                }
+                Role::Float(ty) => from_f64(value as f64, ty, Rounding::Nearest, false),
+                _ => value as u64,
+            };
+            let bytes = params[usize::from(slot.index)]
+                .iter_mut()
+                .skip(slot.offset as usize)
+                .take(slot.bits.div_ceil(8).into());
+            bytes.zip(bits.to_le_bytes()).for_each(|(to, byte)| *to = byte);
+        }
+        let cluster = kernel.required_cluster.unwrap_or(self.usual_cluster());
+        let has_dynamic = kernel.objects.iter().any(|object| object.is_dynamic);
+        let grid = [0, 1, 2].map(|axis| guess.grid[axis].next_multiple_of(cluster[axis].max(1)));
+        Launch {
+            grid,
+            block: guess.block,
+            cluster,
+            dynamic_shared: if has_dynamic { ROOMY_SHARED } else { 0 },
+            params,
+            buffers,
+        }
+    }
+
+    /// A kernel that works across a cluster is meant for more than one block in it.
+    fn usual_cluster(&self) -> [u32; 3] {
+        let is_clustered = self
+            .request
+            .kernel
+            .ops()
+            .any(|op| matches!(op, syncwise_ir::Op::MapShared | syncwise_ir::Op::ClusterWait { .. }));
+        [1 + u32::from(is_clustered), 1, 1]
+    }
+
+    pub fn is_admitted(&self, guess: &Guess) -> bool {
+        let whole = |index: usize| self.inputs.slot_of.get(&(index as u16, 0)).map(|&slot| guess.values[slot]);
+        (self.request.admits)(&(0..self.request.kernel.params.len()).map(whole).collect::<Vec<_>>(), guess.block)
+    }
+
+    pub fn run(&self, guess: &Guess, limit: u64) -> Trial {
+        let (mut launch, function) = (self.launch(guess), &self.request.kernel.function);
+        let mut reached = vec![false; function.blocks.len()];
+        if launch.check(self.request.kernel).is_err() || !self.is_admitted(guess) {
+            return Trial {
+                guess: guess.clone(),
+                launch,
+                outcome: Outcome::Trap,
+                faults: Vec::new(),
+                waiting: Vec::new(),
+                limit,
+                steps: 0,
+                is_void: true,
+                reached,
+            };
+        }
+        let run = self.executable.run(&launch, Options { max_steps: limit, max_bytes: 1 << 28, ..Options::default() });
+        for (index, buffer) in launch.buffers.iter_mut().enumerate() {
+            buffer.bytes = run.extent(index).max(1024);
+        }
+        if !self.request.kernel.ops().any(|op| op == syncwise_ir::Op::Special(syncwise_ir::Special::DynamicSharedBytes))
+        {
+            launch.dynamic_shared = run.dynamic_shared.next_multiple_of(16);
+        }
+        for block in function.block_ids() {
+            let follows = |pred: &Block| reached[pred.index()] && matches!(function[*pred].end, Terminator::Jump(_));
+            reached[block.index()] =
+                block == Block::ENTRY || run.taken[block.index()] || function[block].preds.iter().any(follows);
+        }
+        let is_void = matches!(run.outcome, Outcome::Trap | Outcome::MemoryFault)
+            || run.divided_by_zero
+            || run.faults.iter().any(|fault| fault.rule == Rule::OutOfBounds);
+        let faults = run.faults.into_iter().filter(|fault| !is_void && !self.is_our_doing(fault, guess)).collect();
+        // Starting warps costs time too.
+        let steps = run.steps + u64::from(guess.block.iter().product::<u32>()) * 8 + 500;
+        Trial {
+            guess: guess.clone(),
+            launch,
+            outcome: run.outcome,
+            faults,
+            waiting: run.waiting,
+            limit,
+            steps,
+            is_void,
+            reached,
+        }
+    }
+
+    /// Whether a fault may exist only because of what we put in memory.
+    fn is_our_doing(&self, fault: &Fault, guess: &Guess) -> bool {
+        let (kernel, function) = (self.request.kernel, &self.request.kernel.function);
+        let indices = [Some(fault.site), fault.other]
+            .into_iter()
+            .flatten()
+            .filter(|&site| function[site].op.addresses() != (None, None));
+        let contents = indices.fold(0, |all, site| all | self.inputs.sources[function[site].args[0].index()].contents);
+        let given = || {
+            (0..guess.values.len())
+                .filter(|&slot| contents & bit(slot) != 0 && self.inputs.slots[slot].role != Role::Counter)
+        };
+        match fault.rule {
+            Rule::GlobalRace | Rule::UninitShared => given().next().is_some(),
+            Rule::SharedRace => given().any(|slot| guess.values[slot] != contents::COUNTING),
+            // Only the host, or another kernel, could end a wait on memory that this one never writes.
+            Rule::Deadlock => {
+                function[fault.site].op.access().is_some_and(|access| access.space != Some(syncwise_ir::Space::Shared))
+                    && {
+                        let target = |site: syncwise_ir::Value| kernel.pointers.of(function[site].args[0]).target;
+                        !function.values().any(|other| {
+                            function[other].op.addresses().1.is_some() && target(other) == target(fault.site)
+                        })
+                    }
+            }
+            _ => false,
+        }
+    }
+}

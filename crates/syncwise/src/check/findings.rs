@@ -1,0 +1,137 @@
+//! Turns witnesses and doubts into findings.
+
+use super::Subject;
+use crate::argument;
+use crate::report::{self, Finding, Role, Severity};
+use syncwise_analysis::{Doubt, Proof, StepKind};
+use syncwise_ir::Rule;
+use syncwise_search::{Search, Witness};
+use syncwise_sim::{Fault, Outcome};
+
+/// How grave a fault is when its launch is not a guess.
+pub fn severity(fault: &Fault) -> Severity {
+    let is_mild = fault.rule == Rule::SkippedBarrier || fault.race.is_some_and(|race| race.writes_equal_values);
+    if is_mild { Severity::Warning } else { Severity::Error }
+}
+
+pub fn shape_text(extents: [u32; 3]) -> String {
+    let shown = extents.iter().rposition(|&extent| extent != 1).unwrap_or(0) + 1;
+    extents[..shown].iter().map(u32::to_string).collect::<Vec<_>>().join(",")
+}
+
+fn consequence(witness: &Witness) -> &'static str {
+    match (witness.outcome, witness.fault.rule) {
+        (Outcome::Hang, _) => "on sm_70 and later this hangs",
+        (Outcome::IllegalInstruction, _) => "the GPU stops with an illegal instruction",
+        (_, Rule::SkippedBarrier) => "NVIDIA's hardware tolerates this, but other back ends hang",
+        _ if witness.fault.race.is_some_and(|race| race.writes_equal_values) => {
+            "both write the same value, so today's hardware gives the intended result"
+        }
+        (_, Rule::SharedRace | Rule::GlobalRace) => "the GPU finishes, with a result that depends on timing",
+        (_, Rule::UninitShared) => "the GPU finishes, with whatever an earlier block left there",
+        _ => "the GPU may finish, but the result is undefined",
+    }
+}
+
+impl Subject<'_> {
+    pub fn findings(&self, proof: &Proof, search: Option<&Search>) -> Vec<Finding> {
+        let witnesses = search.map_or(&[][..], |search| &search.witnesses);
+        let mut findings: Vec<Finding> = witnesses.iter().map(|witness| self.witnessed(witness, proof)).collect();
+        let is_shown = |doubt: &Doubt| {
+            witnesses.iter().any(|witness| {
+                witness.fault.rule.is_convergence()
+                    && witness.fault.notes.iter().any(|note| note.pos == self.kernel.function[doubt.site].pos)
+            })
+        };
+        // One broken requirement explains all the doubts that come with it.
+        let first_doubt =
+            proof.doubts.first().map(|doubt| doubt.site).filter(|_| proof.broken.is_some() && witnesses.is_empty());
+        for doubt in proof
+            .doubts
+            .iter()
+            .filter(|doubt| (doubt.is_suspect || first_doubt == Some(doubt.site)) && !is_shown(doubt))
+        {
+            let label = if doubt.rule == Rule::WarpMask { "this call" } else { "this barrier" };
+            let site = self.module.locator.chain(self.kernel, self.kernel.function[doubt.site].pos, label, Role::Site);
+            let mut finding = Finding::new(doubt.rule, Severity::Warning, doubt.reason.clone(), &self.name, site);
+            finding.add_locations(self.module.locator.steps(self.kernel, &doubt.steps));
+            if let Some((block, requires)) = &proof.broken {
+                finding.safe_if = Some(requires.conditions().join(" && "));
+                finding.notes.push(format!(
+                    "the kernel is launched with a block of {}, which its proof does not cover",
+                    shape_text(*block)
+                ));
+            }
+            finding.notes.extend(search.map(|_| "the search found no launch that shows it".to_string()));
+            findings.push(finding);
+        }
+        let toolkit = self.module.is_toolkit_kernel(self.kernel);
+        findings.into_iter().map(|finding| Finding { toolkit, ..finding }).collect()
+    }
+
+    fn witnessed(&self, witness: &Witness, proof: &Proof) -> Finding {
+        let (fault, locator) = (&witness.fault, &self.module.locator);
+        let severity = if witness.guess.is_some() { Severity::Warning } else { severity(fault) };
+        let involves = |doubt: &&Doubt| {
+            fault.rule.is_convergence()
+                && fault.notes.iter().any(|note| note.pos == self.kernel.function[doubt.site].pos)
+        };
+        let doubt = proof.doubts.iter().filter(involves).min_by_key(|doubt| doubt.site != fault.site);
+        // The analysis can say more about a wrong id than the run that met it.
+        let message = doubt
+            .filter(|doubt| doubt.is_suspect && doubt.rule == Rule::BarrierMismatch && fault.rule == doubt.rule)
+            .map_or(&fault.message, |doubt| &doubt.reason);
+        let mut finding =
+            Finding::new(fault.rule, severity, message.clone(), &self.name, locator.fault(self.kernel, fault));
+        let causes: Vec<_> = doubt
+            .iter()
+            .flat_map(|doubt| &doubt.steps)
+            .filter(|step| step.kind != StepKind::OtherSite)
+            .cloned()
+            .collect();
+        finding.add_locations(locator.steps(self.kernel, &causes));
+        finding.notes.push(consequence(witness).into());
+        finding.notes.extend(witness.guess.iter().map(|guess| format!("this is a warning because {guess}")));
+        finding.safe_if = witness.safe_if.clone().or(proof
+            .broken
+            .as_ref()
+            .map(|(_, requires)| requires.conditions().join(" && "))
+            .filter(|_| fault.rule.is_convergence()));
+        finding.witness = Some(self.replay(witness));
+        finding
+    }
+
+    fn replay(&self, witness: &Witness) -> report::Witness {
+        let (launch, [start, end]) = (&witness.launch, self.session.replay_words(self.module.job));
+        let specs = argument::specs(launch, &self.kernel.params);
+
+        let options = [
+            ("--kernel", (!self.is_alone).then(|| self.kernel.symbol.clone())),
+            ("--grid", Some(shape_text(launch.grid))),
+            ("--block", Some(shape_text(launch.block))),
+            ("--cluster", (launch.cluster != [1; 3]).then(|| shape_text(launch.cluster))),
+            ("--shared", (launch.dynamic_shared > 0).then(|| launch.dynamic_shared.to_string())),
+            ("--max-steps", witness.step_limit.map(|limit| limit.to_string())),
+        ];
+        let options = options
+            .into_iter()
+            .chain(specs.iter().map(|spec| ("--arg", Some(spec.clone()))))
+            .filter_map(|(name, value)| Some([name.into(), value?]));
+        let numbers = self
+            .parameters
+            .iter()
+            .zip(&specs)
+            .filter(|(_, spec)| !spec.contains(':'))
+            .map(|(parameter, spec)| format!(", {} = {spec}", parameter.name));
+        report::Witness {
+            replay: ["run".to_string()].into_iter().chain(start).chain(options.flatten()).chain(end).collect(),
+            launch: format!(
+                "grid {}, block {}{}",
+                shape_text(launch.grid),
+                shape_text(launch.block),
+                numbers.collect::<String>()
+            ),
+            outcome: witness.outcome.name().into(),
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! Symbols as the source spells them.
+
+use cpp_demangle::{DemangleOptions, Symbol};
+
+/// With template arguments, and without parameters.
+pub fn demangle(symbol: &str) -> String {
+    let options = DemangleOptions::new().no_params().no_return_type();
+    let readable = Symbol::new(symbol)
+        .ok()
+        .filter(|_| symbol.starts_with("_Z"))
+        .and_then(|parsed| parsed.demangle_with_options(&options).ok());
+    let name = readable.unwrap_or_else(|| symbol.into());
+    // nvcc puts functions with internal linkage in a namespace of its own.
+    let is_internal = |part: &&str| {
+        part.starts_with("_INTERNAL_") || part.starts_with("_GLOBAL__N_") || *part == "(anonymous namespace)"
+    };
+    name.split("::").filter(|part| !is_internal(part)).collect::<Vec<_>>().join("::")
+}
+
+/// Without namespaces or template arguments.
+pub fn bare(name: &str) -> &str {
+    let plain = name.split('<').next().unwrap_or(name);
+    plain.rsplit("::").next().unwrap_or(plain)
+}
+
+/// The template arguments of a demangled name, where they are numbers.
+pub fn template_numbers(name: &str) -> Vec<Option<i64>> {
+    let Some((_, list)) = name.strip_suffix('>').and_then(|name| name.split_once('<')) else { return Vec::new() };
+    let mut depth = 0;
+    let at_top_comma = |letter: char| {
+        depth += i32::from("<(".contains(letter)) - i32::from(">)".contains(letter));
+        letter == ',' && depth == 0
+    };
+    let number = |arg: &str| syncwise_source::Expression::parse(arg.rsplit(')').next()?)?.evaluate(&|_| None);
+    list.split(at_top_comma).map(number).collect()
+}
+
+/// Whether a pattern names a kernel: by its symbol, its full name or its bare name.
+pub fn matches(pattern: &str, symbol: &str, name: &str) -> bool {
+    let pattern = wildmatch::WildMatch::new(pattern);
+    [symbol, name, bare(name), name.split('<').next().unwrap_or(name)].iter().any(|spelling| pattern.matches(spelling))
+}

@@ -1,0 +1,189 @@
+//! `syncwise run`: one launch, as the user gives it.
+
+use crate::argument::{Origin, Reader};
+use crate::check::severity;
+use crate::cli::extents;
+use crate::module::{Module, parse};
+use crate::names::{demangle, matches};
+use crate::report::{self, Finding, Role, RunReport};
+use crate::session::Session;
+use crate::{Error, Result};
+use std::path::{Path, PathBuf};
+use syncwise_ir::{Kernel, Program};
+use syncwise_sim::{Executable, Launch, Model, Note, Options, Outcome, Run};
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum ModelName {
+    /// sm_70 and later, as measured on an H100
+    Volta,
+    Pascal,
+    Gt200,
+}
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct RunOptions {
+    /// A .cu, .cuh or .ptx file
+    file: PathBuf,
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = extents)]
+    grid: [u32; 3],
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = extents)]
+    block: [u32; 3],
+    /// One for each parameter, in order: a number, zeros:BYTES, fill:BYTES:TYPE:VALUE, iota:BYTES:TYPE,
+    /// random:BYTES:TYPE[:LOW:HIGH], FILE.npy, or struct:FIELD,FIELD
+    #[arg(long = "arg", value_name = "SPEC", allow_hyphen_values = true)]
+    args: Vec<String>,
+    /// The kernel to run, if the file has several
+    #[arg(long, value_name = "NAME")]
+    kernel: Option<String>,
+    /// Dynamic shared memory
+    #[arg(long, value_name = "BYTES", default_value_t = 0)]
+    shared: u32,
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = extents)]
+    cluster: Option<[u32; 3]>,
+    /// The hardware whose outcome to show. Findings do not depend on it
+    #[arg(long, default_value = "volta")]
+    model: ModelName,
+    /// Picks the order of warps, and random buffers
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Write the buffer of parameter N to DIR/argN.bin, and to DIR/argN.npy if it has a type
+    #[arg(long, value_name = "DIR")]
+    dump: Option<PathBuf>,
+    /// Give up after about this many warp instructions
+    #[arg(long, value_name = "N", default_value_t = Options::default().max_steps)]
+    max_steps: u64,
+    /// Give up when touched buffers and their shadow need more memory than this
+    #[arg(long, value_name = "BYTES", default_value_t = Options::default().max_bytes)]
+    max_memory: u64,
+}
+
+pub fn choose_kernel(program: &Program, wanted: Option<&str>) -> Result<Kernel> {
+    let all: Vec<(&str, String)> = program.kernels().into_iter().map(|symbol| (symbol, demangle(symbol))).collect();
+    let exact: Vec<_> = all.iter().filter(|(symbol, name)| wanted == Some(symbol) || wanted == Some(name)).collect();
+    let chosen = if exact.is_empty() {
+        all.iter().filter(|(symbol, name)| wanted.is_none_or(|pattern| matches(pattern, symbol, name))).collect()
+    } else {
+        exact
+    };
+    let listed = |kernels: Vec<&(&str, String)>| {
+        kernels.iter().take(20).map(|(_, name)| format!("\n  {name}")).collect::<String>()
+    };
+    match chosen[..] {
+        [(symbol, name)] => program.build(symbol).map_err(|error| Error(format!("`{name}` cannot be run: {error}"))),
+        [] if all.is_empty() => Err(Error("it has no kernel; a template needs --instantiate".into())),
+        [] => Err(Error(format!(
+            "no kernel matches `{}`. It has:{}",
+            wanted.unwrap_or_default(),
+            listed(all.iter().collect())
+        ))),
+        _ => Err(Error(format!("choose one kernel with --kernel:{}", listed(chosen)))),
+    }
+}
+
+pub fn run(session: &Session, options: &RunOptions) -> Result<RunReport> {
+    let in_file = |error: Error| Error(format!("{}: {error}", options.file.display()));
+    let job = session.job(&options.file)?;
+    let mut module = Module::open(session, &job, &[]).map_err(in_file)?;
+    let ptx = module.take_ptx().map_err(in_file)?;
+    let program = parse(&ptx).map_err(in_file)?;
+    let kernel = choose_kernel(&program, options.kernel.as_deref()).map_err(in_file)?;
+    let name = demangle(&kernel.symbol);
+    let (launch, origins) = launch(&module, &kernel, options).map_err(|problem| {
+        let declarations: Vec<String> =
+            module.parameters(&kernel).into_iter().map(|parameter| parameter.declaration).collect();
+        Error(format!("{problem}\n  the kernel is {name}({})", declarations.join(", ")))
+    })?;
+
+    let model = [Model::Volta, Model::Pascal, Model::Gt200][options.model as usize];
+    let limits = Options {
+        model,
+        seed: options.seed,
+        max_steps: options.max_steps,
+        max_bytes: options.max_memory,
+        threads: session.threads(),
+    };
+    let mut run = Executable::new(&kernel).run(&launch, limits);
+    if let Some(folder) = options.dump.as_deref().filter(|_| run.outcome == Outcome::Ok) {
+        if let Some(big) = launch.buffers.iter().find(|buffer| buffer.bytes > options.max_memory) {
+            return Err(Error(format!("a buffer of {} bytes is too large to dump: raise --max-memory", big.bytes)));
+        }
+        dump(folder, &kernel, &mut run, &origins).map_err(|error| Error(format!("{}: {error}", folder.display())))?;
+    }
+    let place = |note: &Note| module.locator.place(&kernel, note.pos, &note.label, Role::Other);
+    let findings = run.faults.iter().map(|fault| {
+        Finding::new(fault.rule, severity(fault), fault.message.clone(), &name, module.locator.fault(&kernel, fault))
+    });
+    Ok(RunReport {
+        version: report::VERSION,
+        arch: program.target().into(),
+        outcome: run.outcome.name(),
+        cause: run.cause.as_ref().map(place),
+        waiting: run.waiting.iter().map(place).collect(),
+        findings: report::merge(findings.collect()),
+        output: run.output,
+        steps: run.steps,
+        kernel: name,
+    })
+}
+
+fn launch(
+    module: &Module,
+    kernel: &Kernel,
+    options: &RunOptions,
+) -> std::result::Result<(Launch, Vec<Origin>), String> {
+    if options.args.len() != kernel.params.len() {
+        return Err(format!(
+            "the kernel takes {} arguments, but --arg was given {} times",
+            kernel.params.len(),
+            options.args.len()
+        ));
+    }
+    let mut reader = Reader { seed: options.seed, buffers: Vec::new(), origins: Vec::new() };
+    let read = |(index, ((spec, param), declared)): (usize, ((&String, _), crate::module::Parameter))| {
+        reader
+            .param(spec, index, param, declared.is_pointer)
+            .map_err(|problem| format!("argument {index} (`{}`): {problem}", declared.declaration))
+    };
+    let params = options
+        .args
+        .iter()
+        .zip(&kernel.params)
+        .zip(module.parameters(kernel))
+        .enumerate()
+        .map(read)
+        .collect::<std::result::Result<_, _>>()?;
+    let cluster = options.cluster.or(kernel.required_cluster).unwrap_or([1; 3]);
+    let launch = Launch {
+        grid: options.grid,
+        block: options.block,
+        cluster,
+        dynamic_shared: options.shared,
+        params,
+        buffers: reader.buffers,
+    };
+    launch.check(kernel)?;
+    Ok((launch, reader.origins))
+}
+
+fn dump(folder: &Path, kernel: &Kernel, run: &mut Run, origins: &[Origin]) -> std::io::Result<()> {
+    std::fs::create_dir_all(folder)?;
+    for (index, origin) in origins.iter().enumerate() {
+        match run.buffer(index) {
+            Ok(bytes) => {
+                std::fs::write(folder.join(&origin.stem).with_extension("bin"), &bytes)?;
+                origin.array.iter().try_for_each(|array| {
+                    std::fs::write(folder.join(&origin.stem).with_extension("npy"), array.encode(&bytes))
+                })?;
+            }
+            Err(inst) => {
+                let label = format!(
+                    "{} is not modelled, and its result reaches {}, which is not dumped",
+                    syncwise_sim::describe_opaque(kernel, inst),
+                    origin.stem
+                );
+                (run.outcome, run.cause) = (Outcome::Unsupported, Some(Note { pos: kernel.function[inst].pos, label }));
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,4 @@
+//! Reports as people read them.
+
+pub mod snippet;
+pub mod text;
