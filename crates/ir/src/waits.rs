@@ -11,6 +11,8 @@ pub struct LoopExit {
     pub reads: Vec<Value>,
     /// It depends on something that changes unseen, such as the clock.
     pub has_hidden_state: bool,
+    /// It depends on a voting barrier, so the block works towards it together.
+    pub is_voted: bool,
 }
 
 impl LoopExit {
@@ -19,7 +21,10 @@ impl LoopExit {
         self.reads.iter().copied().filter(|&read| {
             let inst = &function[read];
             match inst.op {
-                Op::Load(access) => access.order != Order::Plain || (self.carried.is_empty() && !self.has_hidden_state),
+                Op::Load(access) => {
+                    access.order != Order::Plain
+                        || (self.carried.is_empty() && !self.has_hidden_state && !self.is_voted)
+                }
                 // A retry with the value just seen fails only when another thread got on.
                 Op::Atomic(_, AtomicOp::CompareSwap, _) => {
                     function.constant(inst.args[1]).is_some()
@@ -76,6 +81,7 @@ fn slice(function: &Function, cfg: &Cfg, this: &Loop) -> LoopExit {
             Op::Load(access) if matches!(access.space, Some(Space::Param | Space::Const)) => {}
             Op::Load(access) if access.space == Some(Space::Local) => exit.has_hidden_state = true,
             Op::Load(_) | Op::Atomic(..) | Op::Mbarrier(Mbarrier::Test { .. }) => exit.reads.push(value),
+            Op::Barrier(_) => exit.is_voted = true,
             Op::Special(Special::Clock) | Op::Unmodelled { .. } | Op::Mbarrier(_) => exit.has_hidden_state = true,
             _ => {}
         }

@@ -116,8 +116,9 @@ impl Bench<'_> {
         };
         let mut guesses: Vec<Guess> =
             [32, threads, 256, 8, 1, 1024].into_iter().map(|size| self.with_all(base, &sizes, |_| size)).collect();
-        guesses.insert(1, buffers(contents::ZEROS));
-        guesses.insert(2, self.with_all(base, &[Role::Stride], |_| 16));
+        guesses.insert(0, buffers(contents::ONES));
+        guesses.insert(2, buffers(contents::ZEROS));
+        guesses.insert(3, self.with_all(base, &[Role::Stride], |_| 16));
         guesses.push(self.with_all(
             &buffers(contents::ZEROS),
             &[Role::Size, Role::PowerOfTwo, Role::Divisor, Role::Stride],
@@ -146,9 +147,9 @@ impl Bench<'_> {
                         .map(|value| (value, false))
                         .collect()
                 }
-                Role::PowerOfTwo => [now / 2, now * 2]
+                Role::PowerOfTwo => [now * 2]
                     .into_iter()
-                    .chain([16, 2, 3, 33].into_iter().filter(|_| is_suspect))
+                    .chain([now / 2, 16, 2, 3, 33].into_iter().filter(|_| is_suspect))
                     .map(|value| (value, false))
                     .collect(),
                 Role::Float(_) if self.inputs.steering.scalars & bit(number) != 0 => vec![(0, true), (-1, true)],

@@ -48,6 +48,8 @@ pub(crate) struct Sources {
     pub scalars: Slots,
     /// The buffers whose contents it depends on.
     pub contents: Slots,
+    /// The scalars that end the loops in which it changes.
+    pub bounds: Slots,
     /// A bit for each axis of `threadIdx`.
     pub thread: u8,
 }
@@ -58,6 +60,7 @@ impl std::ops::BitOr for Sources {
         Sources {
             scalars: self.scalars | other.scalars,
             contents: self.contents | other.contents,
+            bounds: self.bounds | other.bounds,
             thread: self.thread | other.thread,
         }
     }
@@ -70,6 +73,8 @@ pub(crate) struct Inputs {
     /// What decides branches, masks and barrier operands.
     pub steering: Sources,
     pub addressing: Sources,
+    /// Buffers of several counters, whose starting values the host must have set apart.
+    pub counter_arrays: Slots,
     /// Which axes of `threadIdx` and `blockIdx` the kernel reads.
     pub thread_axes: [bool; 3],
     pub block_axes: [bool; 3],
@@ -92,6 +97,7 @@ impl Inputs {
             sources: vec![Sources::default(); kernel.function.insts.len()],
             steering: Sources::default(),
             addressing: Sources::default(),
+            counter_arrays: 0,
             thread_axes: reads(Special::ThreadIdx),
             block_axes: [0, 1, 2].map(|axis| blocks[axis] || clusters[axis]),
         };
@@ -198,8 +204,17 @@ impl Inputs {
                     (Op::Special(Special::ThreadIdx(axis)), _) => Sources { thread: 1 << axis, ..Sources::default() },
                     (Op::Load(_) | Op::Atomic(..), _) => {
                         let contents = bases.get(&inst.args[0]).copied().unwrap_or(0);
-                        Sources { contents, thread: of_args.thread, scalars: 0 }
+                        Sources { contents: contents | of_args.contents, thread: of_args.thread, ..Sources::default() }
                             | object.map_or(Sources::default(), |object| held[object.index()])
+                    }
+                    (Op::Phi, _) => {
+                        let test =
+                            kernel.cfg.loop_headed_by(inst.block).and_then(|_| function[inst.block].end.condition());
+                        of_args
+                            | Sources {
+                                bounds: test.map_or(0, |test| self.sources[test.index()].scalars),
+                                ..Sources::default()
+                            }
                     }
                     _ => of_args,
                 };
@@ -211,6 +226,13 @@ impl Inputs {
                 changed |= std::mem::replace(&mut self.sources[value.index()], sources) != sources;
             }
         }
+        let is_atomic = |value: &Value| matches!(function[*value].op, Op::Atomic(..));
+        let indexed = function
+            .values()
+            .filter(is_atomic)
+            .map(|value| function[value].args[0])
+            .filter(|&address| kernel.pointers.of(address).offset.single().is_none());
+        self.counter_arrays = indexed.filter_map(|address| bases.get(&address)).fold(0, |all, slots| all | slots);
         let of = |value: Value| self.sources[value.index()];
         let operands = function.values().flat_map(|value| match function[value].op {
             Op::Barrier(_) => &function[value].args[..2],

@@ -66,18 +66,14 @@ pub fn search(request: &Request) -> Search {
     };
 
     let is_known = !request.blocks.is_empty();
+    let is_suspect = request.proof.doubts.iter().any(|doubt| doubt.is_suspect);
     let mut explored: Vec<(Shape, Exploration)> = Vec::new();
     for (turn, shape) in plausible(request, &bench.inputs).into_iter().enumerate() {
         let found = bench.explore(shape.block, if turn < 3 || is_known { budget } else { budget / 2 });
         let is_clean = found.has_finished() && found.faults().next().is_none();
-        // A single warp hides what goes wrong between warps.
-        let is_enough = is_clean
-            && (shape.block.iter().product::<u32>() > 32
-                || request.kernel.max_threads == Some(32)
-                || request.widths.contains(&32)
-                || shared.is_empty());
+        let is_enough = is_clean && (shape.is_telling || shared.is_empty()) && !is_suspect;
         explored.extend((!found.trials.is_empty()).then_some((shape, found)));
-        let is_futile = turn >= 2 && explored.iter().all(|(_, found)| !found.has_finished()) && !explored.is_empty();
+        let is_futile = explored.len() >= 2 && explored.iter().all(|(_, found)| !found.has_finished());
         if !is_known && (is_enough || is_futile) {
             break;
         }
@@ -94,12 +90,13 @@ pub fn search(request: &Request) -> Search {
         shared_accesses: [shared.iter().filter(is_reached).count(), shared.len()],
         samples: clean.take(8).map(|(trial, _)| trial.launch.clone()).collect(),
     };
-    let is_telling = |(shape, found): &&(Shape, Exploration)| {
-        found.faults().next().is_some() && (shape.is_implied || shape.block.iter().product::<u32>() > 32)
-    };
-    let likeliest =
-        explored.iter().filter(is_telling).min_by_key(|(shape, found)| (!shape.is_implied, found.round_faults()));
-    for (_, found) in
+    let failing = explored
+        .iter()
+        .filter(|(shape, found)| found.faults().next().is_some() && (shape.is_implied || shape.is_telling));
+    let likeliest = failing.min_by_key(|(shape, found)| {
+        (!shape.is_implied, !shape.is_bound, found.faults().all(is_about_data), found.round_faults())
+    });
+    for (shape, found) in
         explored.iter().filter(|entry| is_known || likeliest.is_some_and(|chosen| std::ptr::eq(chosen, *entry)))
     {
         let mut seen: Vec<Key> = result.witnesses.iter().map(|witness| key(&witness.fault)).collect();
@@ -108,7 +105,7 @@ pub fn search(request: &Request) -> Search {
         for fault in faults {
             if !seen.contains(&key(fault)) && result.witnesses.len() < MAX_WITNESSES && seen.len() < 4 * MAX_WITNESSES {
                 seen.push(key(fault));
-                result.witnesses.extend(bench.judge(fault, found, if is_known { &[] } else { &explored }));
+                result.witnesses.extend(bench.judge(fault, *shape, found, if is_known { &[] } else { &explored }));
             }
         }
     }
@@ -131,7 +128,14 @@ impl Bench<'_> {
             && trial.fault(key(fault)).is_none()
     }
 
-    fn judge(&self, fault: &Fault, found: &Exploration, shapes: &[(Shape, Exploration)]) -> Option<Witness> {
+    /// `others` are the shapes that were tried, if the shape is a guess.
+    fn judge(
+        &self,
+        fault: &Fault,
+        own: Shape,
+        found: &Exploration,
+        others: &[(Shape, Exploration)],
+    ) -> Option<Witness> {
         let is_data = is_about_data(fault);
         let failing = || found.trials.iter().filter(|(trial, _)| trial.fault(key(fault)).is_some());
         let (first, is_round) =
@@ -139,24 +143,47 @@ impl Bench<'_> {
         let (mut guess, mut safe_if) = (None, None);
 
         let fails_alike = |other: &Exploration| {
-            other.faults().any(|theirs| theirs.site == fault.site || (!is_data && theirs.rule.is_convergence()))
+            other.faults().any(|theirs| theirs.site == fault.site || (!is_data && !is_about_data(theirs)))
         };
-        for (shape, other) in shapes
-            .iter()
-            .filter(|(_, other)| !fails_alike(other) && other.has_finished() && self.reaches(&other.reached, fault))
+        for (shape, other) in
+            others.iter().filter(|(_, other)| !fails_alike(other) && self.reaches(&other.reached, fault))
         {
-            let is_one_warp = shape.block.iter().product::<u32>() <= 32;
-            let is_meant = if is_one_warp { self.request.widths.contains(&32) } else { shape.is_implied || is_data };
-            if is_meant && other.round_faults() == 0 {
+            let is_likelier = if is_data { *is_round } else { shape.is_implied && !own.is_implied };
+            if is_likelier && shape.is_telling && other.has_finished() && other.round_faults() == 0 {
                 return None;
             }
             let [x, y, z] = shape.block;
-            guess = Some("the block's shape is a guess, and another shape does not fail".to_string());
-            safe_if = safe_if
-                .or((!is_one_warp).then(|| format!("blockDim.x == {x} && blockDim.y == {y} && blockDim.z == {z}")));
+            if shape.is_telling || shape.is_implied {
+                guess = Some("the block's shape is a guess, and another shape did not fail".to_string());
+                let is_cure = *is_round && shape.is_telling && other.has_finished();
+                safe_if =
+                    safe_if.or(is_cure.then(|| format!("blockDim.x == {x} && blockDim.y == {y} && blockDim.z == {z}")));
+            }
         }
-        if fault.rule == Rule::GlobalRace && (!is_round || guess.is_some() || self.is_cured_by_sizes(first, fault)) {
+        // Threads that the kernel was never meant to have repeat each other's work, or run into the next block's.
+        let needs_this_shape = || {
+            let [x, y, z] = own.block;
+            let smaller = Guess { block: if x * y * z > 32 { [32, 1, 1] } else { [8, 1, 1] }, ..first.guess.clone() };
+            !own.is_bound
+                && !self.request.widths.contains(&x)
+                && self.run(&smaller, first.limit).fault(key(fault)).is_none()
+        };
+        let is_repeated_work = !others.is_empty()
+            && failing().all(|(trial, _)| {
+                trial.fault(key(fault)).and_then(|fault| fault.race).is_some_and(|race| race.writes_equal_values)
+            });
+        if fault.rule == Rule::GlobalRace
+            && (!is_round
+                || guess.is_some()
+                || is_repeated_work
+                || needs_this_shape()
+                || self.is_cured_by_sizes(first, fault))
+        {
             return None;
+        }
+        // The right shape may be one that we did not think of, and it would write the missing slots.
+        if fault.rule == Rule::UninitShared && !others.is_empty() && !own.is_implied {
+            guess = guess.or(Some("the block's shape is a guess".into()));
         }
         if is_data && (!is_round || !self.survives_growth(first, fault)) {
             guess = guess.or(Some("it needs sizes or data that the host may never pass".into()));
@@ -206,9 +233,10 @@ impl Bench<'_> {
     fn is_cured_by_sizes(&self, trial: &Trial, fault: &Fault) -> bool {
         let function = &self.request.kernel.function;
         let sites = [Some(fault.site), fault.other].into_iter().flatten();
-        let scalars = sites
-            .flat_map(|site| function[site].args.first())
-            .fold(0, |all, address| all | self.inputs.sources[address.index()].scalars);
+        let scalars = sites.flat_map(|site| function[site].args.first()).fold(0, |all, address| {
+            let sources = self.inputs.sources[address.index()];
+            all | sources.scalars | sources.bounds
+        });
         let slots: Vec<usize> = (0..trial.guess.values.len()).filter(|&slot| scalars & bit(slot) != 0).collect();
         let changes = |&slot: &usize| {
             [trial.guess.values[slot].max(1) * 64, 4096, 1]
@@ -217,9 +245,7 @@ impl Bench<'_> {
         slots.len() > 2
             || slots.iter().flat_map(changes).any(|guess| {
                 let changed = self.run(&guess, trial.limit);
-                changed.fault(key(fault)).is_none()
-                    && self.reaches(&changed.reached, fault)
-                    && guess.values.iter().zip(&trial.guess.values).any(|(new, old)| new > old || slots.len() > 1)
+                changed.fault(key(fault)).is_none() && self.reaches(&changed.reached, fault) && !changed.is_void
             })
     }
 

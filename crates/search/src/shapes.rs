@@ -12,12 +12,20 @@ pub(crate) struct Shape {
     pub block: [u32; 3],
     /// The kernel's text points to it. Otherwise it is merely common.
     pub is_implied: bool,
+    /// It is known, or fills the launch bounds.
+    pub is_bound: bool,
+    /// A clean run says something: one warp hides what goes wrong between warps, unless the kernel is made for one.
+    pub is_telling: bool,
 }
 
 /// The likeliest first.
 pub(crate) fn plausible(request: &Request, inputs: &Inputs) -> Vec<Shape> {
     if !request.blocks.is_empty() {
-        return request.blocks.iter().map(|&block| Shape { block, is_implied: true }).collect();
+        return request
+            .blocks
+            .iter()
+            .map(|&block| Shape { block, is_implied: true, is_bound: true, is_telling: true })
+            .collect();
     }
     let kernel = request.kernel;
     // Code that reads all three axes mostly just numbers the threads.
@@ -34,6 +42,10 @@ pub(crate) fn plausible(request: &Request, inputs: &Inputs) -> Vec<Shape> {
     }
     implied.extend(request.widths.iter().filter(|_| is_flat).map(|&x| [x, 1, 1]));
     implied.extend(fitting);
+    implied.extend(compared_with(request, Special::BlockDim(0)).filter(|x| is_flat && x % 32 == 0).map(|x| [x, 1, 1]));
+    implied.extend(
+        compared_with(request, Special::ThreadIdx(1)).filter(|&y| !is_flat && y > 1).map(|y| [row_widths[0], y, 1]),
+    );
     let common: Vec<[u32; 3]> = match is_flat {
         true => [128, 256, 64, 512, 32, 1024]
             .into_iter()
@@ -55,11 +67,43 @@ pub(crate) fn plausible(request: &Request, inputs: &Inputs) -> Vec<Shape> {
             && syncwise_sim::check_block(Some(kernel), block).is_ok()
             && shapes.iter().all(|shape| shape.block != block)
         {
-            shapes.push(Shape { block, is_implied });
+            let threads: u32 = block.iter().product();
+            let is_bound = kernel.max_threads == Some(threads);
+            let is_made_for_one = is_bound || request.widths.contains(&32) || !thinks_of_warps(request, inputs);
+            shapes.push(Shape {
+                block,
+                is_implied,
+                is_bound,
+                is_telling: threads > 32 || (is_implied && is_made_for_one),
+            });
         }
     }
     shapes.truncate(MAX_SHAPES);
     shapes
+}
+
+fn compared_with<'r>(request: &'r Request, special: Special) -> impl Iterator<Item = u32> + 'r {
+    let function = &request.kernel.function;
+    function.values().filter_map(move |value| match function.alu(value)? {
+        (Alu::Compare(..), &[index, bound]) if function[index].op == Op::Special(special) => {
+            function.constant(bound).map(|bound| bound.min(2048) as u32)
+        }
+        _ => None,
+    })
+}
+
+/// Whether the kernel works out a warp or lane number from the thread's index.
+fn thinks_of_warps(request: &Request, inputs: &Inputs) -> bool {
+    let function = &request.kernel.function;
+    function.values().any(|value| match function.alu(value) {
+        Some((alu, &[index, constant])) if inputs.sources[index.index()].thread != 0 => matches!(
+            (alu, function.constant(constant)),
+            (Alu::Int(IntOp::Shr, _), Some(5))
+                | (Alu::Int(IntOp::And, _), Some(31))
+                | (Alu::Int(IntOp::Div | IntOp::Rem, _) | Alu::Compare(..), Some(32))
+        ),
+        _ => false,
+    })
 }
 
 /// The shapes whose threads just fill a shared array, and the row widths by which `threadIdx.y` is scaled.
@@ -78,7 +122,7 @@ fn array_fits(request: &Request, inputs: &Inputs) -> (Vec<[u32; 3]>, Vec<u32>) {
                     .filter(|width| (16..=256).contains(width)),
             );
         }
-        let Some(object) = matches!(inst.op, Op::Store(_))
+        let Some(object) = matches!(inst.op, Op::Store(_) | Op::Load(_))
             .then(|| kernel.pointers.object(inst.args[0]))
             .flatten()
             .map(|id| &kernel.objects[id.index()])

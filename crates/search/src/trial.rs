@@ -148,12 +148,13 @@ impl Bench<'_> {
             reached[block.index()] =
                 block == Block::ENTRY || run.taken[block.index()] || function[block].preds.iter().any(follows);
         }
+        let touched = run.bytes_used();
         let is_void = matches!(run.outcome, Outcome::Trap | Outcome::MemoryFault)
             || run.divided_by_zero
             || run.faults.iter().any(|fault| fault.rule == Rule::OutOfBounds);
         let faults = run.faults.into_iter().filter(|fault| !is_void && !self.is_our_doing(fault, guess)).collect();
         // Starting warps costs time too.
-        let steps = run.steps + u64::from(guess.block.iter().product::<u32>()) * 8 + 500;
+        let steps = run.steps + touched / 32 + u64::from(guess.block.iter().product::<u32>()) * 8 + 500;
         Trial {
             guess: guess.clone(),
             launch,
@@ -176,8 +177,10 @@ impl Bench<'_> {
             .filter(|&site| function[site].op.addresses() != (None, None));
         let contents = indices.fold(0, |all, site| all | self.inputs.sources[function[site].args[0].index()].contents);
         let given = || {
-            (0..guess.values.len())
-                .filter(|&slot| contents & bit(slot) != 0 && self.inputs.slots[slot].role != Role::Counter)
+            (0..guess.values.len()).filter(|&slot| {
+                contents & bit(slot) != 0
+                    && (self.inputs.slots[slot].role != Role::Counter || self.inputs.counter_arrays & bit(slot) != 0)
+            })
         };
         match fault.rule {
             Rule::GlobalRace | Rule::UninitShared => given().next().is_some(),

@@ -108,6 +108,17 @@ fn run_vectors(steps: &[Step], regs: &mut [Lanes], active: &Lanes, mut pc: usize
             Code::FloatMul => map!(|a, b| float(real(a) * real(b))),
             Code::FloatDiv => map!(|a, b| float(real(a) / real(b))),
             Code::FloatFma => map!(|a, b, c| float(real(a).mul_add(real(b), real(c)))),
+            // Of two equal numbers, the bits decide between the zeros.
+            Code::FloatMin => map!(|a, b| if real(a) == real(b) {
+                a | b
+            } else {
+                float(if real(a) < real(b) || real(b).is_nan() { real(a) } else { real(b) })
+            }),
+            Code::FloatMax => map!(|a, b| if real(a) == real(b) {
+                a & b
+            } else {
+                float(if real(a) > real(b) || real(b).is_nan() { real(a) } else { real(b) })
+            }),
             Code::FloatCompare => map!(|a, b| {
                 let (a, b) = (real(a), real(b));
                 let ordering = u32::from(a < b)
@@ -209,6 +220,7 @@ impl Machine<'_> {
     #[inline(never)]
     fn evaluate(&mut self, at: At, detail: &Detail) -> u64 {
         let Op::Alu(alu) = detail.op else { return 0 };
+
         let warp = &mut self.blocks[at.block].warps[at.warp];
         warp.undefined.spread(detail, at.lanes);
         let divides = matches!(alu, Alu::Int(IntOp::Div | IntOp::Rem, _));
@@ -217,7 +229,7 @@ impl Machine<'_> {
             let mut operands = [0; 4];
             operands.iter_mut().zip(&detail.args).for_each(|(operand, &pair)| *operand = warp.get(pair, lane));
             if operands != last || lane == first(at.lanes) {
-                (last, result, cost) = (operands, eval(alu, operands), cost + 1);
+                (last, result, cost) = (operands, eval(alu, operands), cost + 3);
                 self.divided_by_zero |=
                     divides && operands[1] == 0 && warp.undefined.origin(detail.args[1], lane).is_none();
             }

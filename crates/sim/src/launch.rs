@@ -69,7 +69,7 @@ impl Fill {
             Fill::Steps { ty, start, step } => elements(ty, offset, into, |index| start + index as f64 * step),
             Fill::Random { ty, low, high, seed } => {
                 elements(ty, offset, into, |index| {
-                    low + (scramble(seed, index) >> 11) as f64 / (1u64 << 53) as f64 * (high - low)
+                    low + (scramble(seed, index) >> 11) as i64 as f64 / (1u64 << 53) as f64 * (high - low)
                 });
             }
             Fill::Bytes(ref bytes) => {
@@ -88,6 +88,7 @@ fn elements(ty: Ty, offset: u64, into: &mut [u8], value: impl Fn(u64) -> f64) {
             (Ty::F32, value) => (value as f32).to_bits().into(),
             (_, value) if ty.is_float() => from_f64(value, ty, Rounding::Nearest, false),
             (_, value) if value < 0.0 => value.floor() as i64 as u64,
+            (_, value) if ty.bits() < 64 => value as i64 as u64,
             (_, value) => value as u64,
         };
         element.iter_mut().zip(bits.to_le_bytes()).for_each(|(to, byte)| *to = byte);
@@ -149,6 +150,11 @@ impl Run {
     /// One past the last byte that was touched, rounded up to a page.
     pub fn extent(&self, index: usize) -> u64 {
         self.global.extent(index)
+    }
+
+    /// The memory that the touched pages and their shadow took.
+    pub fn bytes_used(&self) -> u64 {
+        self.global.bytes_used
     }
 
     /// Whether both runs left the same bytes in their buffers.

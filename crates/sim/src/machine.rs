@@ -95,6 +95,8 @@ pub(crate) struct Block {
     pub shared: Shared,
     pub barriers: [BarrierState; 16],
     pub cluster_barrier: ClusterBarrier,
+    /// Its barriers have paired wrongly, so the threads that are left over say nothing new.
+    pub has_diverged: bool,
     pub grid_syncs: usize,
     /// For each warpgroup, the instructions that its fastest warp has run.
     pub group_trails: [Vec<Meeting>; 8],

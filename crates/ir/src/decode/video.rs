@@ -20,6 +20,8 @@ struct Video<'a> {
     signed: [bool; 3],
     saturates: bool,
     wraps: bool,
+    /// Wide enough for any exact result.
+    exact: Ty,
 }
 
 impl<'a> Decoder<'_, 'a> {
@@ -30,7 +32,14 @@ impl<'a> Decoder<'_, 'a> {
         let result_signed = relation.is_none() && opcode.ty()?.is_signed();
         let signed = [result_signed, opcode.ty()?.is_signed(), opcode.ty()?.is_signed()];
         let wraps = opcode.take_one(&[("wrap", true), ("clamp", false)]).unwrap_or(false);
-        let video = Video { name, relation, signed, saturates: opcode.take("sat"), wraps };
+        let video = Video {
+            name,
+            relation,
+            signed,
+            saturates: opcode.take("sat"),
+            wraps,
+            exact: if count == 1 { Ty::S64 } else { Ty::S32 },
+        };
         let secondary = opcode.take_one(&[("add", IntOp::Add), ("min", IntOp::Min), ("max", IntOp::Max)]);
 
         let [(to, written), (a, from_a), (b, from_b)] =
@@ -47,21 +56,24 @@ impl<'a> Decoder<'_, 'a> {
                     Some((bits, parts)) => (*bits, *parts.get(usize::from(place))?),
                 };
                 let part = self.extract(both, part.checked_mul(bits).filter(|&offset| offset < 64)?, bits);
-                Some(self.resize(part, 64, signed))
+                Some(self.resize(part, video.exact.bits(), signed))
             };
             let (left, right) = (element(&from_a, 0, signed[1])?, element(&from_b, 32, signed[2])?);
             let exact = self.video_element(&video, left, right, result_bits)?;
             result = match secondary {
                 Some(op) => {
-                    let other = self.resize(result, 64, signed[0]);
-                    let combined = self.int(op, Ty::S64, exact, other);
+                    let other = self.resize(result, video.exact.bits(), signed[0]);
+                    let combined = self.int(op, video.exact, exact, other);
                     self.extract(combined, 0, 32)
                 }
                 None => {
-                    let [start, length] = [u64::from(place) * u64::from(result_bits), result_bits.into()]
-                        .map(|number| self.constant(number, 32));
+                    let start = u32::from(place) * u32::from(result_bits);
                     let low = self.extract(exact, 0, 32);
-                    self.alu(Alu::Int(IntOp::FieldInsert, Ty::U32), &[low, result, start, length], 32)
+                    let field = crate::mask(result_bits).unbounded_shl(start);
+                    let moved = self.with_constant(IntOp::Shl, Ty::U32, low, start.into());
+                    let [new, old] = [(moved, field), (result, !field)]
+                        .map(|(word, kept)| self.with_constant(IntOp::And, Ty::U32, word, kept));
+                    self.int(IntOp::Or, Ty::U32, new, old)
                 }
             };
         }
@@ -70,26 +82,27 @@ impl<'a> Decoder<'_, 'a> {
 
     fn video_element(&mut self, video: &Video, left: Value, right: Value, result_bits: u8) -> Option<Value> {
         use IntOp::*;
+        let (ty, bits) = (video.exact, video.exact.bits());
         let exact = match video.name {
-            "vadd" => self.int(Add, Ty::S64, left, right),
-            "vsub" => self.int(Sub, Ty::S64, left, right),
-            "vmin" => self.int(Min, Ty::S64, left, right),
-            "vmax" => self.int(Max, Ty::S64, left, right),
+            "vadd" => self.int(Add, ty, left, right),
+            "vsub" => self.int(Sub, ty, left, right),
+            "vmin" => self.int(Min, ty, left, right),
+            "vmax" => self.int(Max, ty, left, right),
             "vabsdiff" => {
-                let difference = self.int(Sub, Ty::S64, left, right);
-                self.alu(Alu::Int(Abs, Ty::S64), &[difference], 64)
+                let difference = self.int(Sub, ty, left, right);
+                self.alu(Alu::Int(Abs, ty), &[difference], bits)
             }
             "vavrg" => {
                 // Halves round away from zero.
-                let sum = self.int(Add, Ty::S64, left, right);
+                let sum = self.int(Add, ty, left, right);
                 let (negative, raised) =
-                    (self.with_constant(Shr, Ty::S64, sum, 63), self.with_constant(Add, Ty::S64, sum, 1));
-                let rounded = self.int(Add, Ty::S64, raised, negative);
-                self.with_constant(Shr, Ty::S64, rounded, 1)
+                    (self.with_constant(Shr, ty, sum, u64::from(bits) - 1), self.with_constant(Add, ty, sum, 1));
+                let rounded = self.int(Add, ty, raised, negative);
+                self.with_constant(Shr, ty, rounded, 1)
             }
             "vset" => {
-                let test = self.compare(video.relation?, Ty::S64, left, right);
-                self.resize(test, 64, false)
+                let test = self.compare(video.relation?, ty, left, right);
+                self.resize(test, bits, false)
             }
             "vshl" | "vshr" if !video.saturates => {
                 let distance = self.extract(right, 0, 32);
@@ -99,14 +112,14 @@ impl<'a> Decoder<'_, 'a> {
                     distance,
                     if video.wraps { 31 } else { 32 },
                 );
-                self.int(if video.name == "vshl" { Shl } else { Shr }, Ty::S64, left, distance)
+                self.int(if video.name == "vshl" { Shl } else { Shr }, ty, left, distance)
             }
             _ => return None,
         };
         if !video.saturates {
             return Some(exact);
         }
-        let clamped = self.saturate(exact, Ty::S64, Ty::integer(result_bits, video.signed[0]));
-        Some(self.resize(clamped, 64, video.signed[0]))
+        let clamped = self.saturate(exact, ty, Ty::integer(result_bits, video.signed[0]));
+        Some(self.resize(clamped, bits, video.signed[0]))
     }
 }

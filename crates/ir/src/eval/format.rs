@@ -2,6 +2,8 @@
 
 use crate::{Rounding, Ty};
 
+const WHOLE: f64 = (1u64 << 52) as f64;
+
 struct Format {
     exponent_bits: u32,
     fraction_bits: u32,
@@ -65,7 +67,9 @@ pub fn to_f64(bits: u64, ty: Ty) -> f64 {
 
 pub(super) fn round_to_whole(value: f64, rounding: Rounding) -> f64 {
     match rounding {
-        Rounding::Nearest => value.round_ties_even(),
+        // Adding 2^52 rounds off the fraction, without a call to the C library.
+        Rounding::Nearest if value.abs() < WHOLE => (value.abs() + WHOLE - WHOLE).copysign(value),
+        Rounding::Nearest => value,
         Rounding::NearestAway => value.round(),
         Rounding::Zero => value.trunc(),
         Rounding::Down => value.floor(),
@@ -78,6 +82,9 @@ pub fn from_f64(value: f64, ty: Ty, rounding: Rounding, finite: bool) -> u64 {
     if ty == Ty::F64 {
         return value.to_bits();
     }
+    if ty == Ty::F32 && rounding == Rounding::Nearest && !finite && !value.is_nan() {
+        return (value as f32).to_bits().into();
+    }
     let format = Format::of(ty);
     if value.is_nan() {
         return (format.sign() - 1) << format.padding;
@@ -86,7 +93,7 @@ pub fn from_f64(value: f64, ty: Ty, rounding: Rounding, finite: bool) -> u64 {
     let lowest = 1 - format.bias();
     let exponent = ((value.to_bits() >> 52 & 0x7ff) as i32 - 1023).clamp(lowest, 200);
     let steps = round_to_whole(value * power_of_two(format.fraction_bits as i32 - exponent), rounding).abs();
-    let magnitude = (((exponent - lowest) as u64) << format.fraction_bits).saturating_add(steps as u64);
+    let magnitude = (((exponent - lowest) as u64) << format.fraction_bits).saturating_add(steps as i64 as u64);
     let inwards = match rounding {
         Rounding::Zero => true,
         Rounding::Down => value > 0.0,

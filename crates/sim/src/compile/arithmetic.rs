@@ -23,6 +23,10 @@ impl Compiler<'_> {
                 }));
             }
             Alu::Int(op, ty) if ty.bits() == 64 => return self.wide(value, op, a, b),
+            Alu::Int(IntOp::Abs, Ty::S32) => {
+                let negated = self.emit(Code::Sub, &[ZERO, a[0]]);
+                self.emit(Code::MaxSigned, &[a[0], negated])
+            }
             Alu::Int(op, ty) => self.word(op, ty, a[0], b[0])?,
             Alu::Extract { offset, bits } if offset % 32 + bits <= 32 => {
                 let word = a[usize::from(offset / 32)];
@@ -47,6 +51,8 @@ impl Compiler<'_> {
                     (Mul, Code::FloatMul),
                     (Div, Code::FloatDiv),
                     (Fma, Code::FloatFma),
+                    (Min, Code::FloatMin),
+                    (Max, Code::FloatMax),
                 ];
                 self.emit(codes.iter().find(|(known, _)| *known == op)?.1, &[a[0], b[0], c[0]])
             }
@@ -57,6 +63,12 @@ impl Compiler<'_> {
                 self.emit(Code::FloatOfHalf, &[a[0]])
             }
             Alu::Dot { pairs: false, signed: [true, true] } => self.emit(Code::Dot, &[a[0], b[0], c[0]]),
+            Alu::Convert { to, from: Ty::S32, .. } if !to.is_float() && to.bits() < 32 => {
+                let largest = mask(to.bits() - u8::from(to.is_signed())) as u32;
+                let capped = self.with_literal(Code::MinSigned, a[0], largest);
+                let clamped = self.with_literal(Code::MaxSigned, capped, if to.is_signed() { !largest } else { 0 });
+                self.cut(clamped, to.bits())
+            }
             Alu::Permute => self.emit(Code::Permute, &[a[0], b[0], c[0]]),
             _ => return None,
         };
@@ -112,6 +124,14 @@ impl Compiler<'_> {
             .get(1)
             .and_then(|&arg| function.constant(arg))
             .filter(|distance| (1..32).contains(distance));
+        if let (Shr, Some(distance)) = (op, distance) {
+            let parts = [self.emit(Code::Shr, &[a[0], b[0]]), self.with_literal(Code::Shl, a[1], 32 - distance as u32)];
+            let is_signed = matches!(function[value].op, syncwise_ir::Op::Alu(Alu::Int(_, Ty::S64)));
+            return Some([
+                self.emit(Code::Or, &parts),
+                self.emit(if is_signed { Code::ShrSigned } else { Code::Shr }, &[a[1], b[0]]),
+            ]);
+        }
         if !matches!(op, Add | Sub | Mul | And | Or | Xor | Shl) || (op == Shl && needs_high && distance.is_none()) {
             return None;
         }

@@ -51,6 +51,8 @@ pub(crate) enum Code {
     FloatMul,
     FloatDiv,
     FloatFma,
+    FloatMin,
+    FloatMax,
     /// `aux` is the relation.
     FloatCompare,
     FloatOfSigned,

@@ -240,7 +240,7 @@ impl Machine<'_> {
                 self.watch_global(at.only(lanes), detail, (address / PAGE * PAGE, number), &offsets, access);
             }
             rest &= !lanes;
-            self.steps += 2;
+            self.steps += 4;
         }
         rest
     }

@@ -132,6 +132,7 @@ impl Machine<'_> {
 
     pub fn report_divergence(&mut self, block: usize, parties: Vec<(Meeting, usize, u32)>) {
         let Some(site) = parties.iter().map(|party| party.0.pc).min().map(|pc| self.detail_at(pc).inst) else { return };
+        self.blocks[block].has_diverged = true;
         self.report(Rule::DivergentBarrier, site, None, |machine| {
             let notes = machine.meeting_notes(parties.into_iter());
             let block = &machine.blocks[block];
@@ -270,7 +271,7 @@ impl Machine<'_> {
             && arrivals.iter().any(|arrival| arrival.barrier.is_strict())
         {
             self.report_divergence(index, parties().collect());
-        } else if block.warps.iter().any(|warp| warp.live != warp.launched) {
+        } else if !block.has_diverged && block.warps.iter().any(|warp| warp.live != warp.launched) {
             self.report(Rule::SkippedBarrier, site, None, |machine| {
                 let block = &machine.blocks[index];
                 let (there, gone) = (block.crowd(|warp| warp.live), block.crowd(|warp| warp.launched & !warp.live));

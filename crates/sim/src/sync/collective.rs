@@ -116,7 +116,7 @@ impl<'a> Machine<'a> {
                 return Ok(());
             }
             Shuffle(kind) => return self.shuffle(at, kind, members, parties),
-            _ => self.steps += 16,
+            _ => self.steps += 64,
         }
         let given = self.operands(at, parties, 1);
         let like = |value: u64| {
@@ -167,7 +167,7 @@ impl<'a> Machine<'a> {
         let is_spoiled =
             parties.iter().any(|&(pc, lanes)| self.warp(at).undefined.lanes(self.detail_at(pc).args[1]) & lanes != 0);
         let given = is_spoiled.then(|| self.operands(at, parties, 1));
-        self.steps += 8;
+        self.steps += 32;
         for &(pc, lanes) in parties {
             let detail = self.detail_at(pc);
             self.use_operand(at.only(lanes), detail, 2, "picks a lane")?;
