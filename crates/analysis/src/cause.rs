@@ -5,7 +5,7 @@ use crate::threads::Agreement;
 use crate::uniformity::Uniformity;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
-use syncwise_ir::{Block, Op, Pos, Special, Value};
+use syncwise_ir::{Block, Op, Pos, Space, Special, Value};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StepKind {
@@ -25,6 +25,8 @@ pub struct Step {
     pub pos: Pos,
     pub label: String,
 }
+
+const MAX_TELLING_STORES: usize = 4;
 
 /// A value, and the block in which it is used.
 type Use = (Value, Block);
@@ -150,6 +152,22 @@ impl Uniformity<'_> {
                 )]);
             }
             Op::Load(_) => match self.analysis.sources(value) {
+                // One level stands for a whole stack array, so a busy one may only seem to differ.
+                Sources::Private(stores) if stores.len() > MAX_TELLING_STORES => {
+                    return Some(vec![step(
+                        StepKind::Unmodelled,
+                        "the elements of this stack array are not told apart",
+                    )]);
+                }
+                Sources::Changing(Some(_))
+                    if inst
+                        .op
+                        .access()
+                        .is_some_and(|access| access.space.is_none_or(|space| space == Space::Local))
+                        && self.kernel.pointers.object(inst.args[0]).is_none() =>
+                {
+                    return Some(vec![step(StepKind::Unmodelled, "where this pointer leads is not known")]);
+                }
                 Sources::Changing(write) => {
                     let written = write.map(|write| Step {
                         kind: StepKind::Write,

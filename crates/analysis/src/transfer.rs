@@ -364,10 +364,20 @@ impl Uniformity<'_> {
             }
             (Collective::Shuffle(_), _) | (Collective::Elect, Op::Result(1)) => self.threads.nobody,
             (Collective::MatchAny, _) => self.threads.meet(members, of_data),
-            (Collective::All | Collective::Any, _) => {
-                self.threads.better(members, if of_data <= Agreement::BLOCK { of_data } else { members })
-            }
+            (Collective::All | Collective::Any, _) if of_data <= Agreement::BLOCK => of_data,
+            _ if self.is_repeated_in_each_warp(inst, of_mask, of_data) => Agreement::BLOCK,
             _ => members,
+        }
+    }
+
+    /// Whether every warp is whole, and holds the same operands lane for lane.
+    fn is_repeated_in_each_warp(&mut self, inst: &Inst, of_mask: Agreement, of_data: Agreement) -> bool {
+        let is_whole = self.threads.is_whole_block
+            && self.threads.count % 32 == 0
+            && self.together[inst.block.index()].max(of_mask) <= Agreement::BLOCK;
+        is_whole && {
+            let by_lane = self.threads.partition(|thread| thread % 32);
+            self.threads.satisfies(of_data, by_lane)
         }
     }
 

@@ -89,6 +89,20 @@ impl Builder {
                 (Alu::ZeroExtend, inner) => Some(self.alu(Alu::ZeroExtend, &inner, bits)),
                 _ => None,
             },
+            // Struct copies cut fields at any width. These two bring each field back as a parameter of its own.
+            Alu::Extract { offset: skipped, .. }
+                if let Op::Param { index, offset } = self.function[first].op
+                    && skipped % 8 == 0
+                    && bits % 8 == 0 =>
+            {
+                Some(self.pure(Op::Param { index, offset: offset + u32::from(skipped / 8) }, &[], bits))
+            }
+            Alu::Concat { low_bits }
+                if let Op::Param { index, offset } = self.function[first].op
+                    && self.function[args[1]].op == (Op::Param { index, offset: offset + u32::from(low_bits / 8) }) =>
+            {
+                Some(self.pure(Op::Param { index, offset }, &[], bits))
+            }
             Alu::Extract { offset, .. } => self.extraction(first, offset, bits),
             Alu::Concat { .. } if self.function.constant(args[1]) == Some(0) => {
                 Some(self.alu(Alu::ZeroExtend, &[first], bits))

@@ -6,7 +6,7 @@ use crate::decode::{Call, Routine, Symbol, byte_size};
 use crate::fold::Piece;
 use crate::function::Args;
 use crate::kernel::Objects;
-use crate::passes::{layout::arrange, prune::prune};
+use crate::passes::{layout::arrange, prune::prune, unroll};
 use crate::position::Calls;
 use crate::program::{Error, Program, function_address};
 use crate::*;
@@ -294,7 +294,9 @@ impl<'c, 'i, 'p> Copier<'c, 'i, 'p> {
         self.edges[0] = smallvec![(Block::ENTRY, self.builder.block)];
         for block in self.source.block_ids() {
             let edges = std::mem::take(&mut self.edges[block.index()]);
-            if !edges.is_empty() {
+            if let (&[edge], Some((latch, trips))) = (&edges[..], unroll::trips(self.source, block)) {
+                self.unroll(edge, block, latch, trips)?;
+            } else if !edges.is_empty() {
                 self.enter(block, &edges);
                 if self.instructions(block)? {
                     self.leave(block)?;
@@ -302,6 +304,23 @@ impl<'c, 'i, 'p> Copier<'c, 'i, 'p> {
             }
         }
         Ok(self.returned)
+    }
+
+    fn unroll(&mut self, (mut from, open): Edge, header: Block, latch: Block, trips: usize) -> Result<(), Error> {
+        self.builder.block = open;
+        for trip in 0..=trips {
+            let carried: Vec<(Value, Value)> =
+                self.source.phis(header).map(|phi| (phi, self.incoming(phi, from))).collect();
+            carried.into_iter().for_each(|(phi, value)| self.values[phi.index()] = value);
+            self.instructions(header)?;
+            if trip < trips {
+                self.instructions(latch)?;
+            }
+            from = latch;
+        }
+        let exits = self.source[header].end.successors().iter().filter(|&&exit| exit != latch);
+        exits.for_each(|exit| self.edges[exit.index()].push((header, self.builder.block)));
+        Ok(())
     }
 
     fn locate(&mut self, pos: Pos) {

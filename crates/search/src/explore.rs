@@ -119,6 +119,8 @@ impl Bench<'_> {
         guesses.insert(0, buffers(contents::ONES));
         guesses.insert(2, buffers(contents::ZEROS));
         guesses.insert(3, self.with_all(base, &[Role::Stride], |_| 16));
+        guesses.insert(0, self.without_optional(base));
+        guesses.insert(2, self.with_all(&self.without_optional(base), &sizes, |size| size.max(64)));
         guesses.push(self.with_all(
             &buffers(contents::ZEROS),
             &[Role::Size, Role::PowerOfTwo, Role::Divisor, Role::Stride],
@@ -185,6 +187,14 @@ impl Bench<'_> {
         ranked.into_iter().map(|(_, item)| item).collect()
     }
 
+    /// With null for each pointer that the kernel tests for it.
+    pub fn without_optional(&self, guess: &Guess) -> Guess {
+        let is_optional = |slot: &usize| {
+            matches!(self.inputs.slots[*slot].role, Role::Buffer(_) | Role::Counter) && self.is_tested_for_null(*slot)
+        };
+        (0..guess.values.len()).filter(is_optional).fold(guess.clone(), |guess, slot| guess.with(slot, contents::NULL))
+    }
+
     fn is_tested_for_null(&self, slot: usize) -> bool {
         let function = &self.request.kernel.function;
         function.values().any(|value| matches!(function.alu(value), Some((syncwise_ir::Alu::Compare(..), &[pointer, _])) if self.inputs.slot(function[pointer].op) == Some(slot)))
@@ -205,22 +215,40 @@ impl Bench<'_> {
         let mut found =
             Exploration { trials: Vec::new(), reached: vec![false; self.request.kernel.function.blocks.len()] };
         let base = self.round_guess(block, [1; 3]);
+        let base = if self.guesses_cluster() { self.without_optional(&base) } else { base };
         let mut fallbacks = VecDeque::from(self.fallbacks(&base));
         let (mut queue, mut tried) = (VecDeque::from([(base, true)]), FxHashSet::default());
         let (mut spent, mut has_finished) = (0, false);
+        let first_limit = (2 * budget).max(self.request.budget).max(
+            self.request.kernel.function.insts.len() as u64 * self.request.budget / 300
+                * u64::from(self.cluster.iter().product::<u32>()),
+        );
         // One launch that runs to its end is worth going over the budget for.
-        while let Some((guess, is_round)) =
-            queue.pop_front().filter(|_| spent < budget * if has_finished { 1 } else { 8 } && tried.len() < MAX_TRIALS)
-        {
+        while let Some((guess, is_round)) = queue.pop_front().filter(|_| {
+            spent < budget.max(first_limit / 2) * if has_finished { 1 } else { 8 } && tried.len() < MAX_TRIALS
+        }) {
             let trial = tried
                 .insert(guess.clone())
-                .then(|| self.run(&guess, if has_finished { budget / 2 } else { budget * 2 }));
+                .then(|| self.run(&guess, if has_finished { budget / 2 } else { first_limit }));
             spent += trial.as_ref().map_or(0, |trial| trial.steps);
             let trial = trial.filter(|trial| !trial.is_void);
             let has_ended =
                 trial.as_ref().is_some_and(|trial| !matches!(trial.outcome, Outcome::Limit | Outcome::Unsupported));
             if !has_finished && !has_ended {
-                queue.extend(fallbacks.pop_front().map(|guess| (guess, true)));
+                // A launch that was only too long is tried again smaller.
+                let cap = guess
+                    .values
+                    .iter()
+                    .zip(&self.inputs.slots)
+                    .filter(|(_, slot)| slot.role == Role::Size)
+                    .map(|(value, _)| value / 16)
+                    .max()
+                    .unwrap_or(0);
+                let smaller = trial
+                    .as_ref()
+                    .filter(|_| cap >= 2)
+                    .map(|_| self.with_all(&guess, &[Role::Size, Role::PowerOfTwo], |size| size.min(cap)));
+                queue.extend(smaller.or_else(|| fallbacks.pop_front()).map(|guess| (guess, true)));
             }
             let Some(trial) = trial else { continue };
             let mut is_new = false;

@@ -1,7 +1,8 @@
 //! What each parameter, or field of one, is for: judged from how the kernel uses it.
 
 use crate::Request;
-use rustc_hash::{FxHashMap, FxHashSet};
+use crate::bases::Bases;
+use rustc_hash::FxHashMap;
 use syncwise_ir::*;
 
 /// A set of slots. Those past the 127th share a bit.
@@ -129,56 +130,15 @@ impl Inputs {
             let param = &kernel.params[usize::from(slot.index)];
             param.ty.and(param.is_pointer.then_some(true).or(request.parameters[usize::from(slot.index)].1))
         };
-        let mut stored: FxHashMap<ObjectId, Vec<Value>> = FxHashMap::default();
-        for inst in function
-            .values()
-            .map(|value| &function[value])
-            .filter(|inst| matches!(inst.op, Op::Store(access) if access.bytes == 8))
-        {
-            kernel
-                .pointers
-                .object(inst.args[0])
-                .into_iter()
-                .for_each(|object| stored.entry(object).or_default().push(inst.args[1]));
-        }
-        let may_be_base = |value: &Value| match function[*value].op {
-            Op::Alu(Alu::Int(IntOp::Add | IntOp::Sub | IntOp::And, _) | Alu::Select)
-            | Op::Phi
-            | Op::Load(_)
-            | Op::Address(_) => true,
-            op => self
-                .slot(op)
-                .is_some_and(|slot| self.slots[slot].bits == 64 && declared(&self.slots[slot]) != Some(false)),
+        let is_candidate = |op: Op| {
+            self.slot(op).filter(|&slot| self.slots[slot].bits == 64 && declared(&self.slots[slot]) != Some(false))
         };
-        let mut bases = FxHashMap::default();
-        for address in function
+        let mut finder = Bases::new(kernel, &is_candidate);
+        let wanted = function
             .values()
             .flat_map(|value| addresses(&function[value]))
-            .filter(|&address| kernel.pointers.object(address).is_none())
-        {
-            let (mut work, mut seen, mut found) = (vec![address], FxHashSet::default(), 0);
-            while let Some(value) = work.pop() {
-                let inst = &function[value];
-                match inst.op {
-                    _ if !may_be_base(&value) || !seen.insert(value) => {}
-                    _ if bases.contains_key(&value) => found |= bases[&value],
-                    Op::Alu(Alu::Int(..)) => work.extend(inst.args.iter().copied().find(may_be_base)),
-                    Op::Load(_) => work.extend(
-                        kernel
-                            .pointers
-                            .object(inst.args[0])
-                            .and_then(|object| stored.get(&object))
-                            .into_iter()
-                            .flatten(),
-                    ),
-                    op => match self.slot(op) {
-                        Some(slot) => found |= bit(slot),
-                        None => work.extend(&inst.args),
-                    },
-                }
-            }
-            bases.insert(address, found);
-        }
+            .filter(|&address| kernel.pointers.object(address).is_none());
+        let bases: FxHashMap<Value, Slots> = wanted.map(|address| (address, finder.of(address).unwrap_or(0))).collect();
         let used = bases.values().fold(0, |all, slots| all | slots);
         for (number, slot) in self.slots.iter_mut().enumerate() {
             if slot.bits == 64 && declared(slot).unwrap_or(used & bit(number) != 0) {

@@ -49,7 +49,13 @@ impl Exploration {
 }
 
 pub fn search(request: &Request) -> Search {
-    let bench = Bench { request, inputs: Inputs::new(request), executable: Executable::new(request.kernel) };
+    let cluster = request.kernel.required_cluster.unwrap_or([1; 3]);
+    let mut bench =
+        Bench { request, inputs: Inputs::new(request), executable: Executable::new(request.kernel), cluster };
+    let shapes = plausible(request, &bench.inputs);
+    if let Some(shape) = shapes.first().filter(|_| bench.guesses_cluster()) {
+        bench.choose_cluster(shape.block);
+    }
     let function = &request.kernel.function;
     let is_shared = |value: &Value| {
         let (read, written) = function[*value].op.addresses();
@@ -68,7 +74,7 @@ pub fn search(request: &Request) -> Search {
     let is_known = !request.blocks.is_empty();
     let is_suspect = request.proof.doubts.iter().any(|doubt| doubt.is_suspect);
     let mut explored: Vec<(Shape, Exploration)> = Vec::new();
-    for (turn, shape) in plausible(request, &bench.inputs).into_iter().enumerate() {
+    for (turn, shape) in shapes.into_iter().enumerate() {
         let found = bench.explore(shape.block, if turn < 3 || is_known { budget } else { budget / 2 });
         let is_clean = found.has_finished() && found.faults().next().is_none();
         let is_enough = is_clean && (shape.is_telling || shared.is_empty()) && !is_suspect;
@@ -145,11 +151,15 @@ impl Bench<'_> {
         let fails_alike = |other: &Exploration| {
             other.faults().any(|theirs| theirs.site == fault.site || (!is_data && !is_about_data(theirs)))
         };
-        for (shape, other) in
-            others.iter().filter(|(_, other)| !fails_alike(other) && self.reaches(&other.reached, fault))
+        let earlier = others.iter().take_while(|(shape, _)| *shape != own).count();
+        for (turn, (shape, other)) in others
+            .iter()
+            .enumerate()
+            .filter(|(_, (_, other))| !fails_alike(other) && self.reaches(&other.reached, fault))
         {
             let is_likelier = if is_data { *is_round } else { shape.is_implied && !own.is_implied };
-            if is_likelier && shape.is_telling && other.has_finished() && other.round_faults() == 0 {
+            if is_likelier && shape.is_telling && (other.has_finished() || turn < earlier) && other.round_faults() == 0
+            {
                 return None;
             }
             let [x, y, z] = shape.block;
@@ -179,6 +189,12 @@ impl Bench<'_> {
                 || needs_this_shape()
                 || self.is_cured_by_sizes(first, fault))
         {
+            return None;
+        }
+        if self.guesses_cluster() {
+            guess = guess.or(Some("the cluster's shape is a guess".into()));
+        }
+        if is_repeated_work && fault.rule == Rule::SharedRace && others.len() > 1 && guess.is_some() {
             return None;
         }
         // The right shape may be one that we did not think of, and it would write the missing slots.

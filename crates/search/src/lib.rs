@@ -2,6 +2,7 @@
 //!
 //! Most of the work is in not blaming the kernel for our own guesses: see `judge`.
 
+mod bases;
 mod explore;
 mod inputs;
 mod judge;

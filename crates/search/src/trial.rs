@@ -54,6 +54,7 @@ pub(crate) struct Bench<'a> {
     pub request: &'a Request<'a>,
     pub inputs: Inputs,
     pub executable: Executable<'a>,
+    pub cluster: [u32; 3],
 }
 
 fn fill(kind: i64, ty: Ty, seed: u64) -> Fill {
@@ -73,7 +74,8 @@ impl Bench<'_> {
         let mut params: Vec<Vec<u8>> = kernel.params.iter().map(|param| vec![0; param.bytes as usize]).collect();
         let mut buffers = Vec::new();
         let mut slots: Vec<_> = self.inputs.slots.iter().zip(&guess.values).collect();
-        slots.sort_by_key(|(slot, _)| (slot.index, slot.offset));
+        // Where fields overlap, the wider one is the real one, and is written last.
+        slots.sort_by_key(|(slot, _)| (slot.bits, slot.index, slot.offset));
         for (slot, &value) in slots {
             let bits = match slot.role {
                 Role::Buffer(_) | Role::Counter if value == contents::NULL => 0,
@@ -91,7 +93,7 @@ impl Bench<'_> {
                 .take(slot.bits.div_ceil(8).into());
             bytes.zip(bits.to_le_bytes()).for_each(|(to, byte)| *to = byte);
         }
-        let cluster = kernel.required_cluster.unwrap_or(self.usual_cluster());
+        let cluster = self.cluster;
         let has_dynamic = kernel.objects.iter().any(|object| object.is_dynamic);
         let grid = [0, 1, 2].map(|axis| guess.grid[axis].next_multiple_of(cluster[axis].max(1)));
         Launch {
@@ -104,14 +106,30 @@ impl Bench<'_> {
         }
     }
 
-    /// A kernel that works across a cluster is meant for more than one block in it.
-    fn usual_cluster(&self) -> [u32; 3] {
-        let is_clustered = self
-            .request
-            .kernel
-            .ops()
-            .any(|op| matches!(op, syncwise_ir::Op::MapShared | syncwise_ir::Op::ClusterWait { .. }));
-        [1 + u32::from(is_clustered), 1, 1]
+    /// Whether the kernel works across a cluster whose shape only the host knows.
+    pub fn guesses_cluster(&self) -> bool {
+        let crosses_blocks = |op| matches!(op, syncwise_ir::Op::MapShared | syncwise_ir::Op::ClusterWait { .. });
+        self.request.kernel.required_cluster.is_none() && self.request.kernel.ops().any(crosses_blocks)
+    }
+
+    /// Settles on the first cluster with which a round launch is clean, or else on the usual pair of blocks.
+    pub fn choose_cluster(&mut self, block: [u32; 3]) {
+        let guess = self.without_optional(&self.round_guess(block, [1; 3]));
+        for cluster in
+            [[2, 1, 1], [1, 1, 1], [1, 2, 1], [2, 2, 1], [4, 1, 1], [4, 2, 1], [2, 4, 1], [8, 1, 1], [2, 1, 1]]
+        {
+            self.cluster = cluster;
+            let trial = self.run(&guess, 16 * self.request.budget);
+            let is_lone =
+                cluster == [1; 3] && !self.request.kernel.ops().any(|op| matches!(op, syncwise_ir::Op::Async(_)));
+            if !trial.is_void
+                && matches!(trial.outcome, Outcome::Ok | Outcome::Limit)
+                && trial.faults.is_empty()
+                && !is_lone
+            {
+                return;
+            }
+        }
     }
 
     pub fn is_admitted(&self, guess: &Guess) -> bool {
@@ -149,6 +167,7 @@ impl Bench<'_> {
                 block == Block::ENTRY || run.taken[block.index()] || function[block].preds.iter().any(follows);
         }
         let touched = run.bytes_used();
+
         let is_void = matches!(run.outcome, Outcome::Trap | Outcome::MemoryFault)
             || run.divided_by_zero
             || run.faults.iter().any(|fault| fault.rule == Rule::OutOfBounds);

@@ -65,9 +65,7 @@ impl Machine<'_> {
             self.undefine_results(at, detail, Origin { kind: Kind::AbsentLane, inst: detail.inst });
             return Ok(());
         }
-        if op.needs_warpgroup() {
-            self.follow_warpgroup(at, pc);
-        }
+        let leads_group = op.needs_warpgroup() && self.follow_warpgroup(at, pc);
         if detail.op.addresses() != (None, None) {
             self.use_operand(
                 at.only(if let Matrix::Load { count, .. } | Matrix::Store { count, .. } = op {
@@ -81,7 +79,7 @@ impl Machine<'_> {
             )?;
         }
         self.steps += if op == Matrix::GroupControl { 0 } else { 512 };
-        let mut results = vec![[Content::default(); 32]; detail.results.len().max(8)];
+        let mut results = vec![[Content::default(); 32]; 8];
         match op {
             Matrix::Load { count, transposed } | Matrix::Store { count, transposed } => {
                 self.move_tiles(at, detail, count, transposed, &mut results)?
@@ -99,14 +97,8 @@ impl Machine<'_> {
             Matrix::Multiply(multiply) => self.multiply(at, detail, multiply, &mut results),
             Matrix::GroupControl => return Ok(()),
             Matrix::Opaque | Matrix::GroupMultiply { .. } => {
-                if let Matrix::GroupMultiply { columns, transposed } = op {
-                    self.read_descriptor(
-                        at,
-                        detail,
-                        0,
-                        at.warp as u64 % 4 * 16..at.warp as u64 % 4 * 16 + 16,
-                        transposed[0],
-                    )?;
+                if let (Matrix::GroupMultiply { columns, transposed }, true) = (op, leads_group) {
+                    self.read_descriptor(at, detail, 0, 0..64, transposed[0])?;
                     self.read_descriptor(at, detail, 1, 0..columns.into(), transposed[1])?;
                 }
                 self.undefine_results(at, detail, Origin { kind: Kind::Opaque, inst: detail.inst });
@@ -120,12 +112,14 @@ impl Machine<'_> {
     }
 
     /// The four warps of a warpgroup do not wait for each other here, but must run the same instructions.
-    fn follow_warpgroup(&mut self, at: At, pc: u32) {
+    /// Says whether this warp is the first to get here.
+    fn follow_warpgroup(&mut self, at: At, pc: u32) -> bool {
         let (meeting, _) = self.meetings(at, pc).swap_remove(0);
         let block = &mut self.blocks[at.block];
         let (trail, turn) = (&mut block.group_trails[at.warp / 4], block.warps[at.warp].group_steps);
         block.warps[at.warp].group_steps += 1;
-        if turn == trail.len() {
+        let is_first = turn == trail.len();
+        if is_first {
             trail.push(meeting.clone());
         }
         if trail[turn] != meeting || block.warps.len() <= (at.warp | 3) {
@@ -133,6 +127,7 @@ impl Machine<'_> {
                 "only part of a warpgroup runs this instruction".into()
             });
         }
+        is_first
     }
 
     /// A warp that finishes must have run all that the rest of its warpgroup runs.

@@ -17,8 +17,10 @@ impl Agent {
         Agent(block << 8 | warp as u32)
     }
 
+    /// The four warps of a warpgroup do their matrix work as one.
     pub fn queue(self, queue: syncwise_ir::Queue) -> Agent {
-        Agent(self.0 + 32 * (queue as u32 + 1))
+        let owner = if queue == syncwise_ir::Queue::Matrix { self.0 & !3 } else { self.0 };
+        Agent(owner + 32 * (queue as u32 + 1))
     }
 
     /// Mbarriers past the 127th share agents, which can hide a race but not invent one.

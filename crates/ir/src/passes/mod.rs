@@ -5,3 +5,4 @@ pub(crate) mod promote;
 pub(crate) mod prune;
 pub(crate) mod ssa;
 pub(crate) mod structure;
+pub(crate) mod unroll;

@@ -17,6 +17,13 @@ pub(crate) struct Fences {
     observed: [LaneViews; 2],
 }
 
+impl Fences {
+    /// What a relaxed arrival hands on, thanks to an earlier fence.
+    pub fn released_widely(&self, lanes: u32) -> View {
+        self.released[1].joined(lanes)
+    }
+}
+
 /// What a strong read of a location learns.
 #[derive(Default)]
 pub(crate) struct Published {

@@ -33,11 +33,9 @@ impl Machine<'_> {
                 }
             }
         }
-        if releases {
-            let view = self.release(at);
-            let barrier = &mut self.blocks[leader].cluster_barrier;
-            barrier.view = barrier.view.join(&view);
-        }
+        let view = if releases { self.release(at) } else { self.warp(at).fences.released_widely(at.lanes) };
+        let barrier = &mut self.blocks[leader].cluster_barrier;
+        barrier.view = barrier.view.join(&view);
         self.try_complete_cluster(leader);
     }
 

@@ -112,8 +112,9 @@ impl Machine<'_> {
                     .any(|&event| event.agent != viewpoint.agent && viewpoint.unordered(first(at.lanes), event) != 0);
                 if releases {
                     state.events[0].push(self.event(at));
-                    state.view = state.view.join(&self.release(at));
                 }
+                let view = if releases { self.release(at) } else { self.warp(at).fences.released_widely(at.lanes) };
+                state.view = state.view.join(&view);
                 state.bytes += (callers * bytes) as i64;
                 state.expected -= if drops { (callers * operand).min(state.expected) } else { 0 };
                 self.warp_mut(at).put_result(detail, 0, at.lanes, |_| phase);

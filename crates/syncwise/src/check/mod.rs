@@ -20,7 +20,7 @@ use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use syncwise_toolchain::Cache;
 
-pub const DEFAULT_BUDGET: u64 = 400_000;
+pub const DEFAULT_BUDGET: u64 = 250_000;
 /// Inlining recurses once for each nested call.
 const STACK_BYTES: usize = 64 << 20;
 

@@ -67,7 +67,7 @@ fn summary(report: &Report) -> String {
     if !toolkit.is_empty() {
         text += &format!("{} of the toolkit's own: {}\n", counted(toolkit.len(), "kernel"), verdicts(&toolkit));
     }
-    let searches: Vec<_> = report.kernels.iter().filter_map(|kernel| kernel.search).collect();
+    let searches: Vec<_> = own.iter().filter_map(|kernel| kernel.search).collect();
     let (reached, total) = searches.iter().fold((0, 0), |(reached, total), search| {
         (reached + search.shared_accesses_reached, total + search.shared_accesses)
     });
@@ -77,7 +77,7 @@ fn summary(report: &Report) -> String {
         .map(|share| format!(" and reached {share}% of shared-memory accesses"))
         .unwrap_or_default();
     match () {
-        _ if report.kernels.is_empty() => text,
+        _ if own.is_empty() => text,
         _ if searches.is_empty() => text + "proofs do not cover races, and the search for them was off\n",
         _ => {
             text + &format!(

@@ -4,7 +4,7 @@
 __device__ __noinline__ int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
 extern "C" __global__ void k(int* out, int n) {
   __shared__ int cell[1024];
-  cell[threadIdx.x] = fib(threadIdx.x % 8 + (n & 1));
+  cell[threadIdx.x] = fib(n) + threadIdx.x;
   __syncthreads();
   out[threadIdx.x] = cell[blockDim.x - 1 - threadIdx.x];
 }
