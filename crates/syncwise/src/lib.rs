@@ -6,7 +6,9 @@ mod argument;
 mod check;
 mod cli;
 mod config;
+mod job;
 mod locate;
+
 mod module;
 mod names;
 mod report;

@@ -8,7 +8,7 @@ use syncwise_ir::{Frame, Kernel, Pos};
 
 const MAX_CALLS: usize = 3;
 /// Where compilers keep their own headers, for PTX that came without its toolkit.
-const TOOLKIT_MARKS: [&str; 7] = [
+const TOOLKIT_MARKS: [&str; 8] = [
     "/bin/..//include/",
     "/bin/../targets/",
     "/include/cccl/",
@@ -16,10 +16,11 @@ const TOOLKIT_MARKS: [&str; 7] = [
     "/usr/local/cuda",
     "/lib/clang/",
     "/triton/language/",
+    "-packages/torch/include/",
 ];
 
 /// Removes `.` and `..` without touching the disk.
-fn tidy(path: &Path) -> PathBuf {
+pub fn tidy(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut tidy, part| {
         if part != Component::ParentDir || tidy.file_name().is_none() || !tidy.pop() {
             tidy.push(part);

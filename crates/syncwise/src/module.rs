@@ -1,16 +1,17 @@
 //! One job's PTX, with what its source says about the kernels in it.
 
+use crate::job::{Input, Job};
 use crate::locate::Locator;
 use crate::names::{bare, demangle, template_numbers};
-use crate::session::{Job, Session};
+use crate::session::Session;
+
 use crate::{Error, Result};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use syncwise_ir::{Kernel, Program};
 use syncwise_source::{Definition, Sources};
-use syncwise_toolchain::{Cache, Compiled, Request};
-
-const MAX_PTX_BYTES: u64 = 2 << 30;
+use syncwise_toolchain::{Cache, Compiled, MAX_PTX_BYTES, Request, Roots};
 
 pub struct Module<'s> {
     session: &'s Session,
@@ -40,7 +41,8 @@ pub fn parse(ptx: &str) -> Result<Program<'_>> {
 impl<'s> Module<'s> {
     /// Compiles the job as if the `replaced` files had those contents.
     pub fn open(session: &'s Session, job: &'s Job, replaced: &'s [(PathBuf, Vec<u8>)]) -> Result<Self> {
-        job.flags.as_ref().map_err(Error::clone)?;
+        let input = job.input.as_ref().map_err(Error::clone)?;
+
         let locator = Locator { unit: job.path.clone(), headers: None };
         let mut module = Module {
             session,
@@ -53,20 +55,32 @@ impl<'s> Module<'s> {
             given: None,
             sources: OnceLock::new(),
         };
-        let size = job.path.metadata().map_err(|error| Error(error.to_string()))?.len();
-        if size > MAX_PTX_BYTES {
-            return Err(Error("it is larger than 2 GiB".into()));
-        }
-        if job.is_ptx {
-            let bytes = std::fs::read(&job.path).map_err(|error| Error(error.to_string()))?;
-            (module.key, module.given) = (Cache::key(&[&bytes]), Some(bytes));
+        let unreadable = |error: std::io::Error| Error(error.to_string());
+        module.given = match input {
+            Input::Embedded(embedded) => {
+                let mut stored = vec![0; embedded.stored.len()];
+                let file = std::fs::File::open(&job.path).map_err(unreadable)?;
+                file.read_exact_at(&mut stored, embedded.stored.start as u64).map_err(unreadable)?;
+                // Its lines are those of the PTX, and not of the binary.
+                module.locator.unit.as_mut_os_string().push(format!("(ptx {})", embedded.unit + 1));
+                Some(embedded.unpack(&stored)?)
+            }
+            _ if job.path.metadata().map_err(unreadable)?.len() > MAX_PTX_BYTES => {
+                return Err(Error("it is larger than 2 GiB".into()));
+            }
+            Input::Ptx => Some(std::fs::read(&job.path).map_err(unreadable)?),
+            Input::Source { .. } => None,
+        };
+        if let Some(bytes) = &module.given {
+            module.key = Cache::key(&[bytes]);
             return Ok(module);
         }
+
         module.locator.headers = Some(session.nvcc()?.headers());
         module.compile()?;
         let defines =
             |instance: &&String| module.sources().kernels.iter().any(|(_, kernel)| kernel.name == bare(instance));
-        let instances = session.options.instantiate.iter().filter(defines).enumerate();
+        let instances = session.options.instantiate.iter().chain(&job.config.instantiate).filter(defines).enumerate();
         module.appendix = instances
             .map(|(number, instance)| format!("void* syncwise_instance_{number}() {{ return (void*)&{instance}; }}\n"))
             .collect();
@@ -76,39 +90,43 @@ impl<'s> Module<'s> {
         Ok(module)
     }
 
-    fn request<'r>(&'r self, flags: &'r syncwise_toolchain::Flags) -> Request<'r> {
-        let (job, optimised) = (self.job, self.session.options.optimised);
-        Request {
-            path: &job.path,
+    fn request(&self) -> Result<Request<'_>> {
+        let Ok(Input::Source { flags, architecture, optimised }) = &self.job.input else {
+            return Err(Error("it is not source code".into()));
+        };
+        Ok(Request {
+            path: &self.job.path,
             flags,
-            architecture: &job.architecture,
+            architecture,
             appendix: &self.appendix,
             replaced: self.replaced,
-            optimised,
-        }
+            optimised: *optimised,
+        })
     }
 
     fn compile(&mut self) -> Result<()> {
-        let compiled = self.session.nvcc()?.compile(&self.request(&self.job.flags.clone()?), &self.session.cache)?;
+        let compiled = self.session.nvcc()?.compile(&self.request()?, &self.session.cache)?;
         (self.key, self.compiled) = (compiled.key.clone(), Some(compiled));
         Ok(())
     }
 
     /// Hands the text over. It is read from the cache only now.
     pub fn take_ptx(&mut self) -> Result<String> {
-        let bytes = match self.compiled.take() {
-            None => self.given.take().unwrap_or_default(),
-            Some(mut compiled) => {
-                let bytes = self.session.nvcc()?.ptx(
-                    &self.request(&self.job.flags.clone()?),
-                    &mut compiled,
-                    &self.session.cache,
-                )?;
-                self.compiled = Some(compiled);
-                bytes
-            }
+        let Some(mut compiled) = self.compiled.take() else {
+            return Ok(String::from_utf8(self.given.take().unwrap_or_default())
+                .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into()));
         };
-        Ok(String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+        let ptx = self.session.nvcc()?.ptx(&self.request()?, &mut compiled, &self.session.cache);
+        self.compiled = Some(compiled);
+        ptx
+    }
+
+    pub fn roots(&self) -> Result<Roots> {
+        Ok(if self.job.is_source() {
+            self.session.nvcc()?.roots(&self.job.path)
+        } else {
+            Roots::new(&self.job.path, None)
+        })
     }
 
     pub fn read(&self, path: &Path) -> Option<Vec<u8>> {
@@ -119,16 +137,17 @@ impl<'s> Module<'s> {
             .or_else(|| std::fs::read(path).ok())
     }
 
+    /// The files that the compiler read, without the toolkit's and the system's.
+    pub fn user_files(&self) -> impl Iterator<Item = (PathBuf, Vec<u8>)> {
+        let is_users =
+            |path: &&Path| !path.starts_with("/usr/lib") && !self.locator.is_toolkit(&path.to_string_lossy());
+        let files = self.compiled.iter().flat_map(Compiled::files).filter(is_users);
+        files.filter_map(|path| Some((path.to_path_buf(), self.read(path)?)))
+    }
+
     pub fn sources(&self) -> &Sources {
-        self.sources.get_or_init(|| {
-            let files = self
-                .compiled
-                .iter()
-                .flat_map(Compiled::files)
-                .filter(|path| !path.starts_with("/usr/lib") && !self.locator.is_toolkit(&path.to_string_lossy()));
-            let texts = files.filter_map(|path| Some((path.to_path_buf(), self.read(path)?)));
-            Sources::new(texts.collect(), self.job.flags.iter().flat_map(|flags| flags.defines()))
-        })
+        let defines = self.request().into_iter().flat_map(|request| request.flags.defines());
+        self.sources.get_or_init(|| Sources::new(self.user_files().collect(), defines))
     }
 
     fn definition(&self, kernel: &Kernel) -> Option<&Definition> {

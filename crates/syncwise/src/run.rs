@@ -3,6 +3,7 @@
 use crate::argument::{Origin, Reader};
 use crate::check::severity;
 use crate::cli::extents;
+use crate::job::Job;
 use crate::module::{Module, parse};
 use crate::names::{demangle, matches};
 use crate::report::{self, Finding, Role, RunReport};
@@ -80,11 +81,23 @@ pub fn choose_kernel(program: &Program, wanted: Option<&str>) -> Result<Kernel> 
     }
 }
 
+/// The first module with a kernel that matches, or else the last one.
+fn choose_module<'s>(session: &'s Session, jobs: &'s [Job], wanted: Option<&str>) -> Result<(Module<'s>, String)> {
+    let mut module = Module::open(session, &jobs[0], &[])?;
+    let ptx = module.take_ptx()?;
+    let is_wanted = |symbol: &&str| wanted.is_none_or(|pattern| matches(pattern, symbol, &demangle(symbol)));
+    if jobs.len() == 1 || parse(&ptx)?.kernels().iter().any(is_wanted) {
+        Ok((module, ptx))
+    } else {
+        choose_module(session, &jobs[1..], wanted)
+    }
+}
+
 pub fn run(session: &Session, options: &RunOptions) -> Result<RunReport> {
     let in_file = |error: Error| Error(format!("{}: {error}", options.file.display()));
-    let job = session.job(&options.file)?;
-    let mut module = Module::open(session, &job, &[]).map_err(in_file)?;
-    let ptx = module.take_ptx().map_err(in_file)?;
+    let jobs = session.jobs_of_file(&options.file)?;
+    let (module, ptx) = choose_module(session, &jobs, options.kernel.as_deref()).map_err(in_file)?;
+
     let program = parse(&ptx).map_err(in_file)?;
     let kernel = choose_kernel(&program, options.kernel.as_deref()).map_err(in_file)?;
     let name = demangle(&kernel.symbol);

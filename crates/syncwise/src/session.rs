@@ -1,12 +1,13 @@
-//! What all commands share: the options on compiling, the compiler, and the cache.
+//! What all commands share: the options on compiling, the configuration, the compiler, and the cache.
 
-use crate::locate::shown;
+use crate::config::Config;
 use crate::{Error, Result};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use syncwise_toolchain::{Cache, Flags, Inputs, Nvcc};
 
-pub const DEFAULT_ARCHITECTURE: &str = "sm_90";
+/// Inlining recurses once for each nested call.
+const STACK_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(next_help_heading = "Compiling")]
@@ -23,6 +24,9 @@ pub struct BuildOptions {
     /// Use the optimised build, which is far smaller for heavy template code but may copy or merge barriers
     #[arg(long)]
     pub optimised: bool,
+    /// The configuration [default: the nearest syncwise.toml above each file, else above here]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
     /// The nvcc to use [default: from CUDA_HOME or PATH, else fetched once]
     #[arg(long, value_name = "PATH")]
     pub nvcc: Option<PathBuf>,
@@ -40,34 +44,29 @@ pub struct BuildOptions {
     pub flags: Vec<String>,
 }
 
-/// One file, to be read as PTX or compiled for one architecture.
-#[derive(Debug, Clone)]
-pub struct Job {
-    pub path: PathBuf,
-    pub is_ptx: bool,
-    pub flags: Result<Flags>,
-    pub architecture: String,
-    database: Option<PathBuf>,
-}
-
 pub struct Session {
     pub options: BuildOptions,
     pub cache: Cache,
-    inputs: Inputs,
+    /// The configuration that was named, or that the working directory falls under.
+    pub project: Arc<Config>,
+    pub inputs: Inputs,
     nvcc: OnceLock<Result<Nvcc>>,
 }
 
-/// A path that cannot be taken for an option.
-fn as_argument(path: &Path) -> String {
-    let text = shown(&std::path::absolute(path).unwrap_or(path.into()));
-    if text.starts_with('-') || text.is_empty() { format!("./{text}") } else { text }
-}
-
 impl Session {
-    pub fn new(options: BuildOptions) -> Result<Session> {
+    pub fn new(mut options: BuildOptions) -> Result<Session> {
         Flags::default().extend(&options.flags, Path::new(""), true)?;
-        let cache = if options.no_cache { Cache::default() } else { Cache::open() };
-        Ok(Session { inputs: Inputs::new(options.database.as_deref())?, cache, options, nvcc: OnceLock::new() })
+        let cache = if options.no_cache { Cache::default() } else { Cache::open()? };
+        let found = options.config.clone().or_else(|| Config::find(&std::env::current_dir().ok()?));
+        let project = Arc::new(found.map(|path| Config::read(&path)).transpose()?.unwrap_or_default());
+        options.database = options.database.or(project.database.as_ref().map(|path| project.folder.join(path)));
+        Ok(Session {
+            inputs: Inputs::new(options.database.as_deref())?,
+            cache,
+            project,
+            options,
+            nvcc: OnceLock::new(),
+        })
     }
 
     pub fn threads(&self) -> usize {
@@ -80,71 +79,16 @@ impl Session {
         self.nvcc.get_or_init(find).as_ref().map_err(Error::clone)
     }
 
-    pub fn jobs(&self, paths: &[PathBuf]) -> Vec<Job> {
-        let (here, mut jobs) = (std::env::current_dir().unwrap_or_default(), Vec::<Job>::new());
-        for given in paths {
-            let database = Some(given)
-                .filter(|path| path.extension().is_some_and(|extension| extension == "json"))
-                .or(self.options.database.as_ref());
-            for unit in self.inputs.expand(given) {
-                let is_ptx = unit.is_ptx();
-                let flags =
-                    unit.flags.and_then(|mut flags| flags.extend(&self.options.flags, &here, true).map(|()| flags));
-                let own = flags.as_ref().ok().and_then(Flags::architecture).unwrap_or(DEFAULT_ARCHITECTURE.into());
-                let named = self
-                    .options
-                    .arch
-                    .iter()
-                    .filter(|_| !is_ptx)
-                    .map(|name| format!("sm_{}", name.trim_start_matches("sm_").trim_start_matches("compute_")));
-                for architecture in
-                    Some(named.collect::<Vec<_>>()).filter(|named| !named.is_empty()).unwrap_or(vec![own])
-                {
-                    let is_repeat = |job: &Job| {
-                        job.path == unit.path
-                            && job.architecture == architecture
-                            && job.flags.as_ref().ok() == flags.as_ref().ok()
-                    };
-                    if !jobs.iter().any(is_repeat) {
-                        jobs.push(Job {
-                            path: unit.path.clone(),
-                            is_ptx,
-                            flags: flags.clone(),
-                            architecture,
-                            database: database.cloned(),
-                        });
-                    }
-                }
-            }
-        }
-        jobs
+    pub fn in_pool<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads()).stack_size(STACK_BYTES).build();
+        pool.map_err(|error| Error(format!("threads cannot be started: {error}")))?.install(|| guarded(work))
     }
+}
 
-    /// The one job of a command that takes a single file.
-    pub fn job(&self, path: &Path) -> Result<Job> {
-        let mut jobs = self.jobs(&[path.into()]);
-        if jobs.len() == 1 {
-            Ok(jobs.remove(0))
-        } else {
-            Err(Error(format!("{}: this command takes one file and one architecture", path.display())))
-        }
-    }
-
-    /// The words that make another command compile the job the same way: those that start it, and those that end it.
-    pub fn replay_words(&self, job: &Job) -> [Vec<String>; 2] {
-        let options = &self.options;
-        let mut end: Vec<String> = Vec::new();
-        let mut option = |name: &str, value: Option<String>| {
-            end.extend(value.into_iter().flat_map(|value| [name.to_string(), value]))
-        };
-        if !job.is_ptx {
-            option("--arch", (!options.arch.is_empty()).then(|| job.architecture.clone()));
-            option("-p", job.database.as_deref().map(as_argument));
-            option("--nvcc", options.nvcc.as_ref().map(|path| path.to_string_lossy().into_owned()));
-            options.instantiate.iter().for_each(|instance| option("--instantiate", Some(instance.clone())));
-            end.extend(options.optimised.then(|| "--optimised".to_string()));
-            end.extend((!options.flags.is_empty()).then(|| "--".to_string()).into_iter().chain(options.flags.clone()));
-        }
-        [vec![as_argument(&job.path)], end]
-    }
+/// A bug of ours costs only the piece of work that met it.
+pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(Error(format!("internal error: {}", message.unwrap_or_default())))
+    })
 }

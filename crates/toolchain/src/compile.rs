@@ -3,7 +3,8 @@
 //! nvcc hands its arguments to a shell, so it never sees a project's text. It compiles a stub with a fixed name, and
 //! the real file, the include paths and the defines reach the host preprocessor in a response file.
 
-use crate::{Cache, Context, Error, Flags, Nvcc, Result, overlay};
+use crate::{Cache, Context, Error, Flags, Nvcc, Result, Roots, interrupt, overlay, torch};
+
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -39,7 +40,7 @@ pub struct Compiled {
     pub key: String,
     dependencies: Vec<Dependency>,
     #[serde(skip)]
-    ptx: Option<Vec<u8>>,
+    ptx: Option<String>,
 }
 
 fn stamp(path: &Path) -> Option<[i64; 4]> {
@@ -63,21 +64,25 @@ impl Compiled {
 }
 
 impl Nvcc {
+    fn home(&self) -> &Path {
+        self.path.ancestors().nth(2).unwrap_or(&self.path)
+    }
+
     /// The directory that holds the toolkit's own headers.
     pub fn headers(&self) -> PathBuf {
-        let root = self.path.ancestors().nth(2).unwrap_or(&self.path);
-        root.join("include").canonicalize().unwrap_or(root.join("include"))
+        self.home().join("include").canonicalize().unwrap_or(self.home().join("include"))
+    }
+
+    pub fn roots(&self, source: &Path) -> Roots {
+        Roots::new(source, Some(self.home()))
     }
 
     fn request_key(&self, request: &Request) -> String {
         let Request { path, flags, architecture, appendix, optimised, .. } = request;
         let environment = ["NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS", "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH"]
             .map(std::env::var_os);
-        Cache::key(&[format!(
-            "{:?}",
-            (&self.path, stamp(&self.path), path, flags, architecture, appendix, optimised, environment)
-        )
-        .as_bytes()])
+        let described = format!("{:?}", (&self.version, path, flags, architecture, appendix, optimised, environment));
+        Cache::key(&[self.roots(path).portable(&described).as_bytes()])
     }
 
     pub fn compile(&self, request: &Request, cache: &Cache) -> Result<Compiled> {
@@ -86,15 +91,15 @@ impl Nvcc {
                 || hash(&dependency.path).as_ref() == Some(&dependency.hash)
         };
         let stored = cache.get(&self.request_key(request)).filter(|_| request.replaced.is_empty());
-        match stored.and_then(|bytes| serde_json::from_slice::<Compiled>(&bytes).ok()) {
+        match stored.and_then(|bytes| serde_json::from_str::<Compiled>(&self.roots(request.path).local(&bytes)).ok()) {
             Some(compiled) if compiled.dependencies.iter().all(is_current) => Ok(compiled),
             _ => self.compile_afresh(request, cache),
         }
     }
 
     /// The PTX is read only when asked for, since a cached result may make it needless.
-    pub fn ptx(&self, request: &Request, compiled: &mut Compiled, cache: &Cache) -> Result<Vec<u8>> {
-        match compiled.ptx.take().or_else(|| cache.get(&compiled.key)) {
+    pub fn ptx(&self, request: &Request, compiled: &mut Compiled, cache: &Cache) -> Result<String> {
+        match compiled.ptx.take().or_else(|| Some(self.roots(request.path).local(&cache.get(&compiled.key)?))) {
             Some(ptx) => Ok(ptx),
             None => Ok(self.compile_afresh(request, cache)?.ptx.unwrap_or_default()),
         }
@@ -102,7 +107,16 @@ impl Nvcc {
 
     fn compile_afresh(&self, request: &Request, cache: &Cache) -> Result<Compiled> {
         let started = now();
-        let (ptx, files) = self.invoke(request)?;
+        let (ptx, files) = match self.invoke(request, &[]) {
+            Err(error) if torch::is_missed(&error.0) => match torch::include_paths() {
+                [] => Err(Error(format!(
+                    "{error}\nthe `python3` on PATH has no torch: activate the environment that has"
+                ))),
+                paths => self.invoke(request, paths),
+            },
+            other => other,
+        }?;
+
         let stamps: Vec<_> = files.iter().map(|path| stamp(path)).collect();
         let is_untouched =
             stamps.iter().all(|stamp| stamp.is_some_and(|[.., seconds, nanos]| [seconds, nanos] < started));
@@ -112,21 +126,22 @@ impl Nvcc {
             path,
         };
         let dependencies: Vec<Dependency> = files.into_iter().zip(stamps).map(describe).collect();
-        let request_key = self.request_key(request);
+        let (request_key, roots) = (self.request_key(request), self.roots(request.path));
         let hashes: String = dependencies.iter().map(|dependency| dependency.hash.as_str()).collect();
-        let mut compiled =
-            Compiled { key: Cache::key(&[request_key.as_bytes(), hashes.as_bytes(), &ptx]), dependencies, ptx: None };
+        let stored = roots.portable(&ptx);
+        let key = Cache::key(&[request_key.as_bytes(), hashes.as_bytes(), stored.as_bytes()]);
+        let mut compiled = Compiled { key, dependencies, ptx: None };
         if let Some(manifest) =
-            serde_json::to_vec(&compiled).ok().filter(|_| is_untouched && request.replaced.is_empty())
+            serde_json::to_string(&compiled).ok().filter(|_| is_untouched && request.replaced.is_empty())
         {
-            cache.put(&compiled.key, &ptx);
-            cache.put(&request_key, &manifest);
+            cache.put(&compiled.key, stored.as_bytes());
+            cache.put(&request_key, roots.portable(&manifest).as_bytes());
         }
         compiled.ptx = Some(ptx);
         Ok(compiled)
     }
 
-    fn invoke(&self, request: &Request) -> Result<(Vec<u8>, Vec<PathBuf>)> {
+    fn invoke(&self, request: &Request, last_paths: &[PathBuf]) -> Result<(String, Vec<PathBuf>)> {
         let is_architecture = |name: &str| {
             name.starts_with(|first: char| first.is_ascii_digit())
                 && name.chars().all(|letter| letter.is_ascii_alphanumeric())
@@ -145,9 +160,9 @@ impl Nvcc {
             }
         };
         let mut response = String::from("-MD -MF unit.d -MT unit -include cuda_runtime.h\n");
-        for (option, value) in
-            request.flags.preprocessor.iter().chain([&("-include", request.path.to_string_lossy().into_owned())])
-        {
+        let added = last_paths.iter().map(|path| ("-idirafter", path.as_path())).chain([("-include", request.path)]);
+        let added: Vec<_> = added.map(|(option, path)| (option, path.to_string_lossy().into_owned())).collect();
+        for (option, value) in request.flags.preprocessor.iter().chain(&added) {
             let value = if matches!(*option, "-D" | "-U") { value.clone() } else { seen(value) };
             // Joined to its option, so that a value cannot be read as an option or as another response file.
             response += &format!("\"{option}{}\"\n", value.replace('\\', "\\\\").replace('"', "\\\""));
@@ -167,7 +182,9 @@ impl Nvcc {
             request.architecture,
         ]);
         nvcc.args(if request.optimised { &[][..] } else { &["-Xcicc", "-O0"] }).args(&request.flags.compiler);
-        let output = nvcc.args(["unit.cu", "-o", "unit.ptx"]).output().about(&self.path)?;
+        nvcc.args(last_paths.first().map(|_| "--expt-relaxed-constexpr"));
+        let output = interrupt::output(nvcc.args(["unit.cu", "-o", "unit.ptx"]), folder).about(&self.path)?;
+
         let unmirrored = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace(&*mirror.to_string_lossy(), "");
         if !output.status.success() {
             let has_host_compiler = request.flags.compiler.iter().any(|word| word.contains("ccbin"))
@@ -188,7 +205,7 @@ impl Nvcc {
         }
         let [ptx, rule] = ["unit.ptx", "unit.d"].map(|name| fs::read(folder.join(name)).about(&folder.join(name)));
         let files = prerequisites(&unmirrored(&rule?)).into_iter().filter(|path| path.is_absolute()).collect();
-        Ok((if request.replaced.is_empty() { ptx? } else { unmirrored(&ptx?).into_bytes() }, files))
+        Ok((unmirrored(&ptx?), files))
     }
 }
 

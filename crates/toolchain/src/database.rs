@@ -34,7 +34,7 @@ pub(crate) fn read(path: &Path) -> Result<Vec<Unit>> {
             .ok_or("its entry has no command that can be read")
             .about(&file)
             .and_then(|words| Flags::of_command(&words, &directory));
-        is_cuda.then(|| Unit { path: file.canonicalize().unwrap_or(file), flags })
+        is_cuda.then(|| Unit { path: file.canonicalize().unwrap_or(file), flags, is_listed: true })
     };
     Ok(entries.into_iter().filter_map(unit).collect())
 }

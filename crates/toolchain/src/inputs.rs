@@ -3,12 +3,16 @@
 use crate::{Context, Error, Flags, Result, database};
 use std::path::{Path, PathBuf};
 
+const SOURCES: [&str; 7] = ["cu", "cuh", "h", "hpp", "cpp", "cc", "cxx"];
+
 #[derive(Debug, Clone)]
 pub struct Unit {
     /// Absolute.
     pub path: PathBuf,
     /// Or why the file cannot be compiled.
     pub flags: Result<Flags>,
+    /// A database says that it is CUDA, whatever its name.
+    pub(crate) is_listed: bool,
 }
 
 /// Knows the flags of a project's files.
@@ -25,6 +29,11 @@ impl Unit {
     pub fn is_ptx(&self) -> bool {
         has_extension(&self.path, &["ptx"])
     }
+
+    /// Whatever is neither source nor PTX may be a binary that carries some.
+    pub fn is_binary(&self) -> bool {
+        !self.is_ptx() && !self.is_listed && !has_extension(&self.path, &SOURCES)
+    }
 }
 
 impl Inputs {
@@ -34,15 +43,15 @@ impl Inputs {
 
     /// A directory gives its `.cu` and `.ptx` files, and its headers if it has nothing else.
     pub fn expand(&self, given: &Path) -> Vec<Unit> {
-        let failed = |error| vec![Unit { path: std::path::absolute(given).unwrap_or(given.into()), flags: Err(error) }];
+        let failed = |error| {
+            vec![Unit { path: std::path::absolute(given).unwrap_or(given.into()), flags: Err(error), is_listed: false }]
+        };
         let found = match given.canonicalize() {
             Err(error) => return failed(Error(error.to_string())),
             Ok(path) if has_extension(&path, &["json"]) => database::read(&path),
             Ok(path) if path.is_dir() => self.walk(&path),
-            Ok(path) if has_extension(&path, &["cu", "cuh", "ptx", "h", "hpp", "cpp", "cc"]) => {
-                Ok(vec![self.unit(path)])
-            }
-            Ok(_) => Err(Error("this is not a .cu, .cuh or .ptx file, a directory or a compilation database".into())),
+            Ok(path) if path.is_file() => Ok(vec![self.unit(path)]),
+            Ok(_) => Err(Error("it is neither a file nor a directory".into())),
         };
         match found {
             Ok(units) if units.is_empty() => failed(Error("it holds no CUDA file".into())),
@@ -72,6 +81,6 @@ impl Inputs {
         };
         let flags =
             self.database.iter().rev().max_by_key(nearness).map_or(Ok(Flags::default()), |unit| unit.flags.clone());
-        Unit { path, flags }
+        Unit { is_listed: self.database.iter().any(|unit| unit.path == path), path, flags }
     }
 }

@@ -3,16 +3,23 @@
 mod cache;
 mod compile;
 mod database;
+mod fatbin;
 mod flags;
 mod inputs;
+mod interrupt;
 mod nvcc;
 mod overlay;
+mod roots;
+mod torch;
 
 pub use cache::Cache;
 pub use compile::{Compiled, Request};
+pub use fatbin::{Embedded, MAX_PTX_BYTES, embedded_ptx};
 pub use flags::Flags;
 pub use inputs::{Inputs, Unit};
+pub use interrupt::{clean_up_on_interrupt, write_whole};
 pub use nvcc::Nvcc;
+pub use roots::{Roots, project_root};
 
 /// A message for the user that names the cause.
 #[derive(Debug, Clone, thiserror::Error)]

@@ -1,6 +1,7 @@
 //! Finds the user's nvcc, or fetches NVIDIA's wheels once.
 
-use crate::{Context, Error, Result, cache};
+use crate::{Context, Error, Result, cache, interrupt};
+
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -12,22 +13,37 @@ const PROGRAM: &str = "nvidia/cu13/bin/nvcc";
 #[derive(Debug, Clone)]
 pub struct Nvcc {
     pub(crate) path: PathBuf,
+    pub(crate) version: String,
 }
 
 impl Nvcc {
-    /// Tries the given path, `CUDA_HOME`, `PATH`, and the cache. `announce` is told before a download starts.
+    /// Tries the given path, `CUDA_HOME`, `PATH`, this program's Python environment, and the cache.
+    ///  `announce` is told before a download starts.
     pub fn find(given: Option<&Path>, may_fetch: bool, announce: &dyn Fn(&str)) -> Result<Nvcc> {
         let home = std::env::var_os("CUDA_HOME").map(|home| Path::new(&home).join("bin/nvcc"));
         let path = match given {
             Some(given) => which::which(given)
                 .map_err(|_| Error(format!("--nvcc {}: there is no such program", given.display())))?,
-            None => match home.filter(|path| path.is_file()).or_else(|| which::which("nvcc").ok()) {
+            None => match home
+                .filter(|path| path.is_file())
+                .or_else(|| which::which("nvcc").ok())
+                .or_else(installed_alongside)
+            {
                 Some(path) => path,
                 None => fetched(&cache::root()?, may_fetch, announce)?,
             },
         };
-        Ok(Nvcc { path: path.canonicalize().about(&path)? })
+        let version =
+            String::from_utf8_lossy(&Command::new(&path).arg("--version").output().about(&path)?.stdout).into();
+        Ok(Nvcc { path: path.canonicalize().about(&path)?, version })
     }
+}
+
+/// The wheel's `cuda` extra puts nvcc among the packages of the environment that holds this program.
+fn installed_alongside() -> Option<PathBuf> {
+    let libraries = std::env::current_exe().ok()?.ancestors().nth(2)?.join("lib");
+    let pythons = fs::read_dir(libraries).ok()?.flatten();
+    pythons.map(|python| python.path().join("site-packages").join(PROGRAM)).find(|path| path.is_file())
 }
 
 fn fetched(root: &Path, may_fetch: bool, announce: &dyn Fn(&str)) -> Result<PathBuf> {
@@ -65,7 +81,7 @@ fn fetched(root: &Path, may_fetch: bool, announce: &dyn Fn(&str)) -> Result<Path
         "--retries=2",
         "--target",
     ]);
-    let output = pip.arg(&staging).arg(WHEELS).output().about(&python)?;
+    let output = interrupt::output(pip.arg(&staging).arg(WHEELS), &staging).about(&python)?;
     if !output.status.success() || !staging.join(PROGRAM).is_file() {
         let said = String::from_utf8_lossy(&output.stderr);
         return Err(Error(format!(

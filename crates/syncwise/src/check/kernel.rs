@@ -1,7 +1,7 @@
 //! One kernel: what is known about its launches, the proof, the search, and the verdict.
 
 use super::CheckOptions;
-use crate::config::{Config, Guarantees};
+use crate::config::Guarantees;
 use crate::locate::shown;
 use crate::module::{Module, Parameter};
 use crate::names::demangle;
@@ -32,10 +32,9 @@ impl<'a> Subject<'a> {
         program: &Program,
         kernel: &'a Kernel,
         options: &CheckOptions,
-        config: &Config,
     ) -> Result<Self> {
         let (name, parameters) = (demangle(&kernel.symbol), module.parameters(kernel));
-        let guarantees = config.guarantees(&kernel.symbol, &name);
+        let guarantees = module.job.config.guarantees(&kernel.symbol, &name);
         let names: Vec<&str> = parameters.iter().map(|parameter| parameter.name.as_str()).collect();
         guarantees.check_names(&names)?;
         let mut blocks = options.block.map_or_else(|| guarantees.shapes(), |block| vec![block]);
@@ -113,10 +112,9 @@ pub(super) fn check(
     program: &Program,
     symbol: &str,
     options: &CheckOptions,
-    config: &Config,
 ) -> Result<(KernelReport, Vec<Finding>)> {
     let kernel = program.build(symbol).map_err(|error| Error(error.to_string()))?;
-    let subject = Subject::new(session, module, program, &kernel, options, config)?;
+    let subject = Subject::new(session, module, program, &kernel, options)?;
     let analysis = Analysis::new(&kernel, &subject.facts);
     let proof = analysis.prove(&subject.blocks);
     let search = (!options.no_search).then(|| subject.search(&analysis, &proof, options.budget));

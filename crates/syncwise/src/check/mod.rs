@@ -7,22 +7,22 @@ pub use findings::severity;
 pub use kernel::Subject;
 
 use crate::cli::extents;
-use crate::config::Config;
+use crate::job::Job;
+
 use crate::locate::shown;
 use crate::module::{Module, parse};
 use crate::names::{bare, demangle, matches};
 use crate::report::{self, Report, Skipped, Uninstantiated};
-use crate::session::{Job, Session};
+use crate::session::{Session, guarded};
+
 use crate::{Error, Result};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use std::panic::AssertUnwindSafe;
+
 use std::path::PathBuf;
 use syncwise_toolchain::Cache;
 
 pub const DEFAULT_BUDGET: u64 = 250_000;
-/// Inlining recurses once for each nested call.
-const STACK_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct CheckOptions {
@@ -38,9 +38,6 @@ pub struct CheckOptions {
     /// Simulator steps to spend on each kernel and shape
     #[arg(long, value_name = "STEPS", default_value_t = DEFAULT_BUDGET, value_parser = clap::value_parser!(u64).range(1..1 << 40))]
     pub budget: u64,
-    /// The configuration [default: the nearest syncwise.toml above each file]
-    #[arg(long, value_name = "FILE")]
-    pub config: Option<PathBuf>,
 }
 
 /// What one job contributes.
@@ -51,32 +48,25 @@ struct Part {
     instantiated: Vec<String>,
 }
 
-pub fn in_pool<T: Send>(session: &Session, work: impl FnOnce() -> T + Send) -> Result<T> {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(session.threads()).stack_size(STACK_BYTES).build();
-    Ok(pool.map_err(|error| Error(format!("threads cannot be started: {error}")))?.install(work))
-}
-
 pub fn check(session: &Session, paths: &[PathBuf], options: &CheckOptions) -> Result<Report> {
     options.block.map_or(Ok(()), |block| syncwise_sim::check_block(None, block)).map_err(Error)?;
-    let jobs = session.jobs(paths);
-    let configs: Vec<Config> =
-        jobs.iter().map(|job| Config::find(options.config.as_deref(), &job.path)).collect::<Result<_>>()?;
-    if jobs.iter().any(|job| !job.is_ptx && job.flags.is_ok()) {
+    let jobs = session.jobs(paths)?;
+    if jobs.iter().any(Job::is_source) {
         session.nvcc()?;
     }
     let style = indicatif::ProgressStyle::with_template("checking [{bar:30}] {pos}/{len} {wide_msg}")
         .unwrap_or(indicatif::ProgressStyle::default_bar());
     let progress = indicatif::ProgressBar::new(jobs.len() as u64).with_style(style.progress_chars("=> "));
-    let check_one = |(job, config): (&Job, &Config)| {
+    let check_one = |job: &Job| {
         progress.set_message(shown(&job.path));
-        let part = guarded(|| cached(session, job, options, config));
+        let part = guarded(|| cached(session, job, options));
         progress.inc(1);
         part.unwrap_or_else(|error| Part {
             report: Report { skipped: vec![Skipped { file: shown(&job.path), reason: error.0 }], ..Report::default() },
             ..Part::default()
         })
     };
-    let parts: Vec<Part> = in_pool(session, || jobs.par_iter().zip(&configs).with_max_len(1).map(check_one).collect())?;
+    let parts: Vec<Part> = session.in_pool(|| Ok(jobs.par_iter().with_max_len(1).map(check_one).collect()))?;
     progress.finish_and_clear();
 
     let mut report = Report { version: report::VERSION, ..Report::default() };
@@ -103,30 +93,27 @@ pub fn check(session: &Session, paths: &[PathBuf], options: &CheckOptions) -> Re
     }
 }
 
-/// A bug of ours costs only the piece of work that met it.
-fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    std::panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(Error(format!("internal error: {}", message.unwrap_or_default())))
-    })
-}
-
-fn cached(session: &Session, job: &Job, options: &CheckOptions, config: &Config) -> Result<Part> {
+fn cached(session: &Session, job: &Job, options: &CheckOptions) -> Result<Part> {
     let mut module = Module::open(session, job, &[])?;
-    let program =
-        std::env::current_exe().and_then(|path| path.metadata()).ok().map(|meta| (meta.len(), meta.modified().ok()));
-    let circumstances =
-        format!("{:?}", (program, std::env::current_dir().ok(), options, config, session.replay_words(job)));
-    let key = Cache::key(&[module.key.as_bytes(), circumstances.as_bytes()]);
-    if let Some(part) = session.cache.get(&key).and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
+    let circumstances = (
+        env!("SYNCWISE_BUILD"),
+        std::env::current_dir().map(|here| here.join("")).ok(),
+        options,
+        &job.config,
+        session.replay_words(job),
+        &module.locator.unit,
+    );
+    let roots = module.roots()?;
+    let key = Cache::key(&[module.key.as_bytes(), roots.portable(&format!("{circumstances:?}")).as_bytes()]);
+    if let Some(part) = session.cache.get(&key).and_then(|bytes| serde_json::from_str(&roots.local(&bytes)).ok()) {
         return Ok(part);
     }
-    let part = check_module(session, &mut module, options, config)?;
-    session.cache.put(&key, &serde_json::to_vec(&part).unwrap_or_default());
+    let part = check_module(session, &mut module, options)?;
+    session.cache.put(&key, roots.portable(&serde_json::to_string(&part).unwrap_or_default()).as_bytes());
     Ok(part)
 }
 
-fn check_module(session: &Session, module: &mut Module, options: &CheckOptions, config: &Config) -> Result<Part> {
+fn check_module(session: &Session, module: &mut Module, options: &CheckOptions) -> Result<Part> {
     let ptx = module.take_ptx()?;
     let (module, program) = (&*module, parse(&ptx)?);
     let is_wanted =
@@ -144,7 +131,7 @@ fn check_module(session: &Session, module: &mut Module, options: &CheckOptions, 
 
     let wanted = names.par_iter().filter(|(symbol, name)| is_wanted(symbol, name));
     let results: Vec<_> = wanted
-        .map(|(symbol, name)| (name, guarded(|| kernel::check(session, module, &program, symbol, options, config))))
+        .map(|(symbol, name)| (name, guarded(|| kernel::check(session, module, &program, symbol, options))))
         .collect();
     for (name, result) in results {
         match result {

@@ -1,19 +1,11 @@
-//! `syncwise.toml`: what the host guarantees about each kernel's launches.
+//! What the host guarantees about a kernel's launches.
 
-use crate::{Error, Result, locate::shown};
-use std::collections::BTreeMap;
-use std::path::Path;
+use super::nearest;
+use crate::{Error, Result};
+
 use syncwise_analysis::ParamFact;
 use syncwise_ir::Interval;
 use syncwise_source::Expression;
-
-#[derive(Debug, Default, serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Config {
-    /// By name pattern.
-    #[serde(default)]
-    kernels: BTreeMap<String, Guarantees>,
-}
 
 #[derive(Debug, Default, Clone, serde::Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -39,49 +31,6 @@ impl TryFrom<String> for Assumption {
     type Error = String;
     fn try_from(text: String) -> std::result::Result<Self, String> {
         Expression::parse(&text).map(Assumption).ok_or(format!("`{text}` is not a C expression over integers"))
-    }
-}
-
-fn nearest<'a>(word: &str, options: impl Iterator<Item = &'a str>) -> String {
-    options
-        .min_by_key(|option| strsim::damerau_levenshtein(word, option))
-        .map(|option| format!("; did you mean `{option}`?"))
-        .unwrap_or_default()
-}
-
-impl Config {
-    /// The given file, or the nearest `syncwise.toml` above the source.
-    pub fn find(given: Option<&Path>, source: &Path) -> Result<Config> {
-        let found = given.map(Path::to_path_buf).or_else(|| {
-            source.ancestors().skip(1).map(|folder| folder.join("syncwise.toml")).find(|path| path.is_file())
-        });
-        let Some(path) = found else { return Ok(Config::default()) };
-        let bytes = std::fs::read(&path).map_err(|error| Error(format!("{}: {error}", shown(&path))))?;
-        let text = String::from_utf8_lossy(&bytes);
-        toml::from_str(&text).map_err(|error| {
-            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
-            let (line, column) =
-                (before.split('\n').count(), before.rsplit('\n').next().map_or(0, |last| last.chars().count()) + 1);
-            let mut quoted = error.message().split('`').skip(1).step_by(2);
-            let message = match quoted.next().filter(|_| error.message().starts_with("unknown field")) {
-                Some(key) => format!("unknown key `{key}`{}", nearest(key, quoted)),
-                None => error.message().into(),
-            };
-            Error(format!("{}:{line}:{column}: {message}", shown(&path)))
-        })
-    }
-
-    pub fn guarantees(&self, symbol: &str, name: &str) -> Guarantees {
-        let matching = || {
-            self.kernels
-                .iter()
-                .filter(|(pattern, _)| crate::names::matches(pattern, symbol, name))
-                .map(|(_, entry)| entry.clone())
-        };
-        Guarantees {
-            blocks: matching().flat_map(|entry| entry.blocks).collect(),
-            assume: matching().flat_map(|entry| entry.assume).collect(),
-        }
     }
 }
 
