@@ -33,8 +33,9 @@ impl Explanation<'_> {
         !self.0.reach[block.index()].is_empty() && !self.0.analysis.control.doomed[block.index()]
     }
 
-    pub fn value_level(&mut self, value: Value) -> Level {
-        let agreement = self.0.agreement(value, self.0.kernel.function[value].block);
+    /// Who agrees on a value where a block uses it.
+    pub fn value_level(&mut self, value: Value, user: Block) -> Level {
+        let agreement = self.0.agreement(value, user);
         self.0.threads.level(agreement)
     }
 
@@ -53,9 +54,9 @@ impl Explanation<'_> {
         if level >= Level::Warp { Agreement::BLOCK } else { Agreement::GRID }
     }
 
-    pub fn value_causes(&mut self, value: Value) -> Vec<Step> {
-        let level = self.value_level(value);
-        self.0.causes(value, self.0.kernel.function[value].block, self.above(level))
+    pub fn value_causes(&mut self, value: Value, user: Block) -> Vec<Step> {
+        let level = self.value_level(value, user);
+        self.0.causes(value, user, self.above(level))
     }
 
     pub fn block_causes(&mut self, block: Block) -> Vec<Step> {

@@ -275,6 +275,15 @@ impl Uniformity<'_> {
         if !Interval::new(-1 << 30, 1 << 30).covers(difference.concrete_range(&self.threads)) {
             return None;
         }
+        // `x + i < x` asks about the very overflow that is otherwise assumed away.
+        if !ty.is_signed()
+            && !is_equality
+            && difference.is_concrete()
+            && difference.constant == 0
+            && difference.table.is_some()
+        {
+            return None;
+        }
         if difference.is_concrete() {
             return Some(Form::tabulate(&mut self.threads, |threads, thread| {
                 relation.holds(Some(difference.at(threads, thread).cmp(&0))).into()

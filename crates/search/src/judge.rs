@@ -174,9 +174,7 @@ impl Bench<'_> {
         let needs_this_shape = || {
             let [x, y, z] = own.block;
             let smaller = Guess { block: if x * y * z > 32 { [32, 1, 1] } else { [8, 1, 1] }, ..first.guess.clone() };
-            !own.is_bound
-                && !self.request.widths.contains(&x)
-                && self.run(&smaller, first.limit).fault(key(fault)).is_none()
+            !own.is_bound && self.run(&smaller, first.limit).fault(key(fault)).is_none()
         };
         let is_repeated_work = !others.is_empty()
             && failing().all(|(trial, _)| {
