@@ -1,5 +1,6 @@
 //! The names of the faults, which the analysis and the simulator both report.
 
+/// A kind of fault.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Rule {
@@ -41,6 +42,11 @@ impl Rule {
         }
     }
 
+    /// A site has one finding for each family: `divergent-barrier` outranks `skipped-barrier`.
+    pub fn family(self) -> Rule {
+        if self == Rule::SkippedBarrier { Rule::DivergentBarrier } else { self }
+    }
+
     /// Whether a proof rules this fault out.
     pub fn is_convergence(self) -> bool {
         self <= Rule::Deadlock
@@ -50,5 +56,12 @@ impl Rule {
 impl std::fmt::Display for Rule {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(self.name())
+    }
+}
+
+impl std::str::FromStr for Rule {
+    type Err = ();
+    fn from_str(name: &str) -> Result<Rule, ()> {
+        Rule::ALL.into_iter().find(|rule| rule.name() == name).ok_or(())
     }
 }

@@ -61,9 +61,21 @@ impl Race {
 
 /// A set of a block's threads, by linear id.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Crowd(pub [u32; 32]);
+pub struct Crowd(pub(crate) [u32; 32]);
+
+impl FromIterator<usize> for Crowd {
+    fn from_iter<I: IntoIterator<Item = usize>>(threads: I) -> Crowd {
+        let mut crowd = Crowd::default();
+        threads.into_iter().for_each(|thread| crowd.0[thread / 32] |= 1 << (thread % 32));
+        crowd
+    }
+}
 
 impl Crowd {
+    pub fn contains(&self, thread: usize) -> bool {
+        self.0[thread / 32] >> (thread % 32) & 1 == 1
+    }
+
     pub fn of(warp: usize, lanes: u32) -> Crowd {
         let mut crowd = Crowd::default();
         crowd.0[warp] = lanes;
@@ -83,7 +95,7 @@ impl Crowd {
 impl std::fmt::Display for Crowd {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         const SHOWN: usize = 4;
-        let threads: Vec<usize> = (0..1024).filter(|thread| self.0[thread / 32] >> (thread % 32) & 1 == 1).collect();
+        let threads: Vec<usize> = (0..1024).filter(|&thread| self.contains(thread)).collect();
         let runs: Vec<&[usize]> = threads.chunk_by(|a, b| a + 1 == *b).collect();
         let text =
             |run: &&[usize]| if let [first, .., last] = run { format!("{first}..{last}") } else { run[0].to_string() };

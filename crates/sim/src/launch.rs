@@ -104,6 +104,14 @@ pub enum Model {
     Pascal,
     /// As Pascal, with one barrier and no shuffles.
     Gt200,
+    /// No hardware: each whole-block barrier waits only for the threads that can still reach it.
+    Intended,
+}
+
+impl Model {
+    pub(crate) fn is_lockstep(self) -> bool {
+        matches!(self, Model::Pascal | Model::Gt200)
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -115,11 +123,20 @@ pub struct Options {
     pub max_steps: u64,
     pub max_bytes: u64,
     pub threads: usize,
+    /// Whether to fill [`Run::trace`].
+    pub traces: bool,
 }
 
 impl Default for Options {
     fn default() -> Options {
-        Options { model: Model::Volta, seed: 0, max_steps: 4_000_000_000, max_bytes: 8 << 30, threads: 1 }
+        Options {
+            model: Model::Volta,
+            seed: 0,
+            max_steps: 4_000_000_000,
+            max_bytes: 8 << 30,
+            threads: 1,
+            traces: false,
+        }
     }
 }
 
@@ -138,6 +155,7 @@ pub struct Run {
     pub dynamic_shared: u32,
     /// For each block of the kernel, whether it is a branch's target that some thread took.
     pub taken: Vec<bool>,
+    pub trace: Vec<crate::Moment>,
     pub(crate) global: Global,
 }
 

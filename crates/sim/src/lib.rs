@@ -14,9 +14,12 @@ mod printf;
 mod schedule;
 mod stall;
 mod sync;
+mod trace;
 mod undefined;
 
 pub use compile::Executable;
-pub use fault::{Fault, Note, Outcome, Race};
+pub use fault::{Crowd, Fault, Note, Outcome, Race};
+pub use trace::{Happening, Moment, Party};
+
 pub use launch::{Buffer, Fill, Launch, Model, Options, Run, buffer_address, check_block};
 pub use undefined::describe as describe_opaque;

@@ -170,6 +170,9 @@ pub(crate) struct Machine<'a> {
     pub divided_by_zero: bool,
     pub shared_extent: u32,
     pub taken: Vec<[bool; 2]>,
+    pub trace: Vec<crate::Moment>,
+    /// The resident block whose turn it is.
+    pub running: usize,
     presets: Vec<(u32, u32)>,
 }
 
@@ -197,6 +200,8 @@ impl<'a> Machine<'a> {
             output: String::new(),
             divided_by_zero: false,
             shared_extent: 0,
+            trace: Vec::new(),
+            running: 0,
             taken: vec![[false; 2]; exe.kernel.function.blocks.len()],
         }
     }
@@ -209,7 +214,19 @@ impl<'a> Machine<'a> {
         }
         let Machine { outcome, cause, waiting, faults, output, steps, divided_by_zero, global, .. } = self;
         let dynamic_shared = self.shared_extent.saturating_sub(self.exe.facts.static_shared_end);
-        Run { outcome, cause, waiting, faults, output, steps, divided_by_zero, dynamic_shared, taken, global }
+        Run {
+            outcome,
+            cause,
+            waiting,
+            faults,
+            output,
+            steps,
+            divided_by_zero,
+            dynamic_shared,
+            taken,
+            trace: self.trace,
+            global,
+        }
     }
 
     pub fn cluster_size(&self) -> usize {
@@ -330,6 +347,7 @@ impl<'a> Machine<'a> {
             let (message, notes) = describe(self);
             self.faults.push(Fault { rule, site, other, message, notes, race: None });
             self.known_faults.insert((rule, site, other), self.faults.len() - 1);
+            self.record(self.running, crate::Happening::Fault(self.faults.len() - 1), |_| Vec::new());
             self.faults.len() - 1
         });
         &mut self.faults[index]
@@ -337,9 +355,11 @@ impl<'a> Machine<'a> {
 
     /// Records a fault that has one place.
     pub fn report_at(&mut self, rule: Rule, site: Value, at: At, message: impl FnOnce() -> String) {
+        let known = self.faults.len();
         self.report(rule, site, None, |machine| {
             (message(), vec![machine.note(site, format!("{} here", machine.who(at)))])
         });
+        self.record_culprits(known, at.block, |machine| vec![machine.party(site, at.crowd())]);
     }
 
     pub fn stop<T>(&mut self, outcome: Outcome, inst: Value, label: impl Into<String>) -> Flow<T> {

@@ -11,7 +11,7 @@ impl Executable<'_> {
     pub fn run(&self, launch: &Launch, options: Options) -> Run {
         let mut run = self.run_model(launch, options);
         // What is wrong with a kernel does not depend on the hardware that happens to forgive it.
-        if options.model != Model::Volta {
+        if options.model.is_lockstep() {
             run.faults = self.run_model(launch, Options { model: Model::Volta, ..options }).faults;
         }
         run
@@ -25,7 +25,7 @@ impl Executable<'_> {
             machine
         };
         let threads = (options.threads as u64).min(clusters / 4);
-        if threads > 1 && !self.facts.blocks_interact {
+        if threads > 1 && !options.traces && !self.facts.blocks_interact {
             let stretch = |index: u64| {
                 clusters / threads * index..if index + 1 == threads {
                     clusters

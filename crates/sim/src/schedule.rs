@@ -80,6 +80,7 @@ impl Machine<'_> {
     }
 
     fn run_round(&mut self, index: usize) -> Flow {
+        self.running = index;
         let block = &mut self.blocks[index];
         block.rounds += 1;
         let count = block.warps.len();
@@ -95,6 +96,9 @@ impl Machine<'_> {
                 return self.exceed(format!("the run took more than {} steps", self.options.max_steps.min(self.steps)));
             }
         }
+        if self.options.model == Model::Intended {
+            self.release_earliest(index);
+        }
         let used = self.global.bytes_used + size_of_val(&self.global.overflow.0[..]) as u64;
         if used > self.options.max_bytes {
             self.exceed(format!("the run needs more than {} bytes of memory", self.options.max_bytes))
@@ -105,7 +109,7 @@ impl Machine<'_> {
 
     /// Takes the ready lanes with the lowest step out of the warp, and gives the next lowest step too.
     fn pick(&mut self, at: At) -> Option<(Strand, u32)> {
-        let is_lockstep = self.options.model != Model::Volta;
+        let is_lockstep = self.options.model.is_lockstep();
         let strands = &mut self.warp_mut(at).strands;
         if is_lockstep && strands.iter().any(|strand| strand.wait != Wait::Ready) {
             return None;
@@ -194,7 +198,7 @@ impl Machine<'_> {
     fn exists_on_model(&self, at: At, detail: &Detail) -> bool {
         use Collective::*;
         match (self.options.model, detail.op) {
-            (Model::Volta, _) => true,
+            (Model::Volta | Model::Intended, _) => true,
             (_, Op::Matrix(_) | Op::Mbarrier(_) | Op::Async(_) | Op::ClusterArrive { .. } | Op::ClusterWait { .. }) => {
                 false
             }

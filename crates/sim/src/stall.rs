@@ -43,6 +43,27 @@ impl Machine<'_> {
             Note { pos, label: format!("{crowd}{} {verb} here", self.of_block(self.blocks[*block].id)) }
         };
         self.waiting = places.iter().map(describe).collect();
+        for block in 0..self.blocks.len() {
+            self.record(block, crate::Happening::Hang, |machine| {
+                let mut crowds = BTreeMap::<(Pos, Vec<u32>), Crowd>::new();
+                for (at, strand) in machine.strands().filter(|(at, _)| at.block == block) {
+                    let is_waiting = !matches!(strand.wait, Wait::Ready | Wait::Spinning(_));
+                    let occasions = is_waiting.then(|| {
+                        machine
+                            .meetings(at, strand.pc)
+                            .into_iter()
+                            .map(|(meeting, lanes)| (meeting.trips.to_vec(), lanes))
+                            .collect()
+                    });
+                    for (trips, lanes) in occasions.unwrap_or(vec![(Vec::new(), at.lanes)]) {
+                        crowds.entry((machine.place_of(strand).1, trips)).or_default().0[at.warp] |= lanes;
+                    }
+                }
+                crowds.into_iter().map(|((pos, trips), threads)| crate::Party { pos, trips, threads }).collect()
+            });
+        }
+        let stalled = self.strands().next().map_or(0, |(at, _)| at.block);
+        self.running = stalled;
         self.name_cause();
         self.outcome = Outcome::Hang;
         Err(Stopped)

@@ -1,9 +1,11 @@
-//! What only the CUDA source knows: kernel templates, parameter names and launch sites. It never sees PTX.
+//! What only the CUDA source knows (templates, parameter names, launch sites), and edits to it. It never sees PTX.
 
 mod expression;
 mod file;
 mod launches;
+mod rewrite;
 
 pub use expression::Expression;
 pub use file::{Definition, Parameter, SourceFile};
 pub use launches::Sources;
+pub use rewrite::{LineFacts, Proposal, Proposals, RaceHints};

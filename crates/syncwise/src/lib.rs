@@ -2,10 +2,13 @@
 //!
 //! The stable interface is the command line and its JSON; see the README.
 
+mod adopt;
 mod argument;
 mod check;
 mod cli;
 mod config;
+mod explain;
+mod fix;
 mod job;
 mod locate;
 

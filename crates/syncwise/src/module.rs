@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use syncwise_ir::{Kernel, Program};
 use syncwise_source::{Definition, Sources};
-use syncwise_toolchain::{Cache, Compiled, MAX_PTX_BYTES, Request, Roots};
+use syncwise_toolchain::{Cache, Compiled, MAX_PTX_BYTES, Request, Roots, project_root};
 
 pub struct Module<'s> {
     session: &'s Session,
@@ -135,6 +135,14 @@ impl<'s> Module<'s> {
             .find(|(other, _)| other == path)
             .map(|(_, bytes)| bytes.clone())
             .or_else(|| std::fs::read(path).ok())
+    }
+
+    /// Repairs stay within the user's own project.
+    pub fn may_edit(&self, path: &Path) -> bool {
+        let is_near = path.starts_with(project_root(&self.job.path))
+            || std::env::current_dir().is_ok_and(|here| path.starts_with(here));
+        path == self.job.path
+            || (is_near && !self.locator.is_toolkit(&path.to_string_lossy()) && !self.job.config.excludes(path))
     }
 
     /// The files that the compiler read, without the toolkit's and the system's.

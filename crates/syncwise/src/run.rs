@@ -114,6 +114,7 @@ pub fn run(session: &Session, options: &RunOptions) -> Result<RunReport> {
         max_steps: options.max_steps,
         max_bytes: options.max_memory,
         threads: session.threads(),
+        traces: false,
     };
     let mut run = Executable::new(&kernel).run(&launch, limits);
     if let Some(folder) = options.dump.as_deref().filter(|_| run.outcome == Outcome::Ok) {

@@ -50,6 +50,8 @@ pub struct Session {
     /// The configuration that was named, or that the working directory falls under.
     pub project: Arc<Config>,
     pub inputs: Inputs,
+    /// Other runs have the rest of the files.
+    pub is_shard: bool,
     nvcc: OnceLock<Result<Nvcc>>,
 }
 
@@ -65,6 +67,7 @@ impl Session {
             cache,
             project,
             options,
+            is_shard: false,
             nvcc: OnceLock::new(),
         })
     }

@@ -45,6 +45,7 @@ impl Machine<'_> {
         ];
         // One order for both directions, so that a pair of sites is one fault. The write leads.
         sides.sort_by_key(|&(site, .., is_write)| (!is_write, site));
+        let known = self.faults.len();
         let fault = self.report(rule, sides[0].0, Some(sides[1].0), |machine| {
             let notes = sides.map(|(site, agent, lanes, is_write)| {
                 machine.note(site, machine.describe_access(site, agent, lanes, is_write))
@@ -53,6 +54,13 @@ impl Machine<'_> {
             (format!("nothing orders {kinds} of the same {memory} memory"), notes.into())
         });
         fault.race = Some(race.and(fault.race));
+        self.record_culprits(known, actor.at.block, |machine| {
+            let here = sides.iter().filter(|side| side.1.block() == actor.agent.block());
+            here.filter_map(|&(site, agent, lanes, _)| {
+                Some(machine.party(site, Crowd::of(agent.warp_number()?, 1 << lanes.trailing_zeros())))
+            })
+            .collect()
+        });
     }
 
     fn describe_access(&self, site: Value, agent: Agent, lanes: u32, is_write: bool) -> String {

@@ -1,7 +1,7 @@
 //! Block barriers. A warp first gathers its live lanes, then arrives once, worth 32 threads.
 
 use super::Meeting;
-use crate::Model;
+
 use crate::fault::Outcome;
 use crate::lanes::first;
 use crate::machine::{At, Flow, Machine, Wait};
@@ -41,6 +41,14 @@ fn votes(barrier: Barrier) -> bool {
     !matches!(barrier.kind, BarrierKind::Sync | BarrierKind::Arrive)
 }
 
+pub(super) fn tally(kind: BarrierKind, ayes: u32, voters: u32) -> u64 {
+    match kind {
+        BarrierKind::And => (ayes == voters).into(),
+        BarrierKind::Or => (ayes > 0).into(),
+        _ => ayes.into(),
+    }
+}
+
 impl Machine<'_> {
     fn illegal(&mut self, at: At, pc: u32, message: String) -> Flow {
         let site = self.detail_at(pc).inst;
@@ -51,8 +59,11 @@ impl Machine<'_> {
     /// Lets the warp arrive, if all its live lanes have come to a barrier.
     pub fn gather(&mut self, at: At) -> Flow {
         let gathered = self.waiting_lanes(at, Wait::Gathering);
-        let is_lockstep = self.options.model != Model::Volta;
-        if gathered == 0 || (gathered != self.warp(at).live && !is_lockstep) {
+        let is_lockstep = self.options.model.is_lockstep();
+        if gathered == 0
+            || (gathered != self.warp(at).live && !is_lockstep)
+            || self.warp(at).strands.iter().any(|strand| self.is_forgiven(strand))
+        {
             return Ok(());
         }
         let mut arrivals: SmallVec<[Arrival; 2]> = SmallVec::new();
@@ -227,29 +238,21 @@ impl Machine<'_> {
         let is_everyone =
             state.warps == live && state.arrivals.iter().all(|arrival| arrival.barrier.kind != BarrierKind::Arrive);
         if is_everyone {
-            self.time += 1;
-            let block = &mut self.blocks[index];
-            if !self.exe.facts.is_shared_simple || self.exe.facts.blocks_interact || self.exe.facts.has_cluster_barrier
-            {
-                block.view = block
-                    .warps
-                    .iter()
-                    .fold(block.view.clone(), |all, warp| all.join(&warp.views.joined(u32::MAX)))
-                    .without_warps_of(block.id);
-            }
-            block.warps.iter_mut().for_each(|warp| warp.views.set(u32::MAX, View::default()));
-            block.floor = self.time;
-            block.shared.pass_barrier(self.time);
+            self.order_whole_block(index);
         }
+        self.record(index, crate::Happening::Release, |machine| {
+            let parties = state.arrivals.iter().map(|arrival| (arrival.meeting.clone(), arrival.warp, arrival.lanes));
+            machine
+                .meeting_notes(parties)
+                .iter()
+                .map(|(meeting, crowd, _)| machine.meeting_party(meeting, *crowd))
+                .collect()
+        });
         let voters: u32 = state.arrivals.iter().map(|arrival| arrival.lanes.count_ones()).sum();
         for arrival in state.arrivals.drain(..).filter(|arrival| arrival.barrier.kind != BarrierKind::Arrive) {
             let (at, detail) =
                 (At { block: index, warp: arrival.warp, lanes: arrival.lanes }, self.detail_at(arrival.meeting.pc));
-            let result = match arrival.barrier.kind {
-                BarrierKind::And => (state.votes == voters).into(),
-                BarrierKind::Or => (state.votes > 0).into(),
-                _ => state.votes.into(),
-            };
+            let result = tally(arrival.barrier.kind, state.votes, voters);
             self.warp_mut(at).put_result(detail, 0, at.lanes, |_| result);
             if !is_everyone {
                 self.warp_mut(at).views.add(at.lanes, &state.view);
@@ -260,6 +263,21 @@ impl Machine<'_> {
         let [this_round, _] = state.events;
         self.blocks[index].barriers[id] =
             BarrierState { arrivals: state.arrivals, events: [Vec::new(), this_round], ..BarrierState::default() };
+    }
+
+    pub(super) fn order_whole_block(&mut self, index: usize) {
+        self.time += 1;
+        let block = &mut self.blocks[index];
+        if !self.exe.facts.is_shared_simple || self.exe.facts.blocks_interact || self.exe.facts.has_cluster_barrier {
+            block.view = block
+                .warps
+                .iter()
+                .fold(block.view.clone(), |all, warp| all.join(&warp.views.joined(u32::MAX)))
+                .without_warps_of(block.id);
+        }
+        block.warps.iter_mut().for_each(|warp| warp.views.set(u32::MAX, View::default()));
+        block.floor = self.time;
+        block.shared.pass_barrier(self.time);
     }
 
     /// Checks that a whole-block barrier got every thread, on the same occasion.

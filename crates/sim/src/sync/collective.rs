@@ -1,6 +1,5 @@
 //! Warp collectives. They wait for the live lanes of their mask, and pair across sites as the hardware does.
 
-use crate::Model;
 use crate::compile::Detail;
 use crate::fault::Outcome;
 use crate::lanes::{Lanes, each, first};
@@ -69,7 +68,7 @@ impl<'a> Machine<'a> {
                 waiting().map(|strand| (strand.pc, joins(strand))).filter(|&(_, lanes)| lanes != 0).collect();
             let lanes = parties.iter().fold(0, |all, &(_, lanes)| all | lanes);
             open &= !lanes;
-            if mask & warp.live & !lanes == 0 || self.options.model != Model::Volta {
+            if mask & warp.live & !lanes == 0 || self.options.model.is_lockstep() {
                 self.check_one_occasion(at, &parties);
                 match op {
                     Op::Warp(collective) => self.collective(at.only(lanes), collective, mask, &parties)?,

@@ -5,6 +5,7 @@ mod barrier;
 mod cluster;
 mod collective;
 mod copies;
+mod intended;
 mod mbarrier;
 
 pub(crate) use atomic::{Fences, Published};

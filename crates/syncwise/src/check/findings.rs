@@ -2,9 +2,10 @@
 
 use super::Subject;
 use crate::argument;
+use crate::names::{bare, demangle};
 use crate::report::{self, Finding, Role, Severity};
 use syncwise_analysis::{Doubt, Proof, StepKind};
-use syncwise_ir::Rule;
+use syncwise_ir::{Pos, Rule};
 use syncwise_search::{Search, Witness};
 use syncwise_sim::{Fault, Outcome};
 
@@ -55,6 +56,7 @@ impl Subject<'_> {
             let site = self.module.locator.chain(self.kernel, self.kernel.function[doubt.site].pos, label, Role::Site);
             let mut finding = Finding::new(doubt.rule, Severity::Warning, doubt.reason.clone(), &self.name, site);
             finding.add_locations(self.module.locator.steps(self.kernel, &doubt.steps));
+            self.anchor(&mut finding, &[self.kernel.function[doubt.site].pos]);
             if let Some((block, requires)) = &proof.broken {
                 finding.safe_if = Some(requires.conditions().join(" && "));
                 finding.notes.push(format!(
@@ -98,7 +100,21 @@ impl Subject<'_> {
             .map(|(_, requires)| requires.conditions().join(" && "))
             .filter(|_| fault.rule.is_convergence()));
         finding.witness = Some(self.replay(witness));
+        let other = fault.other.filter(|_| fault.race.is_some());
+        let sites: Vec<Pos> =
+            [fault.site].into_iter().chain(other).map(|site| self.kernel.function[site].pos).collect();
+        self.anchor(&mut finding, &sites);
+        finding.lead.race = fault.race;
+        finding.lead.follows_from_race = causes.iter().any(|step| step.kind == StepKind::Write);
         finding
+    }
+
+    /// Ties a finding to its place in the source, for repairs and for baselines.
+    fn anchor(&self, finding: &mut Finding, sites: &[Pos]) {
+        finding.lead.chains = sites.iter().map(|&pos| self.chain(pos)).collect();
+        let frames = self.module.locator.user_frames(self.kernel, sites[0]).0;
+        finding.lead.function =
+            bare(&demangle(frames.first().map_or(&self.kernel.symbol, |frame| frame.function))).into();
     }
 
     fn replay(&self, witness: &Witness) -> report::Witness {
@@ -132,6 +148,7 @@ impl Subject<'_> {
                 numbers.collect::<String>()
             ),
             outcome: witness.outcome.name().into(),
+            story: self.explains.then(|| self.story(witness)),
         }
     }
 }

@@ -2,15 +2,19 @@
 
 use super::CheckOptions;
 use crate::config::Guarantees;
+use crate::explain::insight::Insight;
+use crate::fix::lead::Facts;
 use crate::locate::shown;
 use crate::module::{Module, Parameter};
 use crate::names::demangle;
 use crate::report::{Finding, KernelReport, Role, SearchReport, Verdict};
-use crate::session::Session;
+use crate::session::{Session, guarded};
 use crate::{Error, Result};
+use rayon::prelude::*;
 use syncwise_analysis::{Analysis, ParamFact, Proof};
 use syncwise_ir::{Kernel, Program};
 use syncwise_search::{Request, Search};
+use syncwise_sim::Launch;
 
 /// A kernel, with all that is known about how it is launched.
 pub struct Subject<'a> {
@@ -22,6 +26,7 @@ pub struct Subject<'a> {
     pub blocks: Vec<[u32; 3]>,
     pub facts: Vec<ParamFact>,
     pub is_alone: bool,
+    pub explains: bool,
     guarantees: Guarantees,
 }
 
@@ -52,6 +57,7 @@ impl<'a> Subject<'a> {
             parameters,
             blocks,
             is_alone: program.kernels().len() == 1,
+            explains: options.explains,
             guarantees,
         })
     }
@@ -106,20 +112,70 @@ impl<'a> Subject<'a> {
     }
 }
 
-pub(super) fn check(
+/// All that one kernel's check yields. What the options did not ask for is empty.
+pub struct Checked {
+    pub report: KernelReport,
+    pub findings: Vec<Finding>,
+    pub facts: Facts,
+    pub insight: Insight,
+    pub kernel: Option<Kernel>,
+    pub launches: Vec<Launch>,
+}
+
+fn check(
     session: &Session,
     module: &Module,
     program: &Program,
     symbol: &str,
     options: &CheckOptions,
-) -> Result<(KernelReport, Vec<Finding>)> {
+) -> Result<Checked> {
     let kernel = program.build(symbol).map_err(|error| Error(error.to_string()))?;
     let subject = Subject::new(session, module, program, &kernel, options)?;
     let analysis = Analysis::new(&kernel, &subject.facts);
     let proof = analysis.prove(&subject.blocks);
     let search = (!options.no_search).then(|| subject.search(&analysis, &proof, options.budget));
-    Ok((
+    let (report, findings) = (
         subject.report(program.target(), &analysis, &proof, search.as_ref()),
         subject.findings(&proof, search.as_ref()),
-    ))
+    );
+    let mut checked = Checked {
+        report,
+        findings,
+        facts: Facts::new(),
+        insight: Insight::default(),
+        kernel: None,
+        launches: Vec::new(),
+    };
+    if options.explains || options.keeps_kernels || checked.findings.iter().any(|finding| finding.witness.is_some()) {
+        let witnessed = search.iter().flat_map(|search| &search.witnesses).map(|witness| witness.launch.block);
+        let mut explanation = analysis.explain(
+            &proof,
+            witnessed.filter(|block| subject.blocks.contains(block)).chain(subject.blocks.clone()).next(),
+        );
+        checked.facts = subject.line_facts(&mut explanation);
+        if options.explains {
+            checked.insight = subject.insight(&mut explanation, analysis.sites(), &proof, &checked.findings);
+        }
+    }
+    if options.keeps_kernels {
+        let search = search.unwrap_or_default();
+        checked.launches = search.witnesses.into_iter().map(|witness| witness.launch).chain(search.samples).collect();
+        checked.kernel = Some(kernel);
+    }
+    Ok(checked)
+}
+
+/// The kernels that the options select, in the module's order.
+pub fn check_kernels(
+    session: &Session,
+    module: &Module,
+    program: &Program,
+    options: &CheckOptions,
+) -> Vec<Result<Checked>> {
+    let named = program.kernels().into_par_iter().map(|symbol| (symbol, demangle(symbol)));
+    let check_one = |(symbol, name): (&str, String)| {
+        guarded(|| check(session, module, program, symbol, options))
+            .map_err(|error| Error(format!("kernel `{name}`: {error}")))
+    };
+    named.filter(|(symbol, name)| options.selects(symbol, name)).map(check_one).collect()
 }

@@ -96,7 +96,8 @@ fn show<T: serde::Serialize>(report: &T, format: Format, text: impl FnOnce(&T) -
 fn execute(command: Command) -> Result<u8> {
     match command {
         Command::Check { paths, options, deny, show_toolkit, format, build } => {
-            let report = check::check(&Session::new(build)?, &paths, &options)?;
+            let session = Session::new(build)?;
+            let report = check::check(&session, &session.jobs(&paths)?, &options)?.0;
             show(&report, format, |report| view::text::check(report, show_toolkit))?;
             let fails = report.findings.iter().any(|finding| {
                 finding.severity == Severity::Error || (deny.is_some() && view::text::is_shown(finding, show_toolkit))

@@ -1,0 +1,85 @@
+//! One job's share of a check, through the cache.
+
+use super::{CheckOptions, check_kernels};
+use crate::Result;
+use crate::adopt::{allowances, fingerprint};
+use crate::explain::insight::Insight;
+use crate::fix::lead::{Facts, absorb, advise};
+use crate::job::Job;
+use crate::locate::shown;
+use crate::module::{Module, parse};
+use crate::names::{bare, demangle};
+use crate::report::{Report, Skipped, Uninstantiated};
+use crate::session::{Session, guarded};
+use syncwise_toolchain::Cache;
+
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+pub struct Part {
+    pub report: Report,
+    pub insight: Insight,
+    /// The bare names of the kernels in its PTX.
+    pub instantiated: Vec<String>,
+}
+
+impl Part {
+    pub fn of(session: &Session, job: &Job, options: &CheckOptions) -> Part {
+        guarded(|| cached(session, job, options)).unwrap_or_else(|error| {
+            let mut part = Part::default();
+            part.report.skipped.push(Skipped { file: shown(&job.path), reason: error.0 });
+            part
+        })
+    }
+}
+
+fn cached(session: &Session, job: &Job, options: &CheckOptions) -> Result<Part> {
+    let mut module = Module::open(session, job, &[])?;
+    let circumstances = (
+        env!("SYNCWISE_BUILD"),
+        std::env::current_dir().map(|here| here.join("")).ok(),
+        options,
+        &job.config,
+        session.replay_words(job),
+        &module.locator.unit,
+    );
+    let roots = module.roots()?;
+    let key = Cache::key(&[module.key.as_bytes(), roots.portable(&format!("{circumstances:?}")).as_bytes()]);
+    if let Some(part) = session.cache.get(&key).and_then(|bytes| serde_json::from_str(&roots.local(&bytes)).ok()) {
+        return Ok(part);
+    }
+    let part = check_module(session, &mut module, options)?;
+    session.cache.put(&key, roots.portable(&serde_json::to_string(&part).unwrap_or_default()).as_bytes());
+    Ok(part)
+}
+
+fn check_module(session: &Session, module: &mut Module, options: &CheckOptions) -> Result<Part> {
+    let ptx = module.take_ptx()?;
+    let (module, program) = (&*module, parse(&ptx)?);
+    let (mut report, mut facts, mut insights) = (Report::default(), Facts::new(), Vec::new());
+    let templates = module
+        .sources()
+        .kernels
+        .iter()
+        .filter(|(_, kernel)| kernel.is_template && options.selects(&kernel.name, &kernel.name));
+    report.uninstantiated = templates
+        .map(|(path, kernel)| Uninstantiated { file: shown(path), line: kernel.name_line, name: kernel.name.clone() })
+        .collect();
+    report.allow_comments = module.user_files().flat_map(|(path, bytes)| allowances(&shown(&path), &bytes)).collect();
+    for result in check_kernels(session, module, &program, options) {
+        match result {
+            Ok(checked) => {
+                report.kernels.push(checked.report);
+                report.findings.extend(checked.findings);
+                absorb(&mut facts, checked.facts);
+                insights.push(checked.insight);
+            }
+            Err(error) => report.skipped.push(Skipped { file: shown(&module.job.path), reason: error.0 }),
+        }
+    }
+    report.settle();
+    for finding in &mut report.findings {
+        finding.fingerprint = fingerprint(finding);
+        advise(module, finding, &facts);
+    }
+    let instantiated = program.kernels().into_iter().map(|symbol| bare(&demangle(symbol)).into()).collect();
+    Ok(Part { report, insight: Insight::merged(insights), instantiated })
+}

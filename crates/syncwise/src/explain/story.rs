@@ -1,0 +1,157 @@
+//! A witness run again for a person to look at: on each hardware model, and barrier by barrier.
+
+use crate::check::Subject;
+use crate::report::Role;
+use serde::{Deserialize, Serialize};
+use syncwise_ir::Rule;
+use syncwise_search::Witness;
+use syncwise_sim::{Crowd, Executable, Happening, Model, Moment, Options, Outcome, Run};
+
+const MAX_STEPS: usize = 20;
+const MAX_LANES: usize = 8;
+const STEP_LIMIT: u64 = 20_000_000;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Story {
+    pub models: Vec<Ending>,
+    pub block: u32,
+    /// Threads that do the same at every step.
+    pub lanes: Vec<String>,
+    pub lanes_left_out: usize,
+    pub steps: Vec<Scene>,
+    pub steps_left_out: usize,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Ending {
+    pub model: String,
+    pub hardware: String,
+    pub outcome: String,
+    pub meaning: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Scene {
+    /// `barrier`, `fault` or `hang`.
+    pub kind: String,
+    pub caption: String,
+    /// One for each lane. `None` where it takes no part.
+    pub cells: Vec<Option<Cell>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Cell {
+    pub file: String,
+    pub line: u32,
+    /// How many barrier calls the lane has made, this one included. Hardware pairs calls by this number.
+    pub call: usize,
+}
+
+fn meaning(run: &Run, intended: &Run, rule: Rule) -> &'static str {
+    let has_reference = rule <= Rule::SkippedBarrier && intended.outcome == Outcome::Ok && intended.faults.is_empty();
+    match run.outcome {
+        Outcome::Hang => "hangs",
+        Outcome::IllegalInstruction => "stops with an illegal instruction",
+        Outcome::Ok if has_reference && run.has_same_buffers(intended) => {
+            "finishes with the intended result, so the bug hides"
+        }
+        Outcome::Ok if has_reference => "finishes with a wrong result",
+        Outcome::Ok => "finishes, but nothing guarantees the result",
+        _ => "does not finish",
+    }
+}
+
+impl Subject<'_> {
+    pub fn story(&self, witness: &Witness) -> Story {
+        let (executable, rule) = (Executable::new(self.kernel), witness.fault.rule);
+        let max_steps = witness.step_limit.unwrap_or(STEP_LIMIT);
+        let [volta, pascal, gt200, intended] =
+            [Model::Volta, Model::Pascal, Model::Gt200, Model::Intended].map(|model| {
+                executable.run(&witness.launch, Options { model, max_steps, traces: true, ..Options::default() })
+            });
+        let models =
+            [("volta", "sm_70 and later", &volta), ("pascal", "sm_20 to sm_62", &pascal), ("gt200", "sm_13", &gt200)];
+        let ending = |(model, hardware, run): (&str, &str, &Run)| Ending {
+            model: model.into(),
+            hardware: hardware.into(),
+            outcome: run.outcome.name().into(),
+            meaning: meaning(run, &intended, rule).into(),
+        };
+        let number = volta
+            .faults
+            .iter()
+            .position(|fault| (fault.rule, fault.site, fault.other) == (rule, witness.fault.site, witness.fault.other));
+        let climax = volta.trace.iter().position(|moment| Some(moment.happening) == number.map(Happening::Fault));
+        let block = climax.map_or(0, |place| volta.trace[place].block);
+        // A hang would cut short the calls that one side makes and the other does not.
+        let past = if rule <= Rule::SkippedBarrier {
+            &intended.trace[..]
+        } else {
+            &volta.trace[..climax.unwrap_or(volta.trace.len())]
+        };
+        let releases: Vec<&Moment> =
+            past.iter().filter(|moment| moment.block == block && moment.happening == Happening::Release).collect();
+        let hang = volta.trace.iter().find(|moment| moment.block == block && moment.happening == Happening::Hang);
+        let end = hang.or(climax.map(|place| &volta.trace[place]).filter(|moment| !moment.parties.is_empty()));
+        let story = Story {
+            models: models.map(ending).into(),
+            block,
+            lanes: Vec::new(),
+            lanes_left_out: 0,
+            steps: Vec::new(),
+            steps_left_out: 0,
+        };
+        self.draw(story, witness, &releases, end)
+    }
+
+    fn draw(&self, mut story: Story, witness: &Witness, releases: &[&Moment], end: Option<&Moment>) -> Story {
+        let threads = witness.launch.block.iter().product::<u32>() as usize;
+        let party_of =
+            |moment: &Moment, thread: usize| moment.parties.iter().position(|party| party.threads.contains(thread));
+        let uneven = releases.iter().position(|moment| (0..threads).any(|thread| party_of(moment, thread) != Some(0)));
+        let first = uneven.map_or(releases.len().saturating_sub(MAX_STEPS), |place| place.saturating_sub(2));
+        let moments: Vec<&Moment> = releases[first..].iter().copied().take(MAX_STEPS).chain(end).collect();
+        story.steps_left_out = releases.len() + usize::from(end.is_some()) - moments.len();
+        let mut lanes: Vec<(Vec<Option<usize>>, Vec<usize>)> = Vec::new();
+        for thread in 0..threads {
+            let history: Vec<_> = moments.iter().map(|moment| party_of(moment, thread)).collect();
+            match lanes.iter_mut().find(|(known, _)| *known == history) {
+                Some((_, members)) => members.push(thread),
+                None => lanes.push((history, vec![thread])),
+            }
+        }
+        story.lanes_left_out = lanes.drain((MAX_LANES - 1).min(lanes.len() - 1)..lanes.len() - 1).count();
+        story.lanes = lanes.iter().map(|(_, members)| members.iter().copied().collect::<Crowd>().to_string()).collect();
+        let place = |pos| self.module.locator.place(self.kernel, pos, "", Role::Site);
+        for (step, moment) in moments.iter().enumerate() {
+            let (kind, verbs) = match moment.happening {
+                Happening::Release => ("barrier", ["calls the barrier", "call the barrier"]),
+                Happening::Hang => ("hang", ["waits for ever", "wait for ever"]),
+                Happening::Fault(_) => ("fault", ["is", "are"]),
+            };
+            let cell = |(history, members): &(Vec<Option<usize>>, Vec<usize>)| {
+                let at = place(moment.parties[history[step]?].pos);
+                let calls =
+                    releases.iter().take(first + step + 1).filter(|earlier| party_of(earlier, members[0]).is_some());
+                Some(Cell { file: at.file, line: at.line, call: calls.count() })
+            };
+            let told = moment.parties.iter().take(4).map(|party| {
+                let trips: Vec<String> = party.trips.iter().rev().map(u32::to_string).collect();
+                let when = if trips.is_empty() { String::new() } else { format!(", in iteration {}", trips.join(".")) };
+                format!("{} on line {}{when}", party.threads.with_verb(verbs[0], verbs[1]), place(party.pos).line)
+            });
+            let absent: Crowd = (0..threads).filter(|&thread| party_of(moment, thread).is_none()).collect();
+            let remark = match kind {
+                "fault" => Some(witness.fault.message.clone()),
+                "barrier" if absent.count() > 0 => Some(absent.with_verb("does not", "do not")),
+                _ => None,
+            };
+            story.steps.push(Scene {
+                kind: kind.into(),
+                caption: told.chain(remark).collect::<Vec<_>>().join("; "),
+                cells: lanes.iter().map(cell).collect(),
+            });
+        }
+        story
+    }
+}

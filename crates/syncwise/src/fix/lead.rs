@@ -1,0 +1,155 @@
+//! What a repair needs to know about a finding, and which edits to try for it.
+
+use super::unroll::SPREADS_THREADS;
+use crate::check::Subject;
+use crate::locate::{shown, tidy};
+use crate::module::Module;
+use crate::names::{bare, demangle};
+use crate::report::Finding;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use syncwise_analysis::{Explanation, Level};
+use syncwise_ir::{Op, Pos, Rule};
+use syncwise_sim::Race;
+use syncwise_source::{LineFacts, Proposal, RaceHints, SourceFile};
+
+/// A place in the user's code, then the calls that lead to it.
+pub type Chain = Vec<(PathBuf, u32)>;
+pub type Facts = HashMap<PathBuf, LineFacts>;
+
+#[derive(Debug, Clone, Default)]
+pub struct Lead {
+    /// The site's, then for a race the other access's.
+    pub chains: Vec<Chain>,
+    /// The function that holds the site.
+    pub function: String,
+    pub race: Option<Race>,
+    /// Threads part because they read a flag while it is written, so the race is the thing to mend.
+    pub follows_from_race: bool,
+}
+
+impl Subject<'_> {
+    pub fn chain(&self, pos: Pos) -> Chain {
+        let frames = self.module.locator.user_frames(self.kernel, pos).0;
+        frames.iter().filter_map(|frame| Some((tidy(Path::new(frame.file?)), frame.line))).collect()
+    }
+
+    pub fn line_facts(&self, explanation: &mut Explanation) -> Facts {
+        let (function, mut facts) = (&self.kernel.function, Facts::new());
+        for inst in function.values().map(|value| &function[value]) {
+            if matches!(inst.op, Op::Barrier(_)) && function.constant(inst.args[1]) == Some(0) {
+                let (frames, mut callee) = self.module.locator.user_frames(self.kernel, inst.pos);
+                for (frame, (file, line)) in frames.iter().zip(self.chain(inst.pos)) {
+                    let callees = facts.entry(file).or_default().barriers.entry(line).or_default();
+                    callees.extend(callee.replace(frame.function).map(|symbol| bare(&demangle(symbol)).into()));
+                }
+            }
+        }
+        for block in function.block_ids().filter(|&block| function[block].end.condition().is_some()) {
+            let level = explanation.branch_level(block);
+            for (file, line) in self.chain(function[block].end_pos).into_iter().take(1) {
+                let facts = facts.entry(file).or_default();
+                facts.block_splits.extend((level >= Level::Warp).then_some(line));
+                facts.warp_splits.extend((level == Level::Thread).then_some(line));
+            }
+        }
+        facts
+    }
+}
+
+pub fn absorb(all: &mut Facts, more: Facts) {
+    for (file, more) in more {
+        let all = all.entry(file).or_default();
+        more.barriers.into_iter().for_each(|(line, callees)| all.barriers.entry(line).or_default().extend(callees));
+        all.block_splits.extend(more.block_splits);
+        all.warp_splits.extend(more.warp_splits);
+    }
+}
+
+/// Why a kind of finding has no repair, and what a person should do.
+fn beyond_repair(finding: &Finding) -> Option<&'static str> {
+    let race = finding.lead.race;
+    Some(match finding.rule {
+        Rule::BarrierMismatch => {
+            "only the author knows the protocol: correct the id or the count, so that each round gets just the warps that it waits for"
+        }
+        Rule::Deadlock => {
+            "only the author knows the protocol: find the signal that the waiting threads need, and who should send it"
+        }
+        Rule::OutOfBounds => "correct the index, or the size of the array",
+        _ if race.is_some_and(|race| race.crosses_blocks) => {
+            "no barrier orders two blocks: use an atomic, or a second launch"
+        }
+        _ if race.is_some_and(|race| race.writes_equal_values) => {
+            "the threads write the same value: let one of them write it"
+        }
+        _ => return None,
+    })
+}
+
+/// Unverified edits for a finding, each with its file, the likeliest first.
+pub fn proposals(module: &Module, finding: &Finding, facts: &Facts) -> Result<Vec<(PathBuf, Proposal)>, String> {
+    beyond_repair(finding).map_or(Ok(()), Err)?;
+    let lead = &finding.lead;
+    let site = lead.chains.first().filter(|chain| module.job.is_source() && !chain.is_empty());
+    let site = site.ok_or("only CUDA source can be repaired: make the change in what this was compiled from")?;
+    let mut attempts: Vec<Result<Vec<_>, String>> = Vec::new();
+    let mut attempt = |path: &PathBuf, propose: &dyn Fn(&SourceFile, &LineFacts) -> syncwise_source::Proposals| {
+        let bytes = module.read(path).filter(|_| module.may_edit(path));
+        let bytes = bytes.ok_or_else(|| {
+            format!(
+                "{} is a library's header: make all threads call into it together, or report it to its authors",
+                shown(path)
+            )
+        });
+        let found = bytes.and_then(|bytes| {
+            propose(&SourceFile::parse(path.clone(), bytes), &facts.get(path).cloned().unwrap_or_default())
+        });
+        attempts.push(found.map(|all| all.into_iter().map(|proposal| (path.clone(), proposal)).collect()));
+    };
+    match (finding.rule, lead.race.zip(lead.chains.get(1))) {
+        (Rule::DivergentBarrier | Rule::SkippedBarrier, _) => {
+            site.iter().rev().for_each(|(path, line)| attempt(path, &|file, facts| file.guard_repairs(*line, facts)));
+        }
+        (Rule::WarpMask, _) => attempt(&site[0].0, &|file, facts| file.mask_repairs(site[0].1, facts)),
+        (_, Some((race, other))) => {
+            // The two calls part ways in one function. If they never do, the barrier may go in any of them.
+            let pairs: Vec<_> = site.iter().rev().zip(other.iter().rev()).collect();
+            let parting =
+                pairs.iter().position(|(write, other)| write != other).map_or(0..pairs.len(), |place| place..place + 1);
+            for ((path, write), (_, other)) in pairs[parting].iter().rev().filter(|(write, other)| write.0 == other.0) {
+                let hints = RaceHints {
+                    lines: [*write, *other],
+                    within_warp: race.within_warp,
+                    is_asynchronous: race.is_asynchronous,
+                };
+                attempt(path, &|file, facts| file.race_repairs(hints, facts));
+            }
+        }
+        _ => site.iter().for_each(|(path, line)| attempt(path, &|file, _| file.padding_repairs(*line))),
+    }
+    let found: Vec<_> = attempts.iter().flatten().flatten().cloned().collect();
+    let fallback = match lead.race {
+        Some(_) => "no barrier can come between these accesses: give each thread its own slot, or use an atomic",
+        None => "what splits the threads is in a macro or a library: make all of them reach the barrier by hand",
+    };
+    if found.is_empty() {
+        Err(attempts.into_iter().find_map(Result::err).unwrap_or(fallback.into()))
+    } else {
+        Ok(found)
+    }
+}
+
+/// Says which repair there is to try, and what `#pragma unroll` does to a divergent loop.
+pub fn advise(module: &Module, finding: &mut Finding, facts: &Facts) {
+    let first = finding.witness.as_ref().and_then(|_| proposals(module, finding, facts).ok()?.into_iter().next());
+    finding.repair = first.map(|(_, proposal)| proposal.action);
+    let is_split = finding.rule <= Rule::SkippedBarrier || finding.rule == Rule::WarpMask;
+    let site = finding.lead.chains.first().filter(|_| is_split && module.job.is_source());
+    let pragma = |(path, line): &(PathBuf, u32)| {
+        Some((shown(path), SourceFile::parse(path.clone(), module.read(path)?).pragma_around(*line)?))
+    };
+    if let Some((file, line)) = site.and_then(|chain| chain.iter().find_map(pragma)) {
+        finding.notes.push(format!("`#pragma unroll` at {file}:{line} is not safe here: {SPREADS_THREADS}"));
+    }
+}
