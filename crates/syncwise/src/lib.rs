@@ -1,8 +1,36 @@
-//! Finds and explains synchronisation bugs in CUDA code, with no GPU and no annotations.
+//! Finds, explains and repairs synchronisation bugs in CUDA code, with no GPU and no annotations.
 //!
-//! The stable interface is the command line and its JSON; see the README.
+//! [`Check`] proves kernels or finds a launch that goes wrong, and [`Run`] simulates one launch.
+//! Both use the nvcc on this machine, and fetch one if there is none.
+//!
+//! ```
+//! use syncwise::{Check, Rule, Run, Verdict};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let file = folder.path().join("reverse.cu");
+//! std::fs::write(&file, "
+//!     __global__ void reverse(int* out) {
+//!       __shared__ int cell[64];
+//!       cell[threadIdx.x] = threadIdx.x;
+//!     #if SYNC
+//!       __syncthreads();
+//!     #endif
+//!       out[threadIdx.x] = cell[63 - threadIdx.x];
+//!     }")?;
+//!
+//! let report = Check::new(&file).block([64, 1, 1]).report()?;
+//! assert_eq!(report.kernels[0].verdict, Verdict::Fault);
+//! assert_eq!(report.findings[0].rule, Rule::SharedRace);
+//!
+//! let run = Run::new(&file, [1, 1, 1], [64, 1, 1]).flag("-DSYNC").arg("zeros:256").dump(folder.path()).report()?;
+//! assert_eq!(run.outcome, "ok");
+//! assert_eq!(std::fs::read(folder.path().join("arg0.bin"))?[..4], 63i32.to_le_bytes());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+#![warn(missing_docs)]
 
 mod adopt;
+mod api;
 mod argument;
 mod check;
 mod cli;
@@ -11,7 +39,7 @@ mod explain;
 mod fix;
 mod job;
 mod locate;
-
+mod lsp;
 mod module;
 mod names;
 mod report;
@@ -19,8 +47,12 @@ mod run;
 mod session;
 mod view;
 
+pub use api::{Check, Run};
 pub use cli::main;
-
-use syncwise_toolchain::Error;
+pub use report::{
+    Finding, KernelReport, Location, Report, RunReport, Severity, Skipped, Uninstantiated, Verdict, Witness,
+};
+pub use syncwise_ir::Rule;
+pub use syncwise_toolchain::Error;
 
 type Result<T> = std::result::Result<T, Error>;

@@ -2,6 +2,7 @@
 
 use crate::names::{bare, demangle};
 use crate::report::{Location, Role};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use std::path::{Component, Path, PathBuf};
 use syncwise_analysis::{Step, StepKind};
 use syncwise_ir::{Frame, Kernel, Pos};
@@ -33,6 +34,16 @@ pub fn tidy(path: &Path) -> PathBuf {
 pub fn shown(path: &Path) -> String {
     let (path, here) = (tidy(path), std::env::current_dir().unwrap_or_default());
     path.strip_prefix(here).unwrap_or(&path).to_string_lossy().into_owned()
+}
+
+/// A `file:` URI, or a relative reference.
+pub fn uri(path: &Path) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
+    format!(
+        "{}{}",
+        if path.is_absolute() { "file://" } else { "" },
+        percent_encode(path.as_os_str().as_encoded_bytes(), ESCAPED)
+    )
 }
 
 pub struct Locator {

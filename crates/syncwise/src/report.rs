@@ -55,6 +55,8 @@ pub struct KernelReport {
     pub symbol: String,
     /// The file that was compiled or read.
     pub file: String,
+    /// Where it is defined.
+    pub definition: Location,
     /// Such as `sm_90`.
     pub arch: String,
     /// How many barriers, collectives and waits it has once calls are inlined.
@@ -231,6 +233,24 @@ impl Report {
         self.allow_comments.dedup_by(|a, b| a.key() == b.key());
     }
 
+    /// A toolkit kernel's warnings are not the user's to mend.
+    pub(crate) fn shown(&self, with_toolkit: bool) -> impl Iterator<Item = &Finding> {
+        self.findings
+            .iter()
+            .filter(move |finding| with_toolkit || !finding.toolkit || finding.severity == Severity::Error)
+    }
+
+    /// Allow comments to mend or remove, each with the reason.
+    pub(crate) fn complaints(&self) -> impl Iterator<Item = (&Allowance, String)> {
+        self.allow_comments.iter().filter_map(|comment| Some((comment, comment.complaint(self)?)))
+    }
+
+    /// How many errors, and how many warnings.
+    pub(crate) fn tally(&self, with_toolkit: bool) -> [usize; 2] {
+        let [errors, warnings] = tally(self.shown(with_toolkit));
+        [errors, warnings + self.complaints().count()]
+    }
+
     /// Whether everything was looked at.
     pub(crate) fn is_whole(&self) -> bool {
         !self.narrowed && self.shard.is_none() && self.skipped.is_empty()
@@ -332,4 +352,10 @@ pub fn merge(mut findings: Vec<Finding>) -> Vec<Finding> {
     }
     merged.sort_by(|a, b| (a.locations[0].line_key(), a.rule).cmp(&(b.locations[0].line_key(), b.rule)));
     merged
+}
+
+pub fn tally<'a>(findings: impl Iterator<Item = &'a Finding>) -> [usize; 2] {
+    let mut counts = [0; 2];
+    findings.for_each(|finding| counts[finding.severity as usize] += 1);
+    counts
 }

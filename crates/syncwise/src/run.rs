@@ -32,13 +32,13 @@ pub struct RunOptions {
     /// One for each parameter, in order: a number, zeros:BYTES, fill:BYTES:TYPE:VALUE, iota:BYTES:TYPE,
     /// random:BYTES:TYPE[:LOW:HIGH], FILE.npy, or struct:FIELD,FIELD
     #[arg(long = "arg", value_name = "SPEC", allow_hyphen_values = true)]
-    args: Vec<String>,
+    pub args: Vec<String>,
     /// The kernel to run, if the file has several
     #[arg(long, value_name = "NAME")]
-    kernel: Option<String>,
+    pub kernel: Option<String>,
     /// Dynamic shared memory
     #[arg(long, value_name = "BYTES", default_value_t = 0)]
-    shared: u32,
+    pub shared: u32,
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = extents)]
     cluster: Option<[u32; 3]>,
     /// The hardware whose outcome to show. Findings do not depend on it
@@ -49,7 +49,7 @@ pub struct RunOptions {
     seed: u64,
     /// Write the buffer of parameter N to DIR/argN.bin, and to DIR/argN.npy if it has a type
     #[arg(long, value_name = "DIR")]
-    dump: Option<PathBuf>,
+    pub dump: Option<PathBuf>,
     /// Give up after about this many warp instructions
     #[arg(long, value_name = "N", default_value_t = Options::default().max_steps)]
     max_steps: u64,
@@ -58,7 +58,27 @@ pub struct RunOptions {
     max_memory: u64,
 }
 
-pub fn choose_kernel(program: &Program, wanted: Option<&str>) -> Result<Kernel> {
+impl RunOptions {
+    pub fn new(file: PathBuf, grid: [u32; 3], block: [u32; 3]) -> RunOptions {
+        let Options { seed, max_steps, max_bytes, .. } = Options::default();
+        RunOptions {
+            file,
+            grid,
+            block,
+            args: Vec::new(),
+            kernel: None,
+            shared: 0,
+            cluster: None,
+            model: ModelName::Volta,
+            seed,
+            dump: None,
+            max_steps,
+            max_memory: max_bytes,
+        }
+    }
+}
+
+fn choose_kernel(program: &Program, wanted: Option<&str>) -> Result<Kernel> {
     let all: Vec<(&str, String)> = program.kernels().into_iter().map(|symbol| (symbol, demangle(symbol))).collect();
     let exact: Vec<_> = all.iter().filter(|(symbol, name)| wanted == Some(symbol) || wanted == Some(name)).collect();
     let chosen = if exact.is_empty() {

@@ -97,6 +97,7 @@ impl<'a> Subject<'a> {
             name: self.name.clone(),
             symbol: self.kernel.symbol.clone(),
             file: shown(&self.module.job.path),
+            definition: self.module.locator.place(self.kernel, self.kernel.start(), "", Role::Site),
             arch: arch.into(),
             sync_sites: analysis.sites().len(),
             verdict,
@@ -153,7 +154,7 @@ fn check(
             witnessed.filter(|block| subject.blocks.contains(block)).chain(subject.blocks.clone()).next(),
         );
         checked.facts = subject.line_facts(&mut explanation);
-        if options.explains {
+        if options.explains && !checked.report.toolkit {
             checked.insight = subject.insight(&mut explanation, analysis.sites(), &proof, &checked.findings);
         }
     }

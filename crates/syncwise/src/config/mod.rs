@@ -18,7 +18,7 @@ pub struct Config {
     pub paths: Vec<PathBuf>,
     exclude: Vec<String>,
     pub database: Option<PathBuf>,
-    pub baseline: Option<PathBuf>,
+    baseline: Option<PathBuf>,
     pub flags: Vec<String>,
     pub arch: Vec<String>,
     pub instantiate: Vec<String>,
@@ -64,6 +64,10 @@ impl Config {
             Error(format!("{}:{line}:{column}: {message}", shown(path)))
         })?;
         Ok(Config { folder: path.canonicalize().map_err(unreadable)?.with_file_name(""), ..config })
+    }
+
+    pub fn baseline(&self) -> Option<PathBuf> {
+        self.baseline.as_ref().map(|path| self.folder.join(path))
     }
 
     /// A pattern excludes what it matches, and everything below that.

@@ -21,6 +21,8 @@ pub struct Line {
     pub line: u32,
     /// The widest group that agrees on what the line works out. For a bare barrier, that runs it together.
     pub level: Level,
+    /// `None` if it works nothing out.
+    pub value: Option<Level>,
     /// The widest group that runs it together.
     pub reached_by: Level,
     pub causes: Vec<Location>,
@@ -208,6 +210,7 @@ impl Subject<'_> {
                 file,
                 line,
                 level: value.map_or(block.0, |value| value.0),
+                value: value.map(|value| value.0),
                 reached_by: block.0,
                 causes: self.located(&steps),
             }

@@ -1,5 +1,7 @@
 //! Each rule's page, which is also the manual's.
 
+use crate::config::nearest;
+use crate::{Error, Result};
 use syncwise_ir::Rule;
 
 const MANUAL: &str = include_str!("../../rules.md");
@@ -13,4 +15,14 @@ pub fn page(rule: Rule) -> &'static str {
 /// The first paragraph, on one line.
 pub fn summary(rule: Rule) -> String {
     page(rule).split("\n\n").nth(1).unwrap_or_default().replace('\n', " ")
+}
+
+pub fn named(name: &str) -> Result<Rule> {
+    let hint = || nearest(name, Rule::ALL.into_iter().map(Rule::name));
+    name.parse().map_err(|()| Error(format!("`{name}` is neither a file nor a rule{}", hint())))
+}
+
+/// The second paragraph.
+pub fn reasoning(rule: Rule) -> &'static str {
+    page(rule).split("\n\n").nth(2).unwrap_or_default()
 }

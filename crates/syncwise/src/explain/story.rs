@@ -14,6 +14,8 @@ const STEP_LIMIT: u64 = 20_000_000;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Story {
     pub models: Vec<Ending>,
+    /// What the steps show.
+    pub title: String,
     pub block: u32,
     /// Threads that do the same at every step.
     pub lanes: Vec<String>,
@@ -93,8 +95,15 @@ impl Subject<'_> {
             past.iter().filter(|moment| moment.block == block && moment.happening == Happening::Release).collect();
         let hang = volta.trace.iter().find(|moment| moment.block == block && moment.happening == Happening::Hang);
         let end = hang.or(climax.map(|place| &volta.trace[place]).filter(|moment| !moment.parties.is_empty()));
+        let title = if rule <= Rule::SkippedBarrier {
+            "The barrier calls that the source asks for"
+        } else {
+            "What leads up to it"
+        }
+        .into();
         let story = Story {
             models: models.map(ending).into(),
+            title,
             block,
             lanes: Vec::new(),
             lanes_left_out: 0,

@@ -42,8 +42,14 @@ pub struct FixReport {
 pub struct Repair {
     pub action: String,
     /// Where the findings that it ends were, in the files as they were given.
-    pub mends: Vec<(Rule, Location)>,
+    pub mends: Vec<Mended>,
     pub verified: Vec<String>,
+}
+
+#[derive(Serialize, PartialEq)]
+pub struct Mended {
+    pub rule: Rule,
+    pub location: Location,
 }
 
 #[derive(Serialize)]
@@ -61,6 +67,13 @@ pub struct Suggestion {
     pub verified: Vec<String>,
     pub diff: String,
     pub edits: Vec<Edit>,
+}
+
+impl Suggestion {
+    /// An edit that spans bytes which are not UTF-8 would lose them if it were applied as text.
+    pub fn is_text(&self) -> bool {
+        self.edits.iter().all(|edit| !edit.text.contains(char::REPLACEMENT_CHARACTER))
+    }
 }
 
 struct Mender<'a> {
@@ -182,7 +195,9 @@ impl Mender<'_> {
                         .findings()
                         .filter(|finding| !current.still_has(finding, &next))
                         .filter_map(|finding| reported(&current, finding));
-                    let mut mends: Vec<_> = gone.map(|finding| (finding.rule, finding.locations[0].clone())).collect();
+                    let mut mends: Vec<_> = gone
+                        .map(|finding| Mended { rule: finding.rule, location: finding.locations[0].clone() })
+                        .collect();
                     mends.dedup();
                     fixed.repairs.push(Repair { action, mends, verified });
                     (current, refused) = (next, Vec::new());

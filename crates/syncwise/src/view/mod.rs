@@ -1,4 +1,9 @@
-//! Reports as people read them.
+//! Reports as people and other tools read them.
 
+pub mod explain;
+pub mod github;
+pub mod html;
+pub mod sarif;
 pub mod snippet;
 pub mod text;
+pub mod warps;

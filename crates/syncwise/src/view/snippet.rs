@@ -3,6 +3,7 @@
 use crate::report::{Finding, Location, Role, Severity};
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use std::ops::Range;
+use syncwise_ir::Rule;
 
 /// A file's text as it is shown. Bytes that are not UTF-8 can only be in comments and strings.
 pub fn source_text(file: &str) -> Option<String> {
@@ -42,6 +43,15 @@ pub fn listed(names: &[String]) -> String {
 
 pub fn finding(finding: &Finding) -> String {
     let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
+    render(
+        Group::with_title(level.primary_title(&finding.message).id(finding.rule.name())),
+        &finding.locations,
+        &remarks(finding),
+    )
+}
+
+/// All that a finding says besides its message and its places.
+pub fn remarks(finding: &Finding) -> Vec<String> {
     let mut notes = vec![format!(
         "in {}{}",
         listed(&finding.kernels),
@@ -50,14 +60,20 @@ pub fn finding(finding: &Finding) -> String {
     notes.extend(finding.notes.iter().cloned());
     notes.extend(finding.safe_if.iter().map(|condition| format!("safe if: {condition}")));
     notes.extend(finding.witness.iter().map(|witness| format!("replay: {}", shell_command(&witness.replay))));
-    render(Group::with_title(level.primary_title(&finding.message).id(finding.rule.name())), &finding.locations, &notes)
+    let flag = if finding.rule == Rule::UninitShared { " --unsafe" } else { "" };
+    notes.extend(finding.repair.iter().map(|action| format!("help: `syncwise fix{flag}` will try to {action}")));
+    notes
+}
+
+pub fn titled(title: &str) -> Group<'_> {
+    Group::with_title(Level::NOTE.primary_title(title))
 }
 
 pub fn note(title: &str, locations: &[Location]) -> String {
-    render(Group::with_title(Level::NOTE.primary_title(title)), locations, &[])
+    render(titled(title), locations, &[])
 }
 
-fn render(group: Group<'_>, locations: &[Location], notes: &[String]) -> String {
+pub fn render(group: Group<'_>, locations: &[Location], notes: &[String]) -> String {
     let mut files: Vec<(&str, Option<String>)> = Vec::new();
     for at in locations {
         if files.iter().all(|(file, _)| *file != at.file) {

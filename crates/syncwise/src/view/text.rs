@@ -1,21 +1,16 @@
-//! The text reports of `check` and `run`.
+//! The text reports of `check`, `run` and `fix`.
 
 use super::snippet;
-use crate::report::{Finding, KernelReport, Report, RunReport, Severity, Verdict};
+use crate::fix::FixReport;
+use crate::report::{KernelReport, Report, RunReport, Verdict, tally};
 use std::collections::BTreeMap;
 
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// A toolkit kernel's warnings are not the user's to mend.
-pub fn is_shown(finding: &Finding, shows_toolkit: bool) -> bool {
-    shows_toolkit || !finding.toolkit || finding.severity == Severity::Error
-}
-
-fn tally<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
-    let (errors, warnings): (Vec<_>, Vec<_>) = findings.partition(|finding| finding.severity == Severity::Error);
-    format!("{}, {}", counted(errors.len(), "error"), counted(warnings.len(), "warning"))
+pub fn totals([errors, warnings]: [usize; 2]) -> String {
+    format!("{}, {}", counted(errors, "error"), counted(warnings, "warning"))
 }
 
 fn verdicts(kernels: &[&KernelReport]) -> String {
@@ -25,8 +20,15 @@ fn verdicts(kernels: &[&KernelReport]) -> String {
 }
 
 pub fn check(report: &Report, shows_toolkit: bool) -> String {
-    let findings = || report.findings.iter().filter(|finding| is_shown(finding, shows_toolkit));
-    let mut text: String = findings().map(snippet::finding).collect();
+    let text: String = report.shown(shows_toolkit).map(snippet::finding).collect();
+    text + &verdicts_and_summary(report, shows_toolkit)
+}
+
+pub fn verdicts_and_summary(report: &Report, shows_toolkit: bool) -> String {
+    let mut text: String = report
+        .complaints()
+        .map(|(comment, why)| format!("warning: {}:{}: {why}\n", comment.file, comment.line))
+        .collect();
     let mut remarks: BTreeMap<(&str, String), Vec<String>> = BTreeMap::new();
     for kernel in report.kernels.iter().filter(|kernel| shows_toolkit || !kernel.toolkit) {
         let remark = match (&kernel.reason, kernel.verdict) {
@@ -49,10 +51,13 @@ pub fn check(report: &Report, shows_toolkit: bool) -> String {
     }));
     text.extend(report.skipped.iter().map(|skipped| format!("skipped: {}: {}\n", skipped.file, skipped.reason)));
     let gap = if text.is_empty() || text.ends_with("\n\n") { "" } else { "\n" };
-    format!("{text}{gap}{}{}\n", summary(report), tally(findings()))
+    let hidden = [(report.allowed.len(), "allowed by comments"), (report.baselined.len(), "in the baseline")];
+    let hidden: String =
+        hidden.iter().filter(|(count, _)| *count > 0).map(|(count, why)| format!("; {count} more {why}")).collect();
+    format!("{text}{gap}{}{}{hidden}\n", summary(report), totals(report.tally(shows_toolkit)))
 }
 
-fn summary(report: &Report) -> String {
+pub fn summary(report: &Report) -> String {
     let (toolkit, own): (Vec<&KernelReport>, Vec<&KernelReport>) =
         report.kernels.iter().partition(|kernel| kernel.toolkit);
     let architectures: std::collections::BTreeSet<&str> =
@@ -100,5 +105,28 @@ pub fn run(report: &RunReport) -> String {
     }
     text.extend(report.cause.iter().map(|cause| format!("{cause}: {}\n", cause.label)));
     text.extend((report.outcome == "limit").then_some("--max-steps and --max-memory raise the limits\n"));
-    format!("{text}outcome: {} ({})\n", report.outcome, tally(report.findings.iter()))
+    format!("{text}outcome: {} ({})\n", report.outcome, totals(tally(report.findings.iter())))
+}
+
+pub fn fix(report: &FixReport, is_written: bool) -> String {
+    let mut text = String::new();
+    for repair in &report.repairs {
+        let mends: Vec<String> =
+            repair.mends.iter().map(|mended| format!("{} at {}", mended.rule, mended.location)).collect();
+        text += &format!("repair: {}\n  mends: {}\n", repair.action, mends.join(", "));
+        text.extend(repair.verified.iter().map(|fact| format!("  verified: {fact}\n")));
+    }
+    text.extend(
+        report
+            .refusals
+            .iter()
+            .map(|refusal| format!("no repair: {} at {}: {}\n", refusal.rule, refusal.location, refusal.reason)),
+    );
+    text.extend(report.skipped.iter().map(|skipped| format!("skipped: {}: {}\n", skipped.file, skipped.reason)));
+    let next = if is_written || report.repairs.is_empty() { "" } else { "; --write changes the files" };
+    format!(
+        "{text}{}, {} left{next}\n",
+        counted(report.repairs.len(), "repair"),
+        counted(report.refusals.len(), "finding")
+    )
 }
