@@ -167,9 +167,9 @@ impl Uniformity<'_> {
             },
             Alu::Int(IntOp::Div, _) if self.is_natural(value, 0) => Some(self.quotient(value, a, b)),
             Alu::Int(IntOp::Rem, _) if self.is_natural(value, 0) => {
-                let divisor = b
-                    .as_constant()
-                    .filter(|&divisor| divisor > 0 && self.terms_multiple(&a.terms).factor % divisor as u64 == 0);
+                let divisor = b.as_constant().filter(|&divisor| {
+                    divisor > 0 && self.terms_multiple(&a.terms).factor.is_multiple_of(divisor as u64)
+                });
                 divisor.map(|divisor| {
                     Form::tabulate(&mut self.threads, |threads, thread| a.at(threads, thread).rem_euclid(divisor))
                 })
@@ -233,7 +233,7 @@ impl Uniformity<'_> {
                 break;
             }
             let (whole, rest): (Vec<Term>, Vec<Term>) =
-                form.terms.iter().partition(|term| self.terms_multiple(&[**term]).factor % step == 0);
+                form.terms.iter().partition(|term| self.terms_multiple(&[**term]).factor.is_multiple_of(step));
             let scaled = |&(unknown, coefficient): &Term| {
                 self.unknowns[unknown.index()].range.times(Interval::exactly(coefficient))
             };
@@ -308,7 +308,9 @@ impl Uniformity<'_> {
     fn quotient(&mut self, value: Value, dividend: &Form, divisor: &Form) -> Form {
         let block = self.kernel.function[value].block;
         let factor = self.terms_multiple(&dividend.terms).factor;
-        if let Some(divisor) = divisor.as_constant().filter(|&divisor| divisor > 0 && factor % divisor as u64 == 0) {
+        if let Some(divisor) =
+            divisor.as_constant().filter(|&divisor| divisor > 0 && factor.is_multiple_of(divisor as u64))
+        {
             let rest =
                 Form::tabulate(&mut self.threads, |threads, thread| dividend.at(threads, thread).div_euclid(divisor));
             let agreement = self.terms_agreement(&dividend.terms, block);
@@ -382,7 +384,7 @@ impl Uniformity<'_> {
     /// Whether every warp is whole, and holds the same operands lane for lane.
     fn is_repeated_in_each_warp(&mut self, inst: &Inst, of_mask: Agreement, of_data: Agreement) -> bool {
         let is_whole = self.threads.is_whole_block
-            && self.threads.count % 32 == 0
+            && self.threads.count.is_multiple_of(32)
             && self.together[inst.block.index()].max(of_mask) <= Agreement::BLOCK;
         is_whole && {
             let by_lane = self.threads.partition(|thread| thread % 32);

@@ -93,7 +93,7 @@ impl Builder {
             Alu::Extract { offset: skipped, .. }
                 if let Op::Param { index, offset } = self.function[first].op
                     && skipped % 8 == 0
-                    && bits % 8 == 0 =>
+                    && bits.is_multiple_of(8) =>
             {
                 Some(self.pure(Op::Param { index, offset: offset + u32::from(skipped / 8) }, &[], bits))
             }

@@ -96,6 +96,12 @@ impl std::fmt::Display for Crowd {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         const SHOWN: usize = 4;
         let threads: Vec<usize> = (0..1024).filter(|&thread| self.contains(thread)).collect();
+        if let [first, second, _, _, .., last] = threads[..]
+            && second > first + 1
+            && threads.windows(2).all(|pair| pair[1] - pair[0] == second - first)
+        {
+            return write!(f, "threads {first}, {second}, ..., {last}");
+        }
         let runs: Vec<&[usize]> = threads.chunk_by(|a, b| a + 1 == *b).collect();
         let text =
             |run: &&[usize]| if let [first, .., last] = run { format!("{first}..{last}") } else { run[0].to_string() };

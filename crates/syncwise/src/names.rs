@@ -23,6 +23,16 @@ pub fn bare(name: &str) -> &str {
     plain.rsplit("::").next().unwrap_or(plain)
 }
 
+/// The name that a call spells: `Sum` for `cub::BlockReduce<int, 128>::Sum`.
+pub fn member(name: &str) -> String {
+    let mut depth = 0;
+    let is_outside = |letter: &char| {
+        depth += i32::from(*letter == '<') - i32::from(*letter == '>');
+        depth == 0 && *letter != '>'
+    };
+    bare(&name.chars().filter(is_outside).collect::<String>()).into()
+}
+
 /// The template arguments of a demangled name, where they are numbers.
 pub fn template_numbers(name: &str) -> Vec<Option<i64>> {
     let Some((_, list)) = name.strip_suffix('>').and_then(|name| name.split_once('<')) else { return Vec::new() };

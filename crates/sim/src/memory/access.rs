@@ -81,7 +81,7 @@ impl Machine<'_> {
     }
 
     pub fn locate(&mut self, actor: Actor, address: u64, bytes: u32, align: u32) -> Flow<Place> {
-        if address % u64::from(align) != 0 {
+        if !address.is_multiple_of(u64::from(align)) {
             return self.out_of_bounds(actor, format!("a misaligned access: the address is not a multiple of {align}"));
         }
         let (space, mut offset, mut block) = (Space::of(address), address as u32, actor.at.block);

@@ -165,7 +165,7 @@ impl Machine<'_> {
         }
         let state = &self.blocks[at.block].barriers[id as usize % 16];
         let effective = |count| if count == 0 { whole } else { count };
-        if count % 32 != 0 || (count == 0 && barrier.kind == BarrierKind::Arrive) {
+        if !count.is_multiple_of(32) || (count == 0 && barrier.kind == BarrierKind::Arrive) {
             return self.illegal(at, pc, format!("the barrier's count, {count}, is not a positive multiple of 32"));
         } else if state.warps > 0 && effective(state.count) != effective(count) {
             return self.illegal(

@@ -121,6 +121,13 @@ impl<'t> Site<'t> {
             return self.combined(common, "add SYNC after the test", || vec![self.before(inner)], false);
         }
         if common.kind() == "if_statement" {
+            // Roles that loop follow a protocol, and one barrier would run all of one's rounds before the other's.
+            let loops = |access: Node| {
+                [access].into_iter().chain(enclosing(access)).any(|outer| is_loop(outer) && contains(common, outer))
+            };
+            if loops(write) || loops(other) {
+                return self.combined(common, "", Vec::new, true);
+            }
             let [writer, reader] = if contains(first, write) { [first, second] } else { [second, first] };
             let ends = statements(writer).pop().zip(statements(reader).first().copied());
             let arms = || {

@@ -114,7 +114,13 @@ const MARK: char = '\u{100}';
 impl Piece<'_> {
     /// The lines of a statement's new text, with its comments.
     pub fn around(&self, text: &str) -> String {
-        format!("{}{}{}\n", self.lead, text.trim_end_matches('\n'), self.trail)
+        let text = text.trim_end_matches('\n');
+        let had_braces = descendants(self.node).last().is_some_and(|token| token.kind() == "}");
+        // A comment after a lone body stays with it when that gets braces.
+        match text.strip_suffix("\n}").filter(|_| !had_braces) {
+            Some(inside) => format!("{}{inside}{}\n}}\n", self.lead, self.trail),
+            None => format!("{}{text}{}\n", self.lead, self.trail),
+        }
     }
 }
 
@@ -126,7 +132,7 @@ impl<'t> Writer<'t> {
         let step = |block: Node| {
             let first = *statements(block).first().filter(|first| file.starts_line(**first))?;
             file.indent(first)
-                .strip_prefix(&file.indent(block.child(block.child_count() as u32 - 1)?))
+                .strip_prefix(&file.indent(block.child(block.child_count() - 1)?))
                 .filter(|unit| !unit.is_empty())
                 .map(String::from)
         };
@@ -308,7 +314,7 @@ impl<'t> Writer<'t> {
 
     /// The edit that puts new text in place of a statement or a function's body.
     pub fn finish(&self, node: Node, text: &str) -> Edit {
-        let closing = children(node).first().and(node.child(node.child_count().saturating_sub(1) as u32));
+        let closing = children(node).first().and(node.child(node.child_count().saturating_sub(1)));
         let anchor = closing
             .filter(|brace| node.kind() == "compound_statement" && self.file.starts_line(*brace))
             .unwrap_or(node);

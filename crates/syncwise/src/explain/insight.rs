@@ -151,9 +151,9 @@ impl Subject<'_> {
                 (false, _) => "it holds no barrier or collective".into(),
                 (true, true) => "all threads concerned agree on entering it and on its trip count".into(),
                 (true, false) if this.trip_count <= Level::Block => {
-                    format!("not all threads may enter it, or take the same way through it, so {SPREADS_THREADS}")
+                    format!("some threads may bypass it or its barrier, so {SPREADS_THREADS}")
                 }
-                (true, false) => format!("threads may make different numbers of trips, so {SPREADS_THREADS}"),
+                (true, false) => format!("trip counts differ, so {SPREADS_THREADS}"),
             };
             let unroll = if this.is_safe_to_unroll { "safe" } else { "unsafe" }.into();
             Loop {

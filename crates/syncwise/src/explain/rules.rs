@@ -22,7 +22,8 @@ pub fn named(name: &str) -> Result<Rule> {
     name.parse().map_err(|()| Error(format!("`{name}` is neither a file nor a rule{}", hint())))
 }
 
-/// The second paragraph.
+/// What comes between that and the examples.
 pub fn reasoning(rule: Rule) -> &'static str {
-    page(rule).split("\n\n").nth(2).unwrap_or_default()
+    let prose = page(rule).split("\n\nFaulty").next().unwrap_or_default();
+    prose.splitn(3, "\n\n").nth(2).unwrap_or_default()
 }

@@ -22,6 +22,8 @@ pub struct Story {
     pub lanes_left_out: usize,
     pub steps: Vec<Scene>,
     pub steps_left_out: usize,
+    /// The first two calls that meet on the hardware and should not.
+    pub pairing: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -60,6 +62,20 @@ fn meaning(run: &Run, intended: &Run, rule: Rule) -> &'static str {
         Outcome::Ok if has_reference => "finishes with a wrong result",
         Outcome::Ok => "finishes, but nothing guarantees the result",
         _ => "does not finish",
+    }
+}
+
+impl Story {
+    fn first_mismatch(&self) -> Option<String> {
+        let barriers = (1..).zip(&self.steps).filter(|(_, scene)| scene.kind == "barrier");
+        let calls: Vec<(u32, &String, &Cell)> = barriers
+            .flat_map(|(step, scene)| {
+                self.lanes.iter().zip(&scene.cells).filter_map(move |(lane, cell)| Some((step, lane, cell.as_ref()?)))
+            })
+            .collect();
+        calls.iter().find_map(|(step, lane, cell)| {
+let (later, other, theirs) = calls.iter().find(|(later, _, theirs)| later > step && theirs.call == cell.call)?;
+Some(format!("But the hardware only counts. Call {} is step {step} (line {}) for {lane}, and step {later} (line {}) for {other}: those two meet.", cell.call, cell.line, theirs.line)) })
     }
 }
 
@@ -109,8 +125,10 @@ impl Subject<'_> {
             lanes_left_out: 0,
             steps: Vec::new(),
             steps_left_out: 0,
+            pairing: None,
         };
-        self.draw(story, witness, &releases, end)
+        let story = self.draw(story, witness, &releases, end);
+        Story { pairing: story.first_mismatch().filter(|_| rule == Rule::DivergentBarrier), ..story }
     }
 
     fn draw(&self, mut story: Story, witness: &Witness, releases: &[&Moment], end: Option<&Moment>) -> Story {

@@ -1,7 +1,7 @@
 //! Compiles, proves and searches one version of a file, and tells which of its findings an earlier version had.
 
 use super::compare::{Comparison, compare};
-use super::lead::{Chain, Facts, absorb, proposals};
+use super::lead::{Candidates, Chain, Facts, absorb, proposals};
 use crate::Result;
 use crate::check::{CheckOptions, Checked, check_kernels};
 use crate::job::Job;
@@ -11,7 +11,6 @@ use crate::session::Session;
 use similar::{Algorithm, DiffTag};
 use std::path::{Path, PathBuf};
 use syncwise_ir::Rule;
-use syncwise_source::Proposal;
 
 /// The files that differ from the disk's.
 pub type Version = Vec<(PathBuf, Vec<u8>)>;
@@ -20,7 +19,7 @@ pub struct Examination {
     pub version: Version,
     pub kernels: Vec<Checked>,
     /// Each finding, with what to try for it.
-    pub findings: Vec<(Finding, std::result::Result<Vec<(PathBuf, Proposal)>, String>)>,
+    pub findings: Vec<(Finding, Candidates)>,
 }
 
 pub fn with_file(version: &Version, path: &Path, bytes: Vec<u8>) -> Version {

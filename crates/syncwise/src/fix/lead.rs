@@ -4,7 +4,7 @@ use super::unroll::SPREADS_THREADS;
 use crate::check::Subject;
 use crate::locate::{shown, tidy};
 use crate::module::Module;
-use crate::names::{bare, demangle};
+use crate::names::{demangle, member};
 use crate::report::Finding;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -15,6 +15,8 @@ use syncwise_source::{LineFacts, Proposal, RaceHints, SourceFile};
 
 /// A place in the user's code, then the calls that lead to it.
 pub type Chain = Vec<(PathBuf, u32)>;
+/// Edits with their files, or why there are none.
+pub type Candidates = Result<Vec<(PathBuf, Proposal)>, String>;
 pub type Facts = HashMap<PathBuf, LineFacts>;
 
 #[derive(Debug, Clone, Default)]
@@ -37,11 +39,12 @@ impl Subject<'_> {
     pub fn line_facts(&self, explanation: &mut Explanation) -> Facts {
         let (function, mut facts) = (&self.kernel.function, Facts::new());
         for inst in function.values().map(|value| &function[value]) {
-            if matches!(inst.op, Op::Barrier(_)) && function.constant(inst.args[1]) == Some(0) {
+            let is_block_barrier = matches!(inst.op, Op::Barrier(_)) && function.constant(inst.args[1]) == Some(0);
+            if is_block_barrier || matches!(inst.op, Op::ClusterWait { .. }) {
                 let (frames, mut callee) = self.module.locator.user_frames(self.kernel, inst.pos);
                 for (frame, (file, line)) in frames.iter().zip(self.chain(inst.pos)) {
                     let callees = facts.entry(file).or_default().barriers.entry(line).or_default();
-                    callees.extend(callee.replace(frame.function).map(|symbol| bare(&demangle(symbol)).into()));
+                    callees.extend(callee.replace(frame.function).map(|symbol| member(&demangle(symbol))));
                 }
             }
         }
@@ -78,7 +81,7 @@ fn beyond_repair(finding: &Finding) -> Option<&'static str> {
         }
         Rule::OutOfBounds => "correct the index, or the size of the array",
         _ if race.is_some_and(|race| race.crosses_blocks) => {
-            "no barrier orders two blocks: use an atomic, or a second launch"
+            "no block barrier orders two blocks: use an atomic, a cluster or grid sync, or a second launch"
         }
         _ if race.is_some_and(|race| race.writes_equal_values) => {
             "the threads write the same value: let one of them write it"
@@ -88,7 +91,7 @@ fn beyond_repair(finding: &Finding) -> Option<&'static str> {
 }
 
 /// Unverified edits for a finding, each with its file, the likeliest first.
-pub fn proposals(module: &Module, finding: &Finding, facts: &Facts) -> Result<Vec<(PathBuf, Proposal)>, String> {
+pub fn proposals(module: &Module, finding: &Finding, facts: &Facts) -> Candidates {
     beyond_repair(finding).map_or(Ok(()), Err)?;
     let lead = &finding.lead;
     let site = lead.chains.first().filter(|chain| module.job.is_source() && !chain.is_empty());
@@ -130,7 +133,9 @@ pub fn proposals(module: &Module, finding: &Finding, facts: &Facts) -> Result<Ve
     }
     let found: Vec<_> = attempts.iter().flatten().flatten().cloned().collect();
     let fallback = match lead.race {
-        Some(_) => "no barrier can come between these accesses: give each thread its own slot, or use an atomic",
+        Some(_) => {
+            "no barrier can come between these accesses: give each thread its own slot, use an atomic, or let the writer wait for a signal from the readers"
+        }
         None => "what splits the threads is in a macro or a library: make all of them reach the barrier by hand",
     };
     if found.is_empty() {

@@ -294,7 +294,7 @@ impl Mender<'_> {
 }
 
 fn needs_unsafe(action: &str) -> String {
-    format!("the repair must choose a value; with --unsafe it will {action}, using zero")
+    format!("the repair must choose a value; with --unsafe it will {action}")
 }
 
 fn first_lines(message: &str) -> String {

@@ -46,12 +46,15 @@ fn about_line(line: &Line) -> Vec<String> {
     [reach].into_iter().chain(value).collect()
 }
 
-fn about_loop(this: &Loop) -> String {
+fn about_loop(this: &Loop) -> [String; 2] {
     let trips = match this.trip_count {
         Level::Thread => "its trip count may differ from thread to thread".into(),
         level => format!("{} agrees on its trip count", group(level)),
     };
-    format!("loop: {trips}; {} unrolled: {}", if this.is_safe() { "may be" } else { "must not be" }, this.reason)
+    [
+        format!("loop: {trips}"),
+        format!("it {} be unrolled: {}", if this.is_safe() { "may" } else { "must not" }, this.reason),
+    ]
 }
 
 fn about_barrier(barrier: &Barrier) -> String {
@@ -72,7 +75,7 @@ fn about_barrier(barrier: &Barrier) -> String {
 
 /// What there is to say of the loop and the barrier on a line.
 fn remarks(insight: &Insight, file: &str, line: u32) -> Vec<String> {
-    let loops = insight.loops.iter().filter(|this| this.line == line && this.file == file).map(about_loop);
+    let loops = insight.loops.iter().filter(|this| this.line == line && this.file == file).flat_map(about_loop);
     loops
         .chain(insight.barriers.iter().filter(|this| this.line == line && this.file == file).map(about_barrier))
         .collect()
@@ -134,7 +137,10 @@ fn gutter(insight: &Insight, lines: &[Line]) -> String {
 fn told(finding: &Finding) -> String {
     let mut text = snippet::finding(finding);
     let Some(story) = finding.witness.as_ref().and_then(|witness| witness.story.as_ref()) else { return text };
-    text += &format!("Why it is wrong:\n  {}\n\n", rules::reasoning(finding.rule).replace('\n', "\n  "));
+    text += &format!(
+        "Why it is wrong:\n  {}\n\n",
+        rules::reasoning(finding.rule).replace("\n\n", "\n").replace('\n', "\n  ")
+    );
     if !story.steps.is_empty() {
         text += &format!("{}, in block {}:\n", story.title, story.block);
         text.extend((1..).zip(&story.steps).map(|(number, step)| format!("  {number:>2}. {}\n", step.caption)));
@@ -142,6 +148,7 @@ fn told(finding: &Finding) -> String {
             (story.steps_left_out > 0)
                 .then(|| format!("      and {} left out\n", counted(story.steps_left_out, "barrier"))),
         );
+        text.extend(story.pairing.iter().map(|pairing| format!("  {pairing}\n")));
         text += "\n";
     }
     text += "On each generation of GPU, this launch:\n";
@@ -151,7 +158,7 @@ fn told(finding: &Finding) -> String {
             .iter()
             .map(|ending| format!("  {:<24} {}\n", format!("{} ({})", ending.hardware, ending.model), ending.meaning)),
     );
-    text + "  The first was measured on an H100. The others follow published descriptions.\n\n"
+    text + "  These are simulated. The first model was checked against an H100, and the others follow published descriptions.\n\n"
 }
 
 pub fn listing(explained: &Explained) -> String {

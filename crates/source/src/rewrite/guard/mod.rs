@@ -43,6 +43,12 @@ enum Item {
     Sync(String),
 }
 
+impl Item {
+    fn is_empty(&self) -> bool {
+        matches!(self, Item::Open(lines) if lines.is_empty())
+    }
+}
+
 /// What rewriting one function does to the file.
 #[derive(Default)]
 struct Outcome<'t> {
@@ -79,6 +85,23 @@ impl SourceFile {
         }
         Ok(proposals)
     }
+}
+
+/// The one guard that is just this flag, if nothing else names it. The test can then stay where it is used.
+fn only_use<'a>(items: &'a mut [Item], flag: &str) -> Option<&'a mut Guard> {
+    let mut found = Vec::new();
+    for item in items {
+        match item {
+            Item::Open(lines) | Item::Sync(lines) | Item::Barrier { lines, .. } | Item::Guarded(_, _, lines)
+                if lines.contains(flag) =>
+            {
+                return None;
+            }
+            Item::Guarded(_, guard, _) if guard.text().contains(flag) => found.push(guard),
+            _ => {}
+        }
+    }
+    found.pop().filter(|guard| found.is_empty() && guard.0 == [flag])
 }
 
 fn describe(plan: &Plan) -> String {
@@ -221,6 +244,7 @@ impl<'t, 'o> Rewriter<'t, 'o> {
                 .declarator_of(test)
                 .is_some_and(|declarator| file.is_harmless(test) && file.writes(declarator, node).is_empty());
         let mut head = piece.space.clone() + &piece.lead + &self.comments_in(node, &arms);
+        let comments = head.len();
         let (flag, taken) = if is_flag {
             (self.writer.text(test), guard.and(self.writer.text(test)))
         } else {
@@ -234,12 +258,23 @@ impl<'t, 'o> Rewriter<'t, 'o> {
         let trail = Some(piece.trail.trim_ascii())
             .filter(|trail| !trail.is_empty())
             .map(|trail| Item::Open(format!("{trail}\n")));
-        Ok([Item::Open(head)].into_iter().chain(trail).chain(self.interleave(yes, no, &flag)).collect())
+        let mut items = self.interleave(yes, no, &flag);
+        let is_settled = |name| file.declarator_of(name).is_none_or(|variable| file.writes(variable, node).is_empty());
+        if !is_flag
+            && file.is_harmless(test)
+            && identifiers(test).all(is_settled)
+            && let Some(only) = only_use(&mut items, &flag)
+        {
+            *only = Guard(vec![self.joined(guard, test)]);
+            head.truncate(comments);
+        }
+        Ok([Item::Open(head)].into_iter().chain(trail).chain(items).collect())
     }
 
     /// Each arm runs up to its next barrier before either goes past one, and plain barriers pair up.
     fn interleave(&self, yes: Vec<Item>, no: Vec<Item>, flag: &str) -> Vec<Item> {
-        let (mut arms, mut items) = ([yes, no].map(|arm| arm.into_iter().peekable()), Vec::new());
+        let (mut arms, mut items) =
+            ([yes, no].map(|arm| arm.into_iter().filter(|item| !item.is_empty()).peekable()), Vec::new());
         loop {
             let [mut first, mut second] = arms.each_mut().map(|arm| {
                 std::iter::from_fn(|| arm.next_if(|item| matches!(item, Item::Open(_) | Item::Guarded(..))))

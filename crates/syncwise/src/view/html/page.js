@@ -99,13 +99,14 @@ function picture(story, locations) {
     make("h3", {}, `${story.title}, in block ${story.block}`),
     make("div", { id: "picture", tabIndex: 0 }, table), caption,
     button("", () => go(current - 1), "← Back"), " ", button("", () => go(current + 1), "Next →"), " ",
-    make("small", {}, leftOut.map(([count, what]) => `${count} more ${what} are left out.`).join(" ")));
+    make("small", {}, leftOut.map(([count, what]) => `${count} more ${what} are left out.`).join(" ")),
+    make("p", {}, story.pairing));
 }
 
 function hardware(story) {
   const row = (ending) => make("tr", {}, make("th", { scope: "row" }, `${ending.hardware} (${ending.model})`), make("td", {}, ending.meaning));
   return make("div", {}, make("h3", {}, "On each generation of GPU, this launch"), make("table", {}, ...story.models.map(row)),
-    make("small", {}, "The first was measured on an H100. The others follow published descriptions."));
+    make("small", {}, "These are simulated. The first model was checked against an H100, and the others follow published descriptions."));
 }
 
 function patch(suggestion) {

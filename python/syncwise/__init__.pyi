@@ -1,0 +1,11 @@
+from ._check import check as check
+from ._command import Error as Error
+from ._report import Finding as Finding
+from ._report import Kernel as Kernel
+from ._report import Location as Location
+from ._report import Report as Report
+from ._report import RunReport as RunReport
+from ._report import Skipped as Skipped
+from ._report import Uninstantiated as Uninstantiated
+from ._run import LaunchError as LaunchError
+from ._run import run as run

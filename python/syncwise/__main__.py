@@ -1,0 +1,6 @@
+import os
+import sys
+
+from ._command import program
+
+os.execv(program(), ["syncwise", *sys.argv[1:]])

@@ -1,0 +1,111 @@
+"""The JSON reports as objects."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Literal, TypeVar
+
+Record = TypeVar("Record")
+
+
+@dataclass(frozen=True)
+class Location:
+    file: str
+    line: int
+    column: int
+    label: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.label}"
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    severity: Literal["error", "warning"]
+    message: str
+    kernels: list[str]
+    locations: list[Location]
+    """The site first."""
+    notes: list[str]
+    safe_if: str | None
+    replay: list[str] | None
+    """The arguments that make the command show the fault again, if it has a witness."""
+
+    def __str__(self) -> str:
+        return "\n  ".join([f"{self.severity}[{self.rule}]: {self.message}", *map(str, self.locations), *self.notes])
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    symbol: str
+    file: str
+    arch: str
+    sync_sites: int
+    verdict: Literal["proved", "fault", "unproven"]
+    requires: list[str]
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Skipped:
+    file: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Uninstantiated:
+    name: str
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Report:
+    kernels: list[Kernel]
+    findings: list[Finding]
+    skipped: list[Skipped]
+    uninstantiated: list[Uninstantiated]
+
+    @property
+    def ok(self) -> bool:
+        """Nothing was skipped and no finding is an error, as for exit status 0."""
+        return not self.skipped and all(finding.severity != "error" for finding in self.findings)
+
+    def __str__(self) -> str:
+        skipped = [f"skipped: {entry.file}: {entry.reason}" for entry in self.skipped]
+        verdicts = [f"{kernel.name}: {kernel.verdict}" for kernel in self.kernels]
+        return "\n".join([*map(str, self.findings), *skipped, *verdicts])
+
+
+@dataclass(frozen=True)
+class RunReport:
+    outcome: Literal["ok", "hang", "illegal-instruction", "trap", "memory-fault", "limit", "unsupported"]
+    cause: Location | None
+    findings: list[Finding]
+    output: str
+    """What `printf` wrote."""
+
+    @property
+    def ok(self) -> bool:
+        """The launch ran to its end, and no finding is an error."""
+        return self.outcome == "ok" and all(finding.severity != "error" for finding in self.findings)
+
+    def __str__(self) -> str:
+        return "\n".join(str(part) for part in [*self.findings, self.cause, f"outcome: {self.outcome}"] if part)
+
+
+def build(kind: type[Record], data: dict[str, Any], **nested: object) -> Record:
+    values = data | nested
+    return kind(**{field.name: values[field.name] for field in fields(kind)})  # type: ignore[arg-type]
+
+
+def findings_of(report: dict[str, Any]) -> list[Finding]:
+    return [
+        build(
+            Finding,
+            finding,
+            locations=[build(Location, at) for at in finding["locations"]],
+            replay=finding["witness"] and finding["witness"]["replay"],
+        )
+        for finding in report["findings"]
+    ]
