@@ -218,7 +218,7 @@ impl Machine<'_> {
             let [low, high] = detail.args[0].map(|reg| &warp.regs[reg as usize]);
             let (address, low) = (warp.get(detail.args[0], first(rest)), *low);
             let (start, top) = ((address / PAGE * PAGE) as u32, (address >> 32) as u32);
-            let lanes = Lanes::new(|lane| ((low.0[lane] ^ start) / PAGE as u32) | high.0[lane] ^ top)
+            let lanes = Lanes::new(|lane| ((low.0[lane] ^ start) / PAGE as u32) | (high.0[lane] ^ top))
                 .mask_where(|difference| difference == 0)
                 & rest;
             let active = Lanes::of_mask(lanes);

@@ -32,6 +32,7 @@ pub(crate) struct Page {
 pub(crate) struct Global {
     /// Sorted by address.
     allocations: Vec<Allocation>,
+    #[expect(clippy::vec_box, reason = "growing the list must not copy the pages")]
     pub pages: Vec<Box<Page>>,
     numbers: FxHashMap<u64, u32>,
     pub overflow: Overflow,
