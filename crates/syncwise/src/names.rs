@@ -10,11 +10,16 @@ pub fn demangle(symbol: &str) -> String {
         .filter(|_| symbol.starts_with("_Z"))
         .and_then(|parsed| parsed.demangle_with_options(&options).ok());
     let name = readable.unwrap_or_else(|| symbol.into());
-    // nvcc puts functions with internal linkage in a namespace of its own.
-    let is_internal = |part: &&str| {
-        part.starts_with("_INTERNAL_") || part.starts_with("_GLOBAL__N_") || *part == "(anonymous namespace)"
-    };
-    name.split("::").filter(|part| !is_internal(part)).collect::<Vec<_>>().join("::")
+    // nvcc puts functions with internal linkage in a namespace whose name changes from one compilation to the next.
+    let words = name.split_inclusive(|letter: char| !letter.is_alphanumeric() && letter != '_');
+    let marked: String = words
+        .map(|word| if has_internal_name(word) && word.ends_with(':') { "(anonymous namespace):" } else { word })
+        .collect();
+    marked.replace("(anonymous namespace)::", "")
+}
+
+pub fn has_internal_name(symbol: &str) -> bool {
+    symbol.contains("_INTERNAL_") || symbol.contains("_GLOBAL__N_")
 }
 
 /// Without namespaces or template arguments.

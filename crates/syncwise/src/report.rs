@@ -142,7 +142,7 @@ pub struct Location {
     pub file: String,
     /// From 1.
     pub line: u32,
-    /// From 1.
+    /// From 1, in bytes.
     pub column: u32,
     /// What happens there.
     pub label: String,

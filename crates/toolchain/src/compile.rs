@@ -186,7 +186,13 @@ impl Nvcc {
         let output = interrupt::output(nvcc.args(["unit.cu", "-o", "unit.ptx"]), folder).about(&self.path)?;
 
         let unmirrored = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace(&*mirror.to_string_lossy(), "");
-        if !output.status.success() {
+        // nvcc has ptxas read the finished PTX, and that rejects the escaped quote in a file's name.
+        let has_quoted_name = || {
+            fs::read(folder.join("unit.ptx")).is_ok_and(|ptx| {
+                String::from_utf8_lossy(&ptx).lines().any(|line| line.contains(".file") && line.contains("\\\""))
+            })
+        };
+        if !output.status.success() && !has_quoted_name() {
             let has_host_compiler = request.flags.compiler.iter().any(|word| word.contains("ccbin"))
                 || std::env::var_os("NVCC_CCBIN").is_some()
                 || which::which("g++").is_ok();

@@ -20,6 +20,10 @@ pub struct LineFacts {
     /// Lines whose branches may split a block.
     pub block_splits: BTreeSet<u32>,
     pub warp_splits: BTreeSet<u32>,
+    /// The functions that lead to a block barrier.
+    pub functions: BTreeSet<String>,
+    /// The same for the other files of the project.
+    pub defined_elsewhere: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -30,7 +34,12 @@ pub struct Proposal {
     pub action: String,
     /// It supplies a value that the source does not state.
     pub chooses_value: bool,
+    /// Functions of other files that it now passes a flag to. Each needs [`crate::SourceFile::with_flag_parameter`].
+    pub flagged: Vec<Callee>,
 }
+
+/// A function's name, and its number of parameters.
+pub type Callee = (String, usize);
 
 /// The error says why there is no proposal, and what a person can do.
 pub type Proposals = Result<Vec<Proposal>, String>;

@@ -88,7 +88,7 @@ impl SourceFile {
                 new[step.new_range()].copy_from_slice(&old[step.old_range()]);
             }
         }
-        Proposal { bytes: new.concat(), action: action.into(), chooses_value: false }
+        Proposal { bytes: new.concat(), action: action.into(), chooses_value: false, flagged: Vec::new() }
     }
 }
 

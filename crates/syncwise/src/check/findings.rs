@@ -2,7 +2,7 @@
 
 use super::Subject;
 use crate::argument;
-use crate::names::{bare, demangle};
+use crate::names::{bare, demangle, has_internal_name};
 use crate::report::{self, Finding, Role, Severity};
 use syncwise_analysis::{Doubt, Proof, StepKind};
 use syncwise_ir::{Pos, Rule};
@@ -119,10 +119,11 @@ impl Subject<'_> {
 
     fn replay(&self, witness: &Witness) -> report::Witness {
         let (launch, [start, end]) = (&witness.launch, self.session.replay_words(self.module.job));
+        let lasting_name = if has_internal_name(&self.kernel.symbol) { &self.name } else { &self.kernel.symbol };
         let specs = argument::specs(launch, &self.kernel.params);
 
         let options = [
-            ("--kernel", (!self.is_alone).then(|| self.kernel.symbol.clone())),
+            ("--kernel", (!self.is_alone).then(|| lasting_name.clone())),
             ("--grid", Some(shape_text(launch.grid))),
             ("--block", Some(shape_text(launch.block))),
             ("--cluster", (launch.cluster != [1; 3]).then(|| shape_text(launch.cluster))),

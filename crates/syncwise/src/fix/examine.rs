@@ -22,8 +22,8 @@ pub struct Examination {
     pub findings: Vec<(Finding, Candidates)>,
 }
 
-pub fn with_file(version: &Version, path: &Path, bytes: Vec<u8>) -> Version {
-    version.iter().filter(|(other, _)| other != path).cloned().chain([(path.into(), bytes)]).collect()
+pub fn with_files(version: &Version, newer: &Version) -> Version {
+    version.iter().filter(|(path, _)| newer.iter().all(|(other, _)| other != path)).chain(newer).cloned().collect()
 }
 
 pub fn examine(session: &Session, job: &Job, options: &CheckOptions, version: Version) -> Result<Examination> {
@@ -39,7 +39,14 @@ pub fn examine(session: &Session, job: &Job, options: &CheckOptions, version: Ve
     let turn = |finding: &Finding| {
         let latest =
             finding.lead.chains.iter().map(|chain| chain.iter().rev().map(|(_, line)| *line).collect::<Vec<_>>()).max();
-        (finding.witness.is_none(), finding.lead.follows_from_race, finding.rule.max(Rule::SkippedBarrier), latest)
+        let needs_only_warp = finding.lead.race.is_some_and(|race| race.within_warp);
+        (
+            finding.witness.is_none(),
+            finding.lead.follows_from_race,
+            finding.rule.max(Rule::SkippedBarrier),
+            needs_only_warp,
+            latest,
+        )
     };
     findings.sort_by_cached_key(turn);
     let mut distinct: Vec<(Finding, _)> = Vec::new();

@@ -1,5 +1,6 @@
 //! What a repair needs to know about a finding, and which edits to try for it.
 
+use super::examine::Version;
 use super::unroll::SPREADS_THREADS;
 use crate::check::Subject;
 use crate::locate::{shown, tidy};
@@ -15,8 +16,15 @@ use syncwise_source::{LineFacts, Proposal, RaceHints, SourceFile};
 
 /// A place in the user's code, then the calls that lead to it.
 pub type Chain = Vec<(PathBuf, u32)>;
-/// Edits with their files, or why there are none.
-pub type Candidates = Result<Vec<(PathBuf, Proposal)>, String>;
+/// Or why there are none.
+pub type Candidates = Result<Vec<Candidate>, String>;
+
+#[derive(Clone)]
+pub struct Candidate {
+    pub files: Version,
+    pub action: String,
+    pub chooses_value: bool,
+}
 pub type Facts = HashMap<PathBuf, LineFacts>;
 
 #[derive(Debug, Clone, Default)]
@@ -43,7 +51,9 @@ impl Subject<'_> {
             if is_block_barrier || matches!(inst.op, Op::ClusterWait { .. }) {
                 let (frames, mut callee) = self.module.locator.user_frames(self.kernel, inst.pos);
                 for (frame, (file, line)) in frames.iter().zip(self.chain(inst.pos)) {
-                    let callees = facts.entry(file).or_default().barriers.entry(line).or_default();
+                    let facts = facts.entry(file).or_default();
+                    facts.functions.insert(member(&demangle(frame.function)));
+                    let callees = facts.barriers.entry(line).or_default();
                     callees.extend(callee.replace(frame.function).map(|symbol| member(&demangle(symbol))));
                 }
             }
@@ -64,6 +74,7 @@ pub fn absorb(all: &mut Facts, more: Facts) {
     for (file, more) in more {
         let all = all.entry(file).or_default();
         more.barriers.into_iter().for_each(|(line, callees)| all.barriers.entry(line).or_default().extend(callees));
+        all.functions.extend(more.functions);
         all.block_splits.extend(more.block_splits);
         all.warp_splits.extend(more.warp_splits);
     }
@@ -90,13 +101,48 @@ fn beyond_repair(finding: &Finding) -> Option<&'static str> {
     })
 }
 
-/// Unverified edits for a finding, each with its file, the likeliest first.
+fn facts_for(module: &Module, path: &Path, facts: &Facts) -> LineFacts {
+    let others = facts.iter().filter(|(other, _)| *other != path && module.may_edit(other));
+    LineFacts {
+        defined_elsewhere: others.flat_map(|(_, facts)| facts.functions.clone()).collect(),
+        ..facts.get(path).cloned().unwrap_or_default()
+    }
+}
+
+/// Adds the edits to the functions of other files that now get a flag.
+fn completed(module: &Module, path: &Path, proposal: Proposal, facts: &Facts) -> Result<Candidate, String> {
+    let Proposal { bytes, action, chooses_value, mut flagged } = proposal;
+    let mut candidate = Candidate { files: vec![(path.into(), bytes)], action, chooses_value };
+    flagged.dedup();
+    while let Some(callee) = flagged.pop() {
+        // A second edit to one file would start from lines that have moved.
+        let is_home = |(other, facts): &(&PathBuf, &LineFacts)| {
+            facts.functions.contains(&callee.0) && candidate.files.iter().all(|(edited, _)| edited != *other)
+        };
+        let home = facts
+            .iter()
+            .filter(is_home)
+            .map(|(other, _)| other)
+            .min()
+            .and_then(|home| Some((home, module.read(home)?)));
+        let (home, bytes) =
+            home.ok_or_else(|| format!("spare threads must also go through `{}`: pass it a flag by hand", callee.0))?;
+        let edit =
+            SourceFile::parse(home.clone(), bytes).with_flag_parameter(&callee, &facts_for(module, home, facts))?;
+        candidate.chooses_value |= edit.chooses_value;
+        candidate.files.push((home.clone(), edit.bytes));
+        flagged.extend(edit.flagged);
+    }
+    Ok(candidate)
+}
+
+/// Unverified edits for a finding, the likeliest first.
 pub fn proposals(module: &Module, finding: &Finding, facts: &Facts) -> Candidates {
     beyond_repair(finding).map_or(Ok(()), Err)?;
     let lead = &finding.lead;
     let site = lead.chains.first().filter(|chain| module.job.is_source() && !chain.is_empty());
     let site = site.ok_or("only CUDA source can be repaired: make the change in what this was compiled from")?;
-    let mut attempts: Vec<Result<Vec<_>, String>> = Vec::new();
+    let mut attempts: Vec<Candidates> = Vec::new();
     let mut attempt = |path: &PathBuf, propose: &dyn Fn(&SourceFile, &LineFacts) -> syncwise_source::Proposals| {
         let bytes = module.read(path).filter(|_| module.may_edit(path));
         let bytes = bytes.ok_or_else(|| {
@@ -105,10 +151,11 @@ pub fn proposals(module: &Module, finding: &Finding, facts: &Facts) -> Candidate
                 shown(path)
             )
         });
-        let found = bytes.and_then(|bytes| {
-            propose(&SourceFile::parse(path.clone(), bytes), &facts.get(path).cloned().unwrap_or_default())
-        });
-        attempts.push(found.map(|all| all.into_iter().map(|proposal| (path.clone(), proposal)).collect()));
+        let found =
+            bytes.and_then(|bytes| propose(&SourceFile::parse(path.clone(), bytes), &facts_for(module, path, facts)));
+        attempts.push(
+            found.and_then(|all| all.into_iter().map(|proposal| completed(module, path, proposal, facts)).collect()),
+        );
     };
     match (finding.rule, lead.race.zip(lead.chains.get(1))) {
         (Rule::DivergentBarrier | Rule::SkippedBarrier, _) => {
@@ -148,7 +195,7 @@ pub fn proposals(module: &Module, finding: &Finding, facts: &Facts) -> Candidate
 /// Says which repair there is to try, and what `#pragma unroll` does to a divergent loop.
 pub fn advise(module: &Module, finding: &mut Finding, facts: &Facts) {
     let first = finding.witness.as_ref().and_then(|_| proposals(module, finding, facts).ok()?.into_iter().next());
-    finding.repair = first.map(|(_, proposal)| proposal.action);
+    finding.repair = first.map(|candidate| candidate.action);
     let is_split = finding.rule <= Rule::SkippedBarrier || finding.rule == Rule::WarpMask;
     let site = finding.lead.chains.first().filter(|_| is_split && module.job.is_source());
     let pragma = |(path, line): &(PathBuf, u32)| {

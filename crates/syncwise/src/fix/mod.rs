@@ -14,7 +14,7 @@ use crate::module::Module;
 use crate::report::{self, Finding, Location, Report, Role, Severity, Skipped};
 use crate::session::Session;
 
-use examine::{Examination, Version, examine, with_file};
+use examine::{Examination, Version, examine, with_files};
 use patch::{Edit, Patch};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
@@ -223,7 +223,7 @@ impl Mender<'_> {
     fn attempt(&mut self, attempt: &Attempt, current: &Examination, place: usize) -> Verified {
         let (finding, proposals) = &current.findings[place];
         let mut first_objection = None;
-        for (path, proposal) in proposals.as_ref().map_err(String::clone)? {
+        for proposal in proposals.as_ref().map_err(String::clone)? {
             if finding.rule == Rule::UninitShared && !self.may_choose_values {
                 return Err(needs_unsafe(&proposal.action));
             } else if self.tries >= MAX_TRIES {
@@ -233,7 +233,7 @@ impl Mender<'_> {
             let mut attempt =
                 Attempt { chooses_value: attempt.chooses_value || proposal.chooses_value, ..attempt.clone() };
             attempt.actions.push(proposal.action.clone());
-            match self.judge(&attempt, with_file(&current.version, path, proposal.bytes.clone())) {
+            match self.judge(&attempt, with_files(&current.version, &proposal.files)) {
                 Ok(verified) => return Ok(verified),
                 Err(objection) => first_objection = first_objection.or(Some(objection)),
             }

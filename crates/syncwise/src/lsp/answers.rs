@@ -17,10 +17,9 @@ fn position(line: u32, character: usize) -> Value {
 
 /// The protocol counts UTF-16 units.
 fn range(at: &Location) -> Value {
-    let text = snippet::source_text(&at.file).unwrap_or_default();
-    let span = snippet::span(&text, at).unwrap_or_default();
-    let [start, end] = [span.start, span.end]
-        .map(|offset| position(at.line, text[..offset].rsplit('\n').next().unwrap_or_default().encode_utf16().count()));
+    let [start, end] = snippet::columns(at, |text| text.encode_utf16().count())
+        .unwrap_or_default()
+        .map(|column| position(at.line, column));
     json!({ "start": start, "end": end })
 }
 

@@ -25,7 +25,8 @@ fn place(file: &str, line: u32, column: u32) -> Value {
 }
 
 fn location(at: &Location) -> Value {
-    json!({ "physicalLocation": place(&at.file, at.line, at.column), "message": message(&at.label) })
+    let column = snippet::columns(at, |text| text.chars().count()).map_or(at.column, |[start, _]| start as u32 + 1);
+    json!({ "physicalLocation": place(&at.file, at.line, column), "message": message(&at.label) })
 }
 
 fn fix(suggestion: &Suggestion) -> Value {

@@ -12,12 +12,21 @@ pub fn source_text(file: &str) -> Option<String> {
 }
 
 /// Positions mark where a statement starts. The span runs to the end of its code on that line.
-pub fn span(text: &str, at: &Location) -> Option<Range<usize>> {
+fn span(text: &str, at: &Location) -> Option<Range<usize>> {
     let start: usize = text.split_inclusive('\n').take(at.line.checked_sub(1)? as usize).map(str::len).sum();
     let code = text.get(start..)?.lines().next()?.split("//").next()?.trim_end_matches([' ', '\t', '{', ';', '\\']);
     let indent = code.len() - code.trim_start().len();
-    let column = code.char_indices().nth(at.column as usize - 1).map_or(indent, |(offset, _)| offset.max(indent));
+    let column = Some(at.column.saturating_sub(1) as usize)
+        .filter(|&offset| offset < code.len())
+        .map_or(indent, |offset| code.floor_char_boundary(offset).max(indent));
     Some(start + column..start + code.len())
+}
+
+/// How long a place's line is up to the start and to the end of its span.
+pub fn columns(at: &Location, length: impl Fn(&str) -> usize) -> Option<[usize; 2]> {
+    let text = source_text(&at.file)?;
+    let span = span(&text, at)?;
+    Some([span.start, span.end].map(|offset| length(text[..offset].rsplit('\n').next().unwrap_or_default())))
 }
 
 pub fn shell_command(words: &[String]) -> String {

@@ -1,6 +1,6 @@
 //! Other people's builds: databases, headers, binaries and the cache.
 
-use crate::project::{Outcome, Project, REDUCE, SCAN, findings, nvcc};
+use crate::project::{Outcome, Project, REDUCE, SCAN, findings, items, nvcc};
 use serde_json::json;
 
 const GUARDED: &str =
@@ -117,4 +117,15 @@ fn an_interrupt_leaves_no_compiler_and_no_scratch() {
         (0..100_000).any(|_| std::io::Write::write_all(&mut pipe, &[b' '; 1024]).is_err()),
         "the preprocessor still reads"
     );
+}
+
+#[test]
+fn a_witness_replays_on_a_fresh_compilation() {
+    let source = "static __device__ int half(int t) { return t / 2; }\nnamespace {\ntemplate <int (*f)(int)> __global__ void k() { if (f(threadIdx.x)) __syncthreads(); }\n}\n\
+        __global__ void other() {}\nvoid launch() { k<half><<<1, 64>>>(); }";
+    let project = Project::with("k.cu", source);
+    let report = project.json("check k.cu --no-cache");
+    assert!(!report["findings"].to_string().contains("_INTERNAL_"), "{report:#}");
+    let replay = items(&report["findings"][0]["witness"]["replay"]).iter().map(|word| word.as_str().unwrap());
+    Outcome::of(project.command(&[]).args(replay).arg("--no-cache")).expect(0, &["skipped-barrier"]);
 }

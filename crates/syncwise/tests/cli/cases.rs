@@ -98,19 +98,18 @@ fn idioms_without_a_protocol_are_proved() {
                 .any(|word| case.text.contains(word))
     };
     let cases = recorded("h100.tsv");
-    let verdicts: Vec<_> =
-        cases
-            .iter()
-            .filter(is_plain)
-            .map(|case| {
-                (
+    let verdicts: Vec<_> = cases
+        .iter()
+        .filter(is_plain)
+        .map(|case| {
+            (
                     &case.name,
                     case.project.json(&format!("check k.cu --no-search --block {}", case.header("block=")))["kernels"]
                         [0]["verdict"]
                         .clone(),
                 )
-            })
-            .collect();
+        })
+        .collect();
     assert!(verdicts.len() >= 19 && verdicts.iter().all(|(_, verdict)| verdict == "proved"), "{verdicts:#?}");
 }
 

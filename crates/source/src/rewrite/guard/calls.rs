@@ -2,6 +2,7 @@
 
 use super::plan::Plan;
 use super::{Guard, Item, Result, Rewriter};
+use crate::SourceFile;
 use crate::file::{children, declared_name, descendants};
 use crate::rewrite::IN_MACRO;
 use crate::rewrite::syntax::*;
@@ -57,8 +58,9 @@ impl<'t> Rewriter<'t, '_> {
     /// Makes a call fit for all threads, and says whether it is a plain barrier.
     fn rewrite_call(&mut self, call: Node<'t>, guard: &Guard) -> Result<bool> {
         let (file, name, args) = (self.plan.file, self.plan.file.callee(call), arguments(call));
-        let definition = self.definition_of(&name, args.len());
-        if guard.0.is_empty() || (definition.is_none() && (args.is_empty() || name == "sync")) {
+        let definition = file.definition_of(&name, args.len()).filter(|function| *function != self.plan.function);
+        let is_ours = definition.is_some() || self.plan.facts.defined_elsewhere.contains(&name);
+        if guard.0.is_empty() || (!is_ours && (args.is_empty() || name == "sync")) {
             return Ok(args.is_empty() || name == "sync");
         }
         if let (Some(kind), &[vote]) = (name.strip_prefix("__syncthreads_"), &args[..]) {
@@ -74,7 +76,7 @@ impl<'t> Rewriter<'t, '_> {
         }
         for (place, &arg) in args.iter().enumerate() {
             // A library's reduction counts its first argument from every thread.
-            let is_counted = definition.is_none() && place == 0 && arg.kind() != "identifier";
+            let is_counted = !is_ours && place == 0 && arg.kind() != "identifier";
             let is_object = arg.kind() == "call_expression" && arguments(arg).is_empty();
             if is_counted || !(file.is_harmless(arg) || is_object || self.is_on_chip(arg)) {
                 self.writer
@@ -82,14 +84,18 @@ impl<'t> Rewriter<'t, '_> {
                     .push((arg.byte_range(), format!("{} ? {} : 0", guard.text(), self.term(arg))));
             }
         }
-        let Some(definition) = definition else {
+        if !is_ours {
             self.outcome.chooses_value = true;
             return Ok(false);
-        };
+        }
         let end = call.end_byte() - 1;
         self.writer
             .substitutions
             .push((end..end + 1, format!("{}{})", if args.is_empty() { "" } else { ", " }, guard.text())));
+        let Some(definition) = definition else {
+            self.outcome.flagged.push((name, args.len()));
+            return Ok(false);
+        };
         if !self.outcome.callees.contains(&definition) {
             self.outcome.callees.push(definition);
             Rewriter::run(
@@ -109,19 +115,6 @@ impl<'t> Rewriter<'t, '_> {
         })
     }
 
-    /// The one function of this file that a call can mean.
-    fn definition_of(&self, name: &str, arguments: usize) -> Option<Node<'t>> {
-        let file = self.plan.file;
-        let fits = |node: &Node<'t>| {
-            node.kind() == "function_definition"
-                && *node != self.plan.function
-                && file.text(declared_name(*node)) == name
-                && parameters(*node).is_some_and(|list| children(list).len() == arguments)
-        };
-        let found: Vec<Node> = descendants(file.tree.root_node()).filter(fits).collect();
-        found.first().copied().filter(|_| found.len() == 1)
-    }
-
     /// Other callers stay as they are, since the flag has a default.
     pub(super) fn add_flag_parameter(&mut self) -> Result<Guard> {
         let list = parameters(self.plan.function).ok_or(IN_MACRO)?;
@@ -130,6 +123,19 @@ impl<'t> Rewriter<'t, '_> {
         self.outcome.edits.push((end..end, format!("{comma}bool {flag} = true")));
         self.flags.push((self.plan.function, "return_statement", flag.clone()));
         Ok(Guard(vec![flag]))
+    }
+}
+
+impl SourceFile {
+    /// The one function of this file that a call can mean.
+    pub(super) fn definition_of(&self, name: &str, arguments: usize) -> Option<Node<'_>> {
+        let fits = |node: &Node| {
+            node.kind() == "function_definition"
+                && self.text(declared_name(*node)) == name
+                && parameters(*node).is_some_and(|list| children(list).len() == arguments)
+        };
+        let found: Vec<Node> = descendants(self.tree.root_node()).filter(fits).collect();
+        found.first().copied().filter(|_| found.len() == 1)
     }
 }
 

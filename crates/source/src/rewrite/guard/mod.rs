@@ -8,7 +8,7 @@ mod plan;
 
 use super::syntax::*;
 use super::writer::{Edit, Piece, Writer};
-use super::{IN_MACRO, LineFacts, Proposal, Proposals};
+use super::{Callee, IN_MACRO, LineFacts, Proposal, Proposals};
 use crate::SourceFile;
 use crate::file::descendants;
 use plan::Plan;
@@ -55,6 +55,7 @@ struct Outcome<'t> {
     edits: Vec<Edit>,
     /// The functions that were given a flag by their callers.
     callees: Vec<Node<'t>>,
+    flagged: Vec<Callee>,
     chooses_value: bool,
 }
 
@@ -80,10 +81,28 @@ impl SourceFile {
             }
             let action = describe(&plan);
             Rewriter::run(plan, &mut outcome)?;
-            let proposal = Proposal { chooses_value: outcome.chooses_value, ..self.propose(outcome.edits, action) };
+            let proposal = self.conclude(outcome, action);
             proposals.extend(proposals.iter().all(|known| known.bytes != proposal.bytes).then_some(proposal));
         }
         Ok(proposals)
+    }
+
+    /// Lets spare threads go through a function, under a new last parameter.
+    pub fn with_flag_parameter(&self, (name, count): &Callee, facts: &LineFacts) -> Result<Proposal> {
+        let function = self.definition_of(name, *count).ok_or_else(|| {
+            format!("`{name}` has several definitions, or default arguments: make all threads call it by hand")
+        })?;
+        let mut outcome = Outcome { callees: vec![function], ..Outcome::default() };
+        Rewriter::run(Plan::new(self, facts, function, true, true)?, &mut outcome)?;
+        Ok(self.conclude(outcome, String::new()))
+    }
+
+    fn conclude(&self, outcome: Outcome, action: String) -> Proposal {
+        Proposal {
+            chooses_value: outcome.chooses_value,
+            flagged: outcome.flagged,
+            ..self.propose(outcome.edits, action)
+        }
     }
 }
 

@@ -1,0 +1,132 @@
+#!/usr/bin/env python3
+"""Time syncwise beside its peers, in one run.
+
+Usage: speed.py check CORPUS   beside nvcc, on one thread, on the core set that tools/corpus.py lays out
+       speed.py run            beside `oclgrind-kernel --data-races` and native Rust
+       speed.py lsp            from save to diagnostics, beside nvcc
+
+nvcc must be on PATH.
+"""
+
+import json
+import math
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+BENCH = Path(__file__).resolve().parent
+SYNCWISE, SPEED = (BENCH.parent / "target/release" / name for name in ("syncwise", "examples/speed"))
+Word = str | Path
+
+
+def timed(*words: Word, cwd: Path = BENCH) -> tuple[float, float]:
+    """Seconds, and peak memory in MB."""
+    start = time.perf_counter()
+    child = subprocess.Popen(words, cwd=cwd, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if os.waitstatus_to_exitcode(status) not in ((0, 1) if words[0] == SYNCWISE else (0,)):
+        sys.exit(f"failed: {words}")
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def best(runs: int, *words: Word) -> float:
+    return min(timed(*words)[0] for _ in range(runs))
+
+
+def inside(*words: Word) -> float:
+    return float(subprocess.check_output([SPEED, *words]))
+
+
+def nvcc(source: Word, ptx: Path, *flags: str) -> float:
+    return timed("nvcc", "-w", "-ptx", "-lineinfo", "-Xcicc", "-O0", "-arch=sm_90", *flags, source, "-o", ptx)[0]
+
+
+def growth(scratch: Path, stages: int) -> float:
+    stage = "for (int i = 0; i < n + @; ++i) { if (t < @) cell[t] += i; __syncthreads(); v += cell[(t + @) % 64]; }\n"
+    body = "".join(stage.replace("@", str(number)) for number in range(stages))
+    head = "__global__ void k(int* out, int n) { __shared__ int cell[64]; int t = threadIdx.x, v = 0;\n"
+    (scratch / "long.cu").write_text(f"{head}{body} out[t] = v; }}")
+    nvcc(scratch / "long.cu", scratch / "long.ptx")
+    return best(3, SYNCWISE, "check", scratch / "long.ptx", "--no-search", "--no-cache", "-j1")
+
+
+def check(scratch: Path, corpus: Path) -> None:
+    database, compiling = corpus / "compile_commands.json", 0.0
+    for entry in json.loads(database.read_text()):
+        flags = [word for word in entry["arguments"] if re.match(r"-[ID]|-std|--expt|--?extended|-use_fast", word)]
+        compiling += nvcc(entry["file"], scratch / f"{Path(entry['file']).stem}.ptx", *flags)
+    modules = list(scratch.glob("*.ptx"))
+    size = sum(module.stat().st_size for module in modules) / 1e6
+    print(f"nvcc: {compiling:.1f} s for {size:.0f} MB of PTX; parsing: {size / inside('parse', *modules):.0f} MB/s")
+    for name, more in (("PTX to verdicts", ["--no-search"]), ("with the search", [])):
+        seconds = best(2, SYNCWISE, "check", scratch, "--no-cache", "-j1", *more)
+        memory = timed(SYNCWISE, "check", scratch / "argsort.ptx", "--no-cache", "-j1", *more)[1]
+        print(f"{name}: {seconds:.2f} s, {seconds / compiling:.1%} of nvcc; argsort needs {memory:.0f} MB")
+    first, second = (timed(SYNCWISE, "check", database, "-j1")[0] for _ in range(2))
+    print(f"from source: {first:.1f} s; again: {second:.3f} s, {second / first:.2%}")
+    print(f"a kernel ten times larger: {growth(scratch, 1000) / growth(scratch, 100):.1f} times the time")
+
+
+def run(scratch: Path) -> None:
+    ratios = []
+    for name in ("matmul", "bitonic"):
+        nvcc(f"{name}.cu", ptx := scratch / f"{name}.ptx")
+        grid, block, args = re.findall(r"grid=(\S+) block=(\S+) args=(\S+)", (BENCH / f"{name}.cu").read_text())[0]
+        words = [f"--arg={arg.replace('buf', 'zeros:1048576')}" for arg in args.split(",")]
+        launch: list[Word] = [SYNCWISE, "run", ptx, "--grid", grid, "--block", block, *words]
+        ours, alone = best(9, *launch), best(9, *launch, "-j1")
+        peer = best(1, "oclgrind-kernel", "--data-races", f"{name}.sim")
+        ratios.append(peer / ours)
+        print(f"{name}: {ours * 1e3:.0f} ms, oclgrind {peer:.1f} s, {peer / ours:.0f} times faster;", end=" ")
+        print(f"on one thread {alone * 1e3:.0f} ms, {alone / inside(name):.1f} times native Rust")
+    print(f"geometric mean: {math.prod(ratios) ** (1 / len(ratios)):.0f} times faster")
+    nvcc("small.cu", scratch / "small.ptx")
+    print(f"a small launch: {inside('launch', scratch / 'small.ptx') * 1e6:.0f} µs")
+
+
+def lsp(scratch: Path) -> None:
+    server = subprocess.Popen([SYNCWISE, "lsp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=scratch)
+
+    def exchange(*messages: dict[str, object]) -> None:
+        assert server.stdin and server.stdout
+        for text in (json.dumps({"jsonrpc": "2.0", **message}) for message in messages):
+            server.stdin.write(f"Content-Length: {len(text)}\r\n\r\n{text}".encode())
+        server.stdin.flush()
+        server.stdout.read(int(server.stdout.readline().split()[1]) + 2)
+
+    exchange({"id": 1, "method": "initialize", "params": {"capabilities": {}}}, {"method": "initialized"})
+    for example in sorted((BENCH.parent / "examples").glob("*.cu")):
+        source, extras = Path(shutil.copy(example, scratch)), []
+        for number in range(11):
+            source.write_text(f"{example.read_text()}// {number}\n")
+            compiling, start = nvcc(source, scratch / "out.ptx"), time.perf_counter()
+            exchange({"method": "textDocument/didSave", "params": {"textDocument": {"uri": source.as_uri()}}})
+            extras.append(time.perf_counter() - start - compiling)
+            time.sleep(2)  # The server verifies repairs meanwhile.
+        print(f"{example.name}: nvcc's {compiling * 1e3:.0f} ms {statistics.median(extras) * 1e3:+.0f} ms")
+    server.terminate()
+
+
+def main() -> None:
+    subprocess.run(["cargo", "build", "-q", "--release", "--bins", "--example", "speed"], cwd=BENCH.parent, check=True)
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as cache:
+        os.environ["SYNCWISE_CACHE"] = cache
+        match sys.argv[1:]:
+            case ["check", corpus]:
+                check(Path(folder), Path(corpus).resolve())
+            case ["run"]:
+                run(Path(folder))
+            case ["lsp"]:
+                lsp(Path(folder))
+            case _:
+                sys.exit(__doc__)
+
+
+if __name__ == "__main__":
+    main()
