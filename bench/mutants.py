@@ -24,7 +24,7 @@ Site = tuple[str, int]
 
 def report(root: Path, *words: str) -> dict[str, Any]:
     command = ["syncwise", *words, "-p", "compile_commands.json", "--format", "json"]
-    return dict(json.loads(subprocess.run(command, cwd=root, stdout=subprocess.PIPE).stdout))
+    return dict(json.loads(subprocess.run(command, cwd=root, stdout=subprocess.PIPE, check=False).stdout))
 
 
 def witnessed(found: dict[str, Any], rules: str) -> set[Site]:

@@ -78,7 +78,9 @@ def word_forms() -> Iterator[Form]:
     yield from (plain(op, "u32", "u32", "u32") for op in ["add.s16x2", "min.u16x2", "max.s16x2", "max.relu.s32"])
     yield plain("slct.b32.s32", "u32", *words)
     yield plain("slct.b32.f32", "u32", "u32", "u32", "f32")
-    yield Form("setp.lt.s32 p, a, c; setp.gt.xor.u32 p|q, a, b, !p; selp.b32 r, a, b, p; @q not.b32 r, r;", "u32", words)
+    yield Form(
+        "setp.lt.s32 p, a, c; setp.gt.xor.u32 p|q, a, b, !p; selp.b32 r, a, b, p; @q not.b32 r, r;", "u32", words
+    )
 
 
 def video_forms() -> Iterator[Form]:
@@ -115,7 +117,9 @@ def float_forms() -> Iterator[Form]:
     for ty in HALVES:
         yield from (plain(f"{op}.rn.{ty}", ty, *[ty] * arities[op]) for op in ["add", "sub", "mul", "fma"])
         yield plain(f"fma.rn.relu.{ty}", ty, ty, ty, ty)
-        yield plain(f"set.lt.{ty}.{ty.replace('bf16', 'f32') if ty == 'bf16' else ty}", ty, *["f32" if ty == "bf16" else ty] * 2)
+        yield plain(
+            f"set.lt.{ty}.{ty.replace('bf16', 'f32') if ty == 'bf16' else ty}", ty, *["f32" if ty == "bf16" else ty] * 2
+        )
     for ty in ["f32", "f64"]:
         yield plain(f"copysign.{ty}", ty, ty, ty)
         for test in ["finite", "infinite", "number", "notanumber", "normal", "subnormal"]:
@@ -132,8 +136,13 @@ def approximate_forms() -> Iterator[Form]:
         for op, relative in unary.items():
             yield plain(f"{op}.approx{flush}.f32", "f32", "f32", error=within(relative, tiny))
         yield plain(f"lg2.approx{flush}.f32", "f32", "f32", error=within(2.0**-22, 2.0**-22))
-        yield from (plain(f"{op}.approx{flush}.f32", "f32", "f32", error=within(0, 2.0**-14.7, 314)) for op in ["sin", "cos"])
-        yield from (plain(f"div.{kind}{flush}.f32", "f32", "f32", "f32", error=within(2.0**-22, tiny)) for kind in ["approx", "full"])
+        yield from (
+            plain(f"{op}.approx{flush}.f32", "f32", "f32", error=within(0, 2.0**-14.7, 314)) for op in ["sin", "cos"]
+        )
+        yield from (
+            plain(f"div.{kind}{flush}.f32", "f32", "f32", "f32", error=within(2.0**-22, tiny))
+            for kind in ["approx", "full"]
+        )
     yield plain("tanh.approx.f32", "f32", "f32", error=within(2.0**-11))
     yield plain("tanh.approx.f16", "f16", "f16", error=within(0, 2.0**-10.987))
     yield plain("tanh.approx.bf16", "bf16", "bf16", error=within(0, 2.0**-8))
@@ -174,7 +183,18 @@ def conversion_forms() -> Iterator[Form]:
 
 
 def atomic_forms() -> Iterator[Form]:
-    words = ["add.u32", "add.u64", "min.s32", "max.u64", "and.b32", "or.b64", "xor.b32", "inc.u32", "dec.u32", "exch.b32"]
+    words = [
+        "add.u32",
+        "add.u64",
+        "min.s32",
+        "max.u64",
+        "and.b32",
+        "or.b64",
+        "xor.b32",
+        "inc.u32",
+        "dec.u32",
+        "exch.b32",
+    ]
     reals = ["add.f32", "add.f64", "add.noftz.f16", "add.noftz.bf16x2"]
     for op, space in product([*words, *reals, "cas.b32"], ["global", "shared"]):
         ty = op.split(".")[-1].replace("b32", "u32").replace("b64", "u64")
@@ -188,11 +208,15 @@ def warp_forms() -> Iterator[Form]:
         yield Form(f"shfl.sync.{mode}.b32 r|p, a, b, {control}, -1; @p not.b32 r, r;", "u32", ("noise", "count"))
     halves = "mov.u32 t, %laneid; setp.lt.u32 q, t, 12; selp.b32 t, 0xfff, 0xfffff000, q;"
     for vote in ["all", "any", "uni"]:
-        yield Form(f"{halves} setp.gt.s32 p, a, 1; vote.sync.{vote}.pred p, p, t; selp.b32 r, 1, 0, p;", "u32", ("u32",))
+        yield Form(
+            f"{halves} setp.gt.s32 p, a, 1; vote.sync.{vote}.pred p, p, t; selp.b32 r, 1, 0, p;", "u32", ("u32",)
+        )
     yield Form("setp.gt.s32 p, a, b; vote.sync.ballot.b32 r, !p, -1;", "u32", ("u32", "u32"))
     for ty in ["32", "64"]:
         yield Form(f"match.any.sync.b{ty} r, a, -1;", "u32", (f"u{ty}",))
-        yield Form(f"shr.u{ty} a, a, {int(ty) - 1}; match.all.sync.b{ty} r|p, a, -1; @p sub.u32 r, r, 2;", "u32", (f"u{ty}",))
+        yield Form(
+            f"shr.u{ty} a, a, {int(ty) - 1}; match.all.sync.b{ty} r|p, a, -1; @p sub.u32 r, r, 2;", "u32", (f"u{ty}",)
+        )
     for op in ["add.s32", "min.s32", "max.u32", "and.b32", "or.b32", "xor.b32"]:
         yield Form(f"{halves} redux.sync.{op} r, a, t;", "u32", ("noise",))
     yield from (Form(f"mov.u32 r, %lanemask_{relation};", "u32", ()) for relation in ["eq", "lt", "le", "gt", "ge"])
@@ -213,7 +237,10 @@ def matrix_forms() -> Iterator[Form]:
     """Operands are small whole numbers, so that every order of summing gives the same bits."""
 
     def loaded(name: str, count: int, ty: str, bits: int = 32) -> str:
-        loads = (f"ld.global.b{bits} {name}{index}, [in+{{small_{ty}}}+{'xyz'.index(name) * 800 + index * 72}];" for index in range(count))
+        loads = (
+            f"ld.global.b{bits} {name}{index}, [in+{{small_{ty}}}+{'xyz'.index(name) * 800 + index * 72}];"
+            for index in range(count)
+        )
         return f".reg .b{bits} {name}<{count}>; " + " ".join(loads)
 
     shapes = [
@@ -239,11 +266,21 @@ def matrix_forms() -> Iterator[Form]:
     for count, transposed in product([1, 2, 4], ["", ".trans"]):
         kind = f"sync.aligned.m8n8.x{count}{transposed}.shared.b16"
         load = f"ldmatrix.{kind} {vector('o', count)}, [t];"
-        yield Form(f".reg .b32 o<4>; st.shared.b64 [cell], a; bar.sync 0; {rows} {load} {digest(count)}", "u64", ("u64noise",))
+        yield Form(
+            f".reg .b32 o<4>; st.shared.b64 [cell], a; bar.sync 0; {rows} {load} {digest(count)}", "u64", ("u64noise",)
+        )
         store = f"mov.u32 u, %tid.x; setp.lt.u32 p, u, 32; {rows} @p stmatrix.{kind} [t], {vector('x', count)};"
-        yield Form(f"{loaded('x', count, 's8')} st.shared.b64 [cell], 0; bar.sync 0; {store} bar.sync 0; ld.shared.b64 r, [cell];", "u64", ())
+        yield Form(
+            f"{loaded('x', count, 's8')} st.shared.b64 [cell], 0; bar.sync 0; {store} bar.sync 0; ld.shared.b64 r, [cell];",
+            "u64",
+            (),
+        )
     yield plain("movmatrix.sync.aligned.m8n8.trans.b16", "u32", "noise")
-    fragments = [("m16n16k16", "f16", "f32", 8, 8, 8), ("m32n8k16", "f16", "f16", 8, 8, 4), ("m8n32k16", "bf16", "f32", 2, 8, 8)]
+    fragments = [
+        ("m16n16k16", "f16", "f32", 8, 8, 8),
+        ("m32n8k16", "f16", "f16", 8, 8, 4),
+        ("m8n32k16", "bf16", "f32", 2, 8, 8),
+    ]
     fragments += [("m16n16k16", "s8", "s32", 2, 2, 8), ("m16n16k8", "tf32", "f32", 4, 4, 8)]
     for (shape, ty, total, in_a, in_b, in_c), (left, right) in product(fragments, [("row", "col"), ("col", "row")]):
         table, kind = ty.replace("tf32", "f32"), f"sync.aligned.{left}.{shape}"

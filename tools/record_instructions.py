@@ -41,10 +41,29 @@ def values(kind: str, rng: random.Random) -> tuple[list[int], list[int]]:
         return float_values(kind, rng)
     if kind.endswith("x2"):
         low, high = float_values(kind[:-2], rng), float_values(kind[:-2], rng)
-        return [a | b << 16 for a, b in zip(low[0], high[0][::-1], strict=True)], [a | b << 16 for a, b in zip(low[1], high[1], strict=True)]
+        return [a | b << 16 for a, b in zip(low[0], high[0][::-1], strict=True)], [
+            a | b << 16 for a, b in zip(low[1], high[1], strict=True)
+        ]
     if kind == "count":
         return [0, 1, 2, 5, 8, 15, 16, 17, 24, 31, 32, 33, 63, 64, 65, 255], [word % 70 for word in noise]
-    edges = [0, 1, 2, 7, 127, 128, 255, 256, top - 1, top, top + 1, 2 * top - 1, 2 * top - 2, top // 64 + 1, 0x7F80 * (top >> 15 | 1) % (2 * top), 2 * top - 129]
+    edges = [
+        0,
+        1,
+        2,
+        7,
+        127,
+        128,
+        255,
+        256,
+        top - 1,
+        top,
+        top + 1,
+        2 * top - 1,
+        2 * top - 2,
+        top // 64 + 1,
+        0x7F80 * (top >> 15 | 1) % (2 * top),
+        2 * top - 129,
+    ]
     return ([], noise) if kind.endswith("noise") else (edges, [word >> rng.choice([0, 0, bits // 2]) for word in noise])
 
 

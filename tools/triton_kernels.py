@@ -6,12 +6,13 @@ Usage: triton_kernels.py DIR   (needs the `triton` wheel)
 
 import sys
 from pathlib import Path
+from typing import TypeAlias
 
 import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
 
-Pointer = tl.tensor
+Pointer: TypeAlias = tl.tensor
 
 
 @triton.jit

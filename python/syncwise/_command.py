@@ -42,7 +42,7 @@ def as_file(target: Target, scratch: Path) -> Path:
     if "\n" not in text and "__global__" not in text:
         return Path(text).absolute()
     text = text.removeprefix("\ufeff")
-    path = scratch / ("kernel.ptx" if re.search(r"^\s*\.version\s", text, re.M) else "kernel.cu")
+    path = scratch / ("kernel.ptx" if re.search(r"^\s*\.version\s", text, re.MULTILINE) else "kernel.cu")
     path.write_text(text, encoding="utf-8")
     return path
 

@@ -45,7 +45,9 @@ def native(array: NDArray[Any]) -> np.dtype[Any]:
 
 def with_triton_defaults(target: Any, args: Sequence[Argument]) -> tuple[Shape, int, list[Argument]]:
     """Triton fixes the block and the shared memory, and adds pointers to scratch space."""
-    count = len(re.findall(r"^\s*\.param .*_param_\d+,?$", target.asm["ptx"].split(".entry")[1].split("{")[0], re.M))
+    count = len(
+        re.findall(r"^\s*\.param .*_param_\d+,?$", target.asm["ptx"].split(".entry")[1].split("{")[0], re.MULTILINE)
+    )
     declared = sum(kind != "constexpr" for kind in target.src.signature.values())
     return 32 * target.metadata.num_warps, target.metadata.shared, [*args, *["zeros:1048576"] * (count - declared)]
 

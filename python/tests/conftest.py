@@ -13,7 +13,9 @@ def examples():
 @pytest.fixture
 def command(tmp_path):
     def call(*words):
-        done = subprocess.run([sys.executable, "-m", "syncwise", *words], cwd=tmp_path, capture_output=True, text=True)
+        done = subprocess.run(
+            [sys.executable, "-m", "syncwise", *words], cwd=tmp_path, capture_output=True, text=True, check=False
+        )
         assert done.returncode in (0, 1), done.stderr
         return done.stdout
 

@@ -3,11 +3,10 @@ import threading
 
 import numpy as np
 import pytest
+import syncwise
 import triton
 import triton_kernels
 from triton.backends.compiler import GPUTarget
-
-import syncwise
 
 SCALE = """
 struct Line { float slope; int offset; };

@@ -182,17 +182,13 @@ impl Nvcc {
             request.architecture,
         ]);
         nvcc.args(if request.optimised { &[][..] } else { &["-Xcicc", "-O0"] }).args(&request.flags.compiler);
+        // ptxas would only read the finished PTX over. That takes a third of the time, and fails on a quote in a file's name.
+        nvcc.args(["-Xptxas", "--version"]);
         nvcc.args(last_paths.first().map(|_| "--expt-relaxed-constexpr"));
         let output = interrupt::output(nvcc.args(["unit.cu", "-o", "unit.ptx"]), folder).about(&self.path)?;
 
         let unmirrored = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace(&*mirror.to_string_lossy(), "");
-        // nvcc has ptxas read the finished PTX, and that rejects the escaped quote in a file's name.
-        let has_quoted_name = || {
-            fs::read(folder.join("unit.ptx")).is_ok_and(|ptx| {
-                String::from_utf8_lossy(&ptx).lines().any(|line| line.contains(".file") && line.contains("\\\""))
-            })
-        };
-        if !output.status.success() && !has_quoted_name() {
+        if !output.status.success() {
             let has_host_compiler = request.flags.compiler.iter().any(|word| word.contains("ccbin"))
                 || std::env::var_os("NVCC_CCBIN").is_some()
                 || which::which("g++").is_ok();

@@ -2,7 +2,7 @@
 //!
 //! Text here holds one `char` for each byte of the file, so that any encoding passes through unchanged.
 
-use super::syntax::{bodies, contains, field, identifiers, statements};
+use super::syntax::{bodies, contains, enclosing, field, identifiers, statements};
 use super::{IN_MACRO, Proposal};
 use crate::SourceFile;
 use crate::file::{children, descendants};
@@ -136,9 +136,16 @@ impl<'t> Writer<'t> {
                 .filter(|unit| !unit.is_empty())
                 .map(String::from)
         };
-        let (own, shared): (Vec<_>, Vec<_>) = blocks()
-            .filter(|block| block.parent().is_some_and(|parent| parent.kind().ends_with("_statement")))
-            .partition(|block| file.starts_line(*block));
+        let controlled = || {
+            blocks().filter(|block| {
+                block.parent().is_some_and(|parent| {
+                    parent.kind().ends_with("_statement") && parent.kind() != "compound_statement"
+                })
+            })
+        };
+        let has_own = controlled().any(|block| contains(body, block));
+        let (own, shared): (Vec<_>, Vec<_>) =
+            controlled().filter(|block| !has_own || contains(body, *block)).partition(|block| file.starts_line(*block));
         Ok(Writer {
             file,
             unit: [body].into_iter().chain(blocks()).find_map(step).unwrap_or("    ".into()),
@@ -174,7 +181,15 @@ impl<'t> Writer<'t> {
 
     pub fn text(&self, node: Node) -> String {
         let text = self.span(node.byte_range(), node);
-        if text.starts_with('#') { self.file.indent(node) + &self.file.raw(node.byte_range()) } else { text }
+        // The code in an `#if` is indented like its neighbours, and not like the directive.
+        match enclosing(node).find(|outer| outer.kind() == "compound_statement").filter(|_| text.starts_with('#')) {
+            Some(block) => {
+                let neighbour =
+                    statements(block).into_iter().find(|other| !other.kind().starts_with("preproc")).unwrap_or(node);
+                dedented(&(self.file.indent(node) + &self.file.raw(node.byte_range())), &self.file.indent(neighbour))
+            }
+            None => text,
+        }
     }
 
     /// The statements of a body, and the lines after the last one.

@@ -20,7 +20,9 @@ fn recorded(table: &str) -> Vec<Case> {
         let (text, outcome) = (read(name), outcome.replace("CUDA_ERROR_ILLEGAL_INSTRUCTION", "illegal-instruction"));
         Case { name: name.into(), project: Project::with("k.cu", &text), text, outcome, digest: digest.into() }
     };
-    read(table).lines().skip(1).map(case).collect()
+    let cases: Vec<Case> = read(table).lines().skip(1).map(case).collect();
+    assert!(cases.len() > 20);
+    cases
 }
 
 fn read(name: &str) -> String {

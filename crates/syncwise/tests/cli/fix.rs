@@ -87,3 +87,17 @@ fn what_has_no_repair_says_what_to_do() {
     let mailbox = Project::with("k.cu", include_str!("../cases/reported/mailbox-reused-without-ack.bad.cu"));
     mailbox.call("fix k.cu --block 96").expect(1, &["no repair", "wait for a signal"]);
 }
+
+#[test]
+fn directives_and_braces_keep_the_files_style() {
+    let head = "__global__ void k(int* out, int n)\n{\n#if 1\n    int t = threadIdx.x;\n#endif\n";
+    let text = repaired(&format!(
+        "{head}    if (t < n)\n    {{\n        out[t] = 1;\n        out[t] += 2;\n        __syncthreads();\n    }}\n}}\n"
+    ));
+    assert_eq!(
+        text,
+        format!(
+            "{head}    if (t < n)\n    {{\n        out[t] = 1;\n        out[t] += 2;\n    }}\n    __syncthreads();\n}}\n"
+        )
+    );
+}

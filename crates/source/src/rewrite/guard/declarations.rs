@@ -45,7 +45,7 @@ impl<'t> Rewriter<'t, '_> {
                 if !is_leading && !self.plan.is_free(node) {
                     return self.flush_in_two(&run, piece, guard, later, is_spilled);
                 }
-                open += if is_leading { &piece.space } else { "" };
+                open += if is_leading || !piece.lead.is_empty() { &piece.space } else { "" };
                 self.writer.append(&mut open, piece, &piece.around(&text));
                 continue;
             }
