@@ -29,6 +29,10 @@ fn is_about_data(fault: &Fault) -> bool {
 }
 
 impl Trial {
+/// A hang is the plainest evidence that threads do not meet.
+fn hangs_with(&self, fault: &Fault) -> bool { self.outcome == Outcome::Hang && !is_about_data(fault) && self.fault(key(fault)).is_some() }
+
+
     fn fault(&self, wanted: Key) -> Option<&Fault> {
         self.faults.iter().find(|fault| key(fault) == wanted)
     }
@@ -107,7 +111,7 @@ pub fn search(request: &Request) -> Search {
     {
         let mut seen: Vec<Key> = result.witnesses.iter().map(|witness| key(&witness.fault)).collect();
         let mut faults: Vec<&Fault> = found.faults().collect();
-        faults.sort_by_key(|fault| fault.rule);
+        faults.sort_by_key(|fault| (fault.rule, !found.trials.iter().any(|(trial, _)| trial.hangs_with(fault))));
         for fault in faults {
             if !seen.contains(&key(fault)) && result.witnesses.len() < MAX_WITNESSES && seen.len() < 4 * MAX_WITNESSES {
                 seen.push(key(fault));
@@ -145,7 +149,7 @@ impl Bench<'_> {
         let is_data = is_about_data(fault);
         let failing = || found.trials.iter().filter(|(trial, _)| trial.fault(key(fault)).is_some());
         let (first, is_round) =
-            failing().min_by_key(|(trial, is_round)| (!is_round, trial.outcome == Outcome::Limit))?;
+            failing().min_by_key(|(trial, is_round)| (!trial.hangs_with(fault), !is_round, trial.outcome == Outcome::Limit))?;
         let (mut guess, mut safe_if) = (None, None);
 
         let fails_alike = |other: &Exploration| {
@@ -280,7 +284,7 @@ impl Bench<'_> {
                 trial.fault(wanted).is_some_and(|fault| fault.race.map(|race| race.writes_equal_values) == race);
             let is_kept = is_alike
                 && (trial.outcome != Outcome::Limit || current.outcome == Outcome::Limit)
-                && trial.faults.len() <= current.faults.len();
+                && (trial.outcome == Outcome::Hang || current.outcome != Outcome::Hang) && trial.faults.len() <= current.faults.len();
             *best = if is_kept { Some(trial) } else { best.take() };
             is_kept
         };
