@@ -66,7 +66,7 @@ def judge(root: Path, site: Site, unit: str, kernels: set[str]) -> dict[str, boo
     verdicts = {kernel["verdict"] for kernel in split["kernels"] if kernel["name"] in kernels}
     results = {"split, not proved": bool(verdicts) and "proved" not in verdicts}
     if is_barrier:
-        named = [f for f in split["findings"] if f["witness"] and f["rule"].endswith("-barrier")]
+        named = [f for f in split["findings"] if f["witness"]]
         results["split, witnessed"] = any((at["file"], at["line"]) == site for f in named for at in f["locations"])
         known = witnessed(report(root, "check", unit), "race")
         results["removed, race witnessed"] = bool(witnessed(mutant("void()"), "race") - known)

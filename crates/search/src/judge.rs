@@ -29,9 +29,10 @@ fn is_about_data(fault: &Fault) -> bool {
 }
 
 impl Trial {
-/// A hang is the plainest evidence that threads do not meet.
-fn hangs_with(&self, fault: &Fault) -> bool { self.outcome == Outcome::Hang && !is_about_data(fault) && self.fault(key(fault)).is_some() }
-
+    /// A hang is the plainest evidence that threads do not meet.
+    fn hangs_with(&self, fault: &Fault) -> bool {
+        self.outcome == Outcome::Hang && !is_about_data(fault) && self.fault(key(fault)).is_some()
+    }
 
     fn fault(&self, wanted: Key) -> Option<&Fault> {
         self.faults.iter().find(|fault| key(fault) == wanted)
@@ -148,8 +149,8 @@ impl Bench<'_> {
     ) -> Option<Witness> {
         let is_data = is_about_data(fault);
         let failing = || found.trials.iter().filter(|(trial, _)| trial.fault(key(fault)).is_some());
-        let (first, is_round) =
-            failing().min_by_key(|(trial, is_round)| (!trial.hangs_with(fault), !is_round, trial.outcome == Outcome::Limit))?;
+        let (first, is_round) = failing()
+            .min_by_key(|(trial, is_round)| (!trial.hangs_with(fault), !is_round, trial.outcome == Outcome::Limit))?;
         let (mut guess, mut safe_if) = (None, None);
 
         let fails_alike = |other: &Exploration| {
@@ -284,7 +285,8 @@ impl Bench<'_> {
                 trial.fault(wanted).is_some_and(|fault| fault.race.map(|race| race.writes_equal_values) == race);
             let is_kept = is_alike
                 && (trial.outcome != Outcome::Limit || current.outcome == Outcome::Limit)
-                && (trial.outcome == Outcome::Hang || current.outcome != Outcome::Hang) && trial.faults.len() <= current.faults.len();
+                && (trial.outcome == Outcome::Hang || current.outcome != Outcome::Hang)
+                && trial.faults.len() <= current.faults.len();
             *best = if is_kept { Some(trial) } else { best.take() };
             is_kept
         };

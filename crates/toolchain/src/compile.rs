@@ -184,7 +184,7 @@ impl Nvcc {
         nvcc.args(if request.optimised { &[][..] } else { &["-Xcicc", "-O0"] }).args(&request.flags.compiler);
         // ptxas would only read the finished PTX over. That takes a third of the time, and fails on a quote in a file's name.
         nvcc.args(["-Xptxas", "--version"]);
-        nvcc.args(last_paths.first().map(|_| "--expt-relaxed-constexpr"));
+        nvcc.args(if last_paths.is_empty() { Vec::new() } else { torch::language_options(request.flags) });
         let output = interrupt::output(nvcc.args(["unit.cu", "-o", "unit.ptx"]), folder).about(&self.path)?;
 
         let unmirrored = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace(&*mirror.to_string_lossy(), "");

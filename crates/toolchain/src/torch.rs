@@ -30,3 +30,9 @@ pub(crate) fn include_paths() -> &'static [PathBuf] {
     };
     PATHS.get_or_init(ask).as_deref().unwrap_or_default()
 }
+
+/// What its headers need, unless the user has chosen a standard.
+pub(crate) fn language_options(flags: &crate::Flags) -> Vec<&'static str> {
+    let standard = flags.compiler.iter().all(|word| !word.contains("std=")).then_some("-std=c++20");
+    ["--expt-relaxed-constexpr"].into_iter().chain(standard).collect()
+}

@@ -36,16 +36,23 @@ fn consequence(witness: &Witness) -> &'static str {
 
 /// A `__syncwarp` would be wasted on an access that needs a block barrier for another race.
 fn widen_races(findings: &mut [Finding]) {
-let wide = findings.iter().filter(|finding| finding.lead.race.is_some_and(|race| !race.within_warp));
-let accesses: Vec<_> = wide.flat_map(|finding| finding.lead.chains.clone()).collect();
-for lead in findings.iter_mut().map(|finding| &mut finding.lead).filter(|lead| lead.chains.iter().any(|chain| accesses.contains(chain))) {
-lead.race.iter_mut().for_each(|race| race.within_warp = false); } }
+    let wide = findings.iter().filter(|finding| finding.lead.race.is_some_and(|race| !race.within_warp));
+    let accesses: Vec<_> = wide.flat_map(|finding| finding.lead.chains.clone()).collect();
+    for lead in findings
+        .iter_mut()
+        .map(|finding| &mut finding.lead)
+        .filter(|lead| lead.chains.iter().any(|chain| accesses.contains(chain)))
+    {
+        lead.race.iter_mut().for_each(|race| race.within_warp = false);
+    }
+}
 
 impl Subject<'_> {
     pub fn findings(&self, proof: &Proof, search: Option<&Search>) -> Vec<Finding> {
         let witnesses = search.map_or(&[][..], |search| &search.witnesses);
         let mut findings: Vec<Finding> = witnesses.iter().map(|witness| self.witnessed(witness, proof)).collect();
-        widen_races(&mut findings); let is_shown = |doubt: &Doubt| {
+        widen_races(&mut findings);
+        let is_shown = |doubt: &Doubt| {
             witnesses.iter().any(|witness| {
                 witness.fault.rule.is_convergence()
                     && witness.fault.notes.iter().any(|note| note.pos == self.kernel.function[doubt.site].pos)

@@ -129,3 +129,11 @@ fn a_witness_replays_on_a_fresh_compilation() {
     let replay = items(&report["findings"][0]["witness"]["replay"]).iter().map(|word| word.as_str().unwrap());
     Outcome::of(project.command(&[]).args(replay).arg("--no-cache")).expect(0, &["skipped-barrier"]);
 }
+
+#[test]
+fn an_extension_finds_the_installed_torchs_headers() {
+    let project = Project::with("k.cu", format!("#include <torch/extension.h>\n{REDUCE}"));
+    project.write("site/torch/__init__.py", "raise SystemExit('it need not be imported')");
+    project.write("site/torch/include/torch/extension.h", "static_assert(__cplusplus >= 202002L);");
+    Outcome::of(project.command(&["check", "k.cu"]).env("PYTHONPATH", project.path("site"))).expect(0, &["1 proved"]);
+}
