@@ -172,8 +172,8 @@ impl Bench<'_> {
             || run.divided_by_zero
             || run.faults.iter().any(|fault| fault.rule == Rule::OutOfBounds);
         let faults = run.faults.into_iter().filter(|fault| !is_void && !self.is_our_doing(fault, guess)).collect();
-        // Starting warps costs time too.
-        let steps = run.steps + touched / 32 + u64::from(guess.block.iter().product::<u32>()) * 8 + 500;
+        // Making pages and starting warps cost time too.
+        let steps = run.steps + touched / 12 + u64::from(guess.block.iter().product::<u32>()) * 8 + 500;
         Trial {
             guess: guess.clone(),
             launch,

@@ -81,7 +81,21 @@ impl Fill {
     }
 }
 
+/// The usual types each get a loop of their own.
 fn elements(ty: Ty, offset: u64, into: &mut [u8], value: impl Fn(u64) -> f64) {
+    match ty {
+        Ty::F32 => elements_of(Ty::F32, offset, into, value),
+        Ty::F16 => elements_of(Ty::F16, offset, into, value),
+        Ty::Bf16 => elements_of(Ty::Bf16, offset, into, value),
+        Ty::S8 => elements_of(Ty::S8, offset, into, value),
+        Ty::S16 => elements_of(Ty::S16, offset, into, value),
+        Ty::S32 => elements_of(Ty::S32, offset, into, value),
+        _ => elements_of(ty, offset, into, value),
+    }
+}
+
+#[inline(always)]
+fn elements_of(ty: Ty, offset: u64, into: &mut [u8], value: impl Fn(u64) -> f64) {
     let size = usize::from(ty.bits().div_ceil(8));
     for (element, index) in into.chunks_mut(size).zip(offset / size as u64..) {
         let bits = match (ty, value(index)) {

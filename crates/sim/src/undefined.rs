@@ -84,13 +84,17 @@ impl Undefined {
         }
     }
 
+    fn make_room(&mut self, reg: usize) {
+        if self.lanes.len() <= reg {
+            self.lanes.resize(reg + 1, 0);
+            self.words.resize(reg + 1, None);
+        }
+    }
+
     fn mark_word(&mut self, reg: Reg, lane: usize, bits: u32, origin: Origin) {
         let reg = reg as usize;
         if bits != 0 {
-            if self.lanes.len() <= reg {
-                self.lanes.resize(reg + 1, 0);
-                self.words.resize(reg + 1, None);
-            }
+            self.make_room(reg);
             self.lanes[reg] |= 1 << lane;
             let word = self.words[reg].get_or_insert_default();
             (word.bits.0[lane], word.origins[lane]) = (bits, origin);
@@ -127,38 +131,64 @@ impl Undefined {
 
     #[inline(never)]
     fn flow_lanes(&mut self, step: &Step, regs: &[Lanes], lanes: u32) {
-        for lane in each(lanes) {
-            let sources = step.src.map(|reg| self.word(reg, lane));
-            let [a, b, c, _] = sources.map(|source| source.map_or(0, |(bits, _)| bits));
-            let [x, y] = [0, 1].map(|place| regs[step.src[place] as usize].0[lane]);
-            let mut origin = sources.into_iter().flatten().next();
-            let bits = match step.code {
-                Code::Move => a,
-                Code::And => (a | b) & (a | x) & (b | y),
-                Code::Or => (a | b) & (a | !x) & (b | !y),
-                Code::Xor => a | b,
-                Code::Shl if b == 0 => a.unbounded_shl(y),
-                Code::Shr if b == 0 => a.unbounded_shr(y),
-                Code::ShrSigned if b == 0 => (a as i32 >> y.min(31)) as u32,
-                Code::Mul if (a == 0 && x == 0) || (b == 0 && y == 0) => 0,
-                Code::Select if a == 0 => {
-                    origin = sources[if x != 0 { 1 } else { 2 }];
-                    if x != 0 { b } else { c }
-                }
-                Code::Equal
-                | Code::NotEqual
-                | Code::Less
-                | Code::LessSigned
-                | Code::AtMost
-                | Code::AtMostSigned
-                | Code::FloatCompare => 1,
-                _ => u32::MAX,
-            };
-            self.define([step.dst; 2], 1 << lane);
-            if let Some((_, origin)) = origin {
-                self.mark_word(step.dst, lane, bits, origin);
-            }
+        let mut spoiled = step.src.map(|reg| self.of(reg) & lanes);
+        let mut sources = [Lanes::default(); 3];
+        for (place, bits) in sources.iter_mut().enumerate().filter(|(place, _)| spoiled[*place] != 0) {
+            self.words[step.src[place] as usize]
+                .iter()
+                .for_each(|word| bits.blend(&word.bits, &Lanes::of_mask(spoiled[place])));
         }
+        let [x, y] = [&regs[step.src[0] as usize], &regs[step.src[1] as usize]];
+        let bits = undefined_bits(step.code, &sources, [x, y]);
+        if step.code == Code::Select {
+            // The origin is that of the side which was chosen.
+            let first_side = x.mask_where(|word| word != 0);
+            (spoiled[1], spoiled[2]) = (spoiled[1] & first_side, spoiled[2] & !first_side);
+        }
+        let dst = step.dst as usize;
+        self.make_room(dst);
+        let mut word = self.words[dst].take().unwrap_or_default();
+        // The first operand's origin wins, and the destination may be one of the operands.
+        let mut open = lanes;
+        for (&reg, spoiled) in step.src.iter().zip(spoiled).filter(|(_, spoiled)| *spoiled != 0) {
+            match &self.words[reg as usize] {
+                Some(source) if spoiled & open == u32::MAX => word.origins = source.origins,
+                Some(source) => each(spoiled & open).for_each(|lane| word.origins[lane] = source.origins[lane]),
+                None => {}
+            }
+            open &= !spoiled;
+        }
+        word.bits.blend(&bits, &Lanes::of_mask(lanes));
+        self.words[dst] = Some(word);
+        self.lanes[dst] = self.lanes[dst] & !lanes | bits.mask_where(|bits| bits != 0) & lanes & !open;
+    }
+}
+
+/// Which bits of a step's result are undefined, from those of its operands and the values of the first two.
+fn undefined_bits(code: Code, [a, b, c]: &[Lanes; 3], [x, y]: [&Lanes; 2]) -> Lanes {
+    macro_rules! map { (|$($name:ident),*| $body:expr) => { Lanes::new(|lane| { $(let $name = $name.0[lane];)* $body }) }; }
+    match code {
+        Code::Move => *a,
+        Code::And => map!(|a, b, x, y| (a | b) & (a | x) & (b | y)),
+        Code::Or => map!(|a, b, x, y| (a | b) & (a | !x) & (b | !y)),
+        Code::Xor => map!(|a, b| a | b),
+        Code::Shl => map!(|a, b, y| if b == 0 { a.unbounded_shl(y) } else { u32::MAX }),
+        Code::Shr => map!(|a, b, y| if b == 0 { a.unbounded_shr(y) } else { u32::MAX }),
+        Code::ShrSigned => map!(|a, b, y| if b == 0 { (a as i32 >> y.min(31)) as u32 } else { u32::MAX }),
+        Code::Mul => map!(|a, b, x, y| if a | x == 0 || b | y == 0 { 0 } else { u32::MAX }),
+        Code::Select => map!(|a, b, c, x| match (a, x) {
+            (0, 0) => c,
+            (0, _) => b,
+            _ => u32::MAX,
+        }),
+        Code::Equal
+        | Code::NotEqual
+        | Code::Less
+        | Code::LessSigned
+        | Code::AtMost
+        | Code::AtMostSigned
+        | Code::FloatCompare => Lanes::splat(1),
+        _ => Lanes::splat(u32::MAX),
     }
 }
 

@@ -1,8 +1,9 @@
 //! Warp collectives and aligned matrix instructions.
 
 use super::Doubt;
+use crate::control::reaching;
 use crate::uniformity::Uniformity;
-use syncwise_ir::{Alu, Block, Collective, IntOp, Op, Rule, Shuffle, Terminator, Value};
+use syncwise_ir::{Alu, Block, Collective, IntOp, Op, Rule, Shuffle, Space, Terminator, Value};
 
 fn doubt(site: Value, reason: impl Into<String>) -> Doubt {
     Doubt::new(site, Rule::WarpMask, reason)
@@ -65,7 +66,7 @@ impl Uniformity<'_> {
             return self.derived_mask(site, read_lane);
         };
         let reach = self.reach[inst.block.index()].clone();
-        let mut checked = (usize::MAX, 0);
+        let (mut checked, mut may_be_absent) = ((usize::MAX, 0), false);
         for thread in reach.iter() {
             let (first, mask) = (thread / 32 * 32, masks[thread]);
             if mask >> (thread % 32) & 1 == 0 {
@@ -85,12 +86,38 @@ impl Uniformity<'_> {
                         false,
                     ));
                 }
+                may_be_absent |= !self.threads.same_class(self.together[inst.block.index()], thread, other);
                 if reach.contains(other) && masks[other] != mask {
                     return Err(doubt(site, "lanes that name each other pass different masks"));
                 }
             }
         }
+        if may_be_absent && collective == Collective::Sync && self.is_passed_by_for_shared_memory(inst.block) {
+            return Err(doubt(site, "a lane in the mask may pass this call by, and go on to use shared memory"));
+        }
         read_lane.map_or(Ok(()), |kind| self.sources_present(site, kind, &masks))
+    }
+
+    /// Lanes that finish are not waited for. But one that still has work in shared memory is not finishing.
+    fn is_passed_by_for_shared_memory(&mut self, block: Block) -> bool {
+        let function = &self.kernel.function;
+        let is_shared =
+            |value: &Value| function[*value].op.access().is_some_and(|access| access.space == Some(Space::Shared));
+        let [shares, leads_here] = [
+            reaching(self.kernel, |other| function[other].insts.iter().any(is_shared)),
+            reaching(self.kernel, |other| other == block),
+        ];
+        let passes_by = |branch: &Block| {
+            leads_here[branch.index()]
+                && function[*branch]
+                    .end
+                    .successors()
+                    .iter()
+                    .any(|next| shares[next.index()] && !leads_here[next.index()])
+        };
+        let mut branches =
+            function.block_ids().filter(|&branch| function[branch].end.condition().is_some()).filter(passes_by);
+        branches.any(|branch| !self.threads.satisfies(self.decisions[branch.index()], self.threads.warp))
     }
 
     fn blame_pair(&mut self, doubt: Doubt, thread: usize, other: usize, counts_exits: bool) -> Doubt {

@@ -12,6 +12,7 @@ struct Format {
 }
 
 impl Format {
+    #[inline]
     const fn of(ty: Ty) -> Format {
         let (exponent_bits, fraction_bits, padding) = match ty {
             Ty::E4m3 => (4, 3, 0),
@@ -24,19 +25,23 @@ impl Format {
         Format { exponent_bits, fraction_bits, padding }
     }
 
+    #[inline]
     const fn bias(&self) -> i32 {
         (1 << (self.exponent_bits - 1)) - 1
     }
 
+    #[inline]
     const fn sign(&self) -> u64 {
         1 << (self.exponent_bits + self.fraction_bits)
     }
 
+    #[inline]
     const fn infinity(&self) -> u64 {
         self.sign() - (1 << self.fraction_bits)
     }
 }
 
+#[inline]
 fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
@@ -65,6 +70,7 @@ pub fn to_f64(bits: u64, ty: Ty) -> f64 {
     if bits & format.sign() == 0 { value } else { -value }
 }
 
+#[inline]
 pub(super) fn round_to_whole(value: f64, rounding: Rounding) -> f64 {
     match rounding {
         // Adding 2^52 rounds off the fraction, without a call to the C library.
@@ -78,6 +84,7 @@ pub(super) fn round_to_whole(value: f64, rounding: Rounding) -> f64 {
 }
 
 /// Rounds to a format. With `finite`, what is too large becomes the largest number.
+#[inline(always)]
 pub fn from_f64(value: f64, ty: Ty, rounding: Rounding, finite: bool) -> u64 {
     if ty == Ty::F64 {
         return value.to_bits();

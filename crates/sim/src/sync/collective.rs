@@ -13,6 +13,21 @@ use syncwise_ir::{Collective, Op, Rule, Shuffle};
 /// The lanes that take part at each step.
 type Parties = SmallVec<[(u32, u32); 2]>;
 
+/// The lane that each lane reads, or its own plus 32 if that is out of range. Each arm compiles to its own vector code.
+fn sources(kind: Shuffle, operands: &Lanes, controls: &Lanes) -> Lanes {
+    macro_rules! of {
+        ($kind:expr) => {
+            Lanes::new(|lane| $kind.source(lane as u32, operands.0[lane], controls.0[lane]).unwrap_or(32 + lane as u32))
+        };
+    }
+    match kind {
+        Shuffle::Up => of!(Shuffle::Up),
+        Shuffle::Down => of!(Shuffle::Down),
+        Shuffle::Xor => of!(Shuffle::Xor),
+        Shuffle::Index => of!(Shuffle::Index),
+    }
+}
+
 impl<'a> Machine<'a> {
     /// The mask that a waiting lane gave. An aligned instruction needs the whole warp.
     pub fn mask_of(&self, at: At, pc: u32, lane: usize) -> u32 {
@@ -172,9 +187,7 @@ impl<'a> Machine<'a> {
             self.use_operand(at.only(lanes), detail, 2, "picks a lane")?;
             let warp = self.warp_mut(at);
             let (operands, controls) = (warp.word(detail.args[2]), warp.word(detail.args[3]));
-            let found = Lanes::new(|lane| {
-                kind.source(lane as u32, operands.0[lane], controls.0[lane]).unwrap_or(32 + lane as u32)
-            });
+            let found = sources(kind, operands, controls);
             warp.put_result(detail, 1, lanes, |lane| (found.0[lane] < 32).into());
             let Some(&result) = detail.results.first() else { continue };
             warp.regs[result[0] as usize]
@@ -185,7 +198,9 @@ impl<'a> Machine<'a> {
                 warp.undefined.mark(result, lane, u32::MAX.into(), Origin { kind: Kind::AbsentLane, inst: detail.inst })
             });
             for lane in each(if is_spoiled { lanes & !absent } else { 0 }) {
-                if let Some((bits, origin)) = given.and_then(|given| given[found.0[lane] as usize % 32].undefined) {
+                if let Some((bits, origin)) =
+                    given.as_ref().and_then(|given| given[found.0[lane] as usize % 32].undefined)
+                {
                     warp.undefined.mark(result, lane, bits, origin);
                 }
             }

@@ -69,3 +69,14 @@ fn printf_and_assert_work() {
     project.call("run k.cu --grid 1 --block 1 --arg 3").expect(0, &["3 1.5 x\n"]);
     project.call("run k.cu --grid 1 --block 1 --arg 7").expect(1, &["outcome: trap"]);
 }
+
+#[test]
+fn lanes_may_return_before_a_syncwarp_and_not_pass_it_by() {
+    let verdict = |guard: &str| {
+        let source = format!(
+            "__global__ void k(int* out, int n) {{ __shared__ int cell[32]; int t = threadIdx.x;\n cell[t] = t; {guard} __syncwarp(); out[t] = cell[0]; }}"
+        );
+        Project::with("k.cu", source).json("check k.cu --block 32 --no-search")["kernels"][0]["verdict"].take()
+    };
+    assert_eq!([verdict("if (t >= n) return;"), verdict("if (t < n)")], ["proved", "unproven"]);
+}
