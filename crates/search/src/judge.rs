@@ -6,7 +6,7 @@
 
 use crate::explore::Exploration;
 use crate::inputs::{Inputs, Role, bit};
-use crate::shapes::{Shape, plausible};
+use crate::shapes::{Shape, plausible, widest};
 use crate::trial::{Bench, Guess, Trial, contents};
 use crate::{Request, Search, Witness};
 use syncwise_ir::{Op, Rule, Space, Value};
@@ -90,6 +90,16 @@ pub fn search(request: &Request) -> Search {
         }
     }
 
+    // Shared memory that no shape got to is often the second stage of a reduction, for blocks of several warps.
+    let is_unused = |value: &Value| explored.iter().all(|(_, found)| !found.reached[function[*value].block.index()]);
+    if !is_known
+        && !shared.is_empty()
+        && shared.iter().all(is_unused)
+        && explored.iter().any(|(_, found)| found.has_finished())
+    {
+        let wide = widest(request).filter(|wide| explored.iter().all(|(shape, _)| shape.block != wide.block));
+        explored.extend(wide.map(|shape| (shape, bench.explore(shape.block, budget))));
+    }
     let is_reached = |value: &&Value| explored.iter().any(|(_, found)| found.reached[function[**value].block.index()]);
     let clean = explored
         .iter()

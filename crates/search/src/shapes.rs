@@ -82,6 +82,17 @@ pub(crate) fn plausible(request: &Request, inputs: &Inputs) -> Vec<Shape> {
     shapes
 }
 
+pub(crate) fn widest(request: &Request) -> Option<Shape> {
+    let block = [request.kernel.max_threads.unwrap_or(1024), 1, 1];
+    let is_covered = !request.proof.doubts.is_empty() || request.proof.requires.admits(block);
+    is_covered.then_some(Shape {
+        block,
+        is_implied: false,
+        is_bound: request.kernel.max_threads.is_some(),
+        is_telling: true,
+    })
+}
+
 fn compared_with<'r>(request: &'r Request, special: Special) -> impl Iterator<Item = u32> + 'r {
     let function = &request.kernel.function;
     function.values().filter_map(move |value| match function.alu(value)? {
