@@ -118,7 +118,7 @@ impl Machine<'_> {
         let (site, pos) = self.place_of(strand);
         let mut notes = self.waiting.clone();
         notes.sort_by_key(|note| note.pos != pos);
-        let site = site.or(kernel.function.values().next()).unwrap_or(Value(0));
+        let Some(site) = site.or(kernel.function.values().next()) else { return };
         self.report(rule, site, Some(site), |_| (message, notes));
     }
 

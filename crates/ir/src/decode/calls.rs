@@ -79,7 +79,9 @@ impl<'a> Decoder<'_, 'a> {
             }
             Binding::Slot(slot) => {
                 // The call's value is not a variable, so it is only sure to be there in its own block.
-                let call = self.scopes.slots[slot].call.filter(|&call| self.function[call].block == self.block)?;
+                let call = self.scopes.slots[slot]
+                    .call
+                    .filter(|call| self.function[self.block].insts.iter().rev().any(|inst| inst == call))?;
                 Some(
                     offsets
                         .map(|offset| self.emit(Op::Transient(Transient::Received(offset)), &[call], ty.bits()))

@@ -71,3 +71,17 @@ fn runaway_inlining_costs_only_its_kernel() {
     );
     Project::with("k.ptx", text).call("check k.ptx").expect(2, &["kernel `deep`", "1 proved"]);
 }
+
+#[test]
+fn what_the_fuzzer_found_gets_a_verdict() {
+    let bodies = [
+        "again: bra again;",
+        ".reg .b32 %r; { .param .b32 back; call.odd (back), f, (); ld.param.b32 %r, [back]; } st.u32 [0], %r;",
+    ];
+    for body in bodies {
+        let project =
+            Project::with("k.ptx", format!("{HEADER}.func (.param .b32 result) f() {{}}\n.entry k() {{ {body} }}"));
+        let report = project.json("check k.ptx");
+        assert_eq!(items(&report["kernels"]).len(), 1, "{body}: {report:#}");
+    }
+}
