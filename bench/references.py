@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-
 import syncwise
+from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Trial = tuple[str, Array, Array]
@@ -64,7 +63,9 @@ def ggml(root: Path) -> Iterator[Trial]:
     yield run("argsort", "k_argsort_f32_i32<*0>", np.argsort(X), X, ..., COLUMNS, 512, block=512, shared=2048)
     shape, strides = (COLUMNS, ROWS, 1, 1), (COLUMNS, 0, 0)
     yield run("cumsum", "cumsum_cub_kernel<float, 256>", X.cumsum(1), X, ..., *shape, *strides, *strides, block=256)
-    yield run("cumsum", "cumsum_kernel<float>", X.cumsum(1), X, ..., *shape, 1, *strides, 1, *strides, block=64, shared=512)
+    yield run(
+        "cumsum", "cumsum_kernel<float>", X.cumsum(1), X, ..., *shape, 1, *strides, 1, *strides, block=64, shared=512
+    )
 
 
 def main() -> None:

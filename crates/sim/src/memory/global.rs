@@ -210,7 +210,8 @@ impl Global {
             for (index, (cell, their_cell)) in
                 mine.cells.iter_mut().zip(&theirs.cells).enumerate().filter(|(_, (_, cell))| cell.is_touched())
             {
-                (!cell.is_written() && !(their_cell.is_written() && cell.is_touched())).then_some(())?;
+                let is_shared = cell.is_written() || (their_cell.is_written() && cell.is_touched());
+                (!is_shared).then_some(())?;
                 let bytes = index << self.grain..(index + 1) << self.grain;
                 mine.data[bytes.clone()].copy_from_slice(&theirs.data[bytes]);
                 *cell = *their_cell;

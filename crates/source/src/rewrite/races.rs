@@ -215,13 +215,10 @@ impl<'t> Site<'t> {
             true => "__pipeline_commit();\n__pipeline_wait_prior(0);",
             false => "asm volatile(\"cp.async.wait_all;\" ::: \"memory\");",
         };
-        let earlier = statements(common).into_iter().filter(|part| part.end_byte() <= second.start_byte());
-        let barrier = earlier
-            .filter(|&part| {
-                self.is_barrier(part)
-                    && (part.start_byte() > copy.start_byte() || copy.start_byte() > other.start_byte())
-            })
-            .next_back();
+        let mut earlier = statements(common).into_iter().filter(|part| part.end_byte() <= second.start_byte());
+        let barrier = earlier.rfind(|&part| {
+            self.is_barrier(part) && (part.start_byte() > copy.start_byte() || copy.start_byte() > other.start_byte())
+        });
         let alone = ("wait for the copy".to_string(), vec![(barrier.unwrap_or(second), Change::Before(wait.into()))]);
         vec![
             alone,
