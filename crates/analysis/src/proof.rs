@@ -184,7 +184,24 @@ impl<'k> Analysis<'k> {
         let guesses = bounded
             .chain(at_bound.filter(is_plausible).map(|block| Family::of(Layout::Exact(block))))
             .filter(|_| may_guess_shape);
-        guesses.map(|family| self.attempt(family)).find(|proof| proof.doubts.is_empty()).unwrap_or(best)
+        let guessed = guesses.map(|family| self.attempt(family)).find(|proof| proof.doubts.is_empty());
+        if guessed.is_none() && may_guess_shape && !reads(1) && !reads(2) {
+            self.excuse_repeated_work(&mut best.doubts);
+        }
+        guessed.unwrap_or(best)
+    }
+
+    /// Warps that each work out the same value by collectives only seem to differ, as one warp stands for them all.
+    fn excuse_repeated_work(&self, doubts: &mut [Doubt]) {
+        // An odd number of warps, so that no loop divides evenly by chance.
+        const WIDE: Layout = Layout::Exact([31 * 32, 1, 1]);
+        let is_collective = |value: &Value| matches!(self.kernel.function[*value].op, Op::Warp(_));
+        if doubts.iter().any(|doubt| doubt.is_suspect) && self.steering.iter().any(is_collective) {
+            let remaining = self.attempt(Family::of(WIDE)).doubts;
+            for doubt in doubts.iter_mut().filter(|doubt| doubt.rule != Rule::WarpMask) {
+                doubt.is_suspect &= remaining.iter().any(|other| other.site == doubt.site);
+            }
+        }
     }
 
     /// Constants that the kernel uses as the block's width: the stride of `blockIdx.x`, or of a loop from `threadIdx.x`.

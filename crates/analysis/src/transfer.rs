@@ -368,9 +368,14 @@ impl Uniformity<'_> {
                     .form(inst.args[3])
                     .as_constant()
                     .filter(|control| kind == Shuffle::Index && control & 31 == 31);
-                let Some(control) = control else { return self.threads.nobody };
-                let segment = self.threads.partition(|thread| (thread / 32, thread as i64 & control >> 8 & 31));
                 let of_source = self.agreement(inst.args[2], inst.block);
+                let of_operands = self.operands_agreement(function.producer(result));
+                let is_repeated = self.is_repeated_in_each_warp(inst, of_mask, of_operands);
+                let warp_of = |thread: usize| if is_repeated { 0 } else { thread / 32 };
+                let Some(control) = control else {
+                    return self.threads.partition(|thread| (warp_of(thread), thread % 32));
+                };
+                let segment = self.threads.partition(|thread| (warp_of(thread), thread as i64 & control >> 8 & 31));
                 self.threads.meet(segment, of_source)
             }
             (Collective::Shuffle(_), _) | (Collective::Elect, Op::Result(1)) => self.threads.nobody,
