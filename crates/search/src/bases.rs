@@ -2,7 +2,7 @@
 
 use crate::inputs::{Slots, bit};
 use rustc_hash::FxHashMap;
-use syncwise_ir::{Alu, IntOp, Kernel, ObjectId, Op, Value};
+use syncwise_ir::{Alu, Collective, IntOp, Kernel, ObjectId, Op, Value};
 
 const MAX_DEPTH: u32 = 2000;
 
@@ -42,7 +42,15 @@ impl<'a> Bases<'a> {
         self.known.insert(value, Some(0));
         self.depth += 1;
         let found = match (inst.op, kernel.pointers.object(*inst.args.first().unwrap_or(&value))) {
-            _ if inst.bits != 64 => None,
+            // A pointer that is shuffled, or lies in a union, travels in two halves. The low one stands for it.
+            (Op::Alu(Alu::Concat { low_bits: 32.. } | Alu::Extract { offset: 0, bits: 32.. }), _) => {
+                self.of(inst.args[0])
+            }
+            (Op::Result(0), _) if matches!(kernel.function[inst.args[0]].op, Op::Warp(Collective::Shuffle(_))) => {
+                self.of(kernel.function[inst.args[0]].args[1])
+            }
+            (Op::Alu(_) | Op::Load(_), _) if inst.bits != 64 => None,
+            _ if inst.bits < 32 => None,
             (Op::Alu(Alu::Int(IntOp::Add, _)), _) => self.of(inst.args[0]).or_else(|| self.of(inst.args[1])),
             (Op::Alu(Alu::Int(IntOp::Sub | IntOp::And, _)), _) => self.of(inst.args[0]),
             (Op::Phi, _) if kernel.cfg.loop_headed_by(inst.block).is_some() => self.of(inst.args[0]),

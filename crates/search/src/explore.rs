@@ -5,7 +5,7 @@ use crate::probe::Probe;
 use crate::trial::{Bench, Guess, Trial, contents};
 use rustc_hash::FxHashSet;
 use std::collections::VecDeque;
-use syncwise_ir::{Op, Rule, Value};
+use syncwise_ir::{Alu, Op, Rule, Value};
 use syncwise_sim::Outcome;
 
 const LARGEST_SIZE: i64 = 1 << 15;
@@ -49,9 +49,7 @@ impl Bench<'_> {
         let mut values: Vec<i64> = inputs.slots.iter().enumerate().map(initial).collect();
         let tests: Vec<Value> = function
             .values()
-            .filter(
-                |&value| matches!(function[value].op, Op::Alu(syncwise_ir::Alu::Compare(_, ty, _)) if !ty.is_float()),
-            )
+            .filter(|&value| matches!(function[value].op, Op::Alu(Alu::Compare(_, ty, _)) if !ty.is_float()))
             .collect();
         for slot in self.slots_with(&[Role::Size, Role::PowerOfTwo]) {
             let mut needed = 2;
@@ -126,6 +124,11 @@ impl Bench<'_> {
             &[Role::Size, Role::PowerOfTwo, Role::Divisor, Role::Stride],
             |_| 16,
         ));
+        // Pointers that are tested for null may exclude each other, or be needed after all.
+        let bare = self.without_optional(base);
+        for slot in (0..base.values.len()).filter(|&slot| bare.values[slot] != base.values[slot]) {
+            guesses.extend([bare.with(slot, base.values[slot]), base.with(slot, contents::NULL)]);
+        }
         guesses
     }
 
@@ -197,7 +200,9 @@ impl Bench<'_> {
 
     fn is_tested_for_null(&self, slot: usize) -> bool {
         let function = &self.request.kernel.function;
-        function.values().any(|value| matches!(function.alu(value), Some((syncwise_ir::Alu::Compare(..), &[pointer, _])) if self.inputs.slot(function[pointer].op) == Some(slot)))
+        let low_half =
+            |value| if let Some((Alu::Concat { .. }, &[low, _])) = function.alu(value) { low } else { value };
+        function.values().any(|value| matches!(function.alu(value), Some((Alu::Compare(..), &[pointer, _])) if self.inputs.slot(function[low_half(pointer)].op) == Some(slot)))
     }
 
     /// The slots behind the branches and operands that the proof blames.
@@ -218,7 +223,7 @@ impl Bench<'_> {
         let base = if self.guesses_cluster() { self.without_optional(&base) } else { base };
         let mut fallbacks = VecDeque::from(self.fallbacks(&base));
         let (mut queue, mut tried) = (VecDeque::from([(base, true)]), FxHashSet::default());
-        let (mut spent, mut has_finished) = (0, false);
+        let (mut spent, mut has_finished, mut patience) = (0, false, 1);
         let first_limit = (2 * budget).max(self.request.budget).max(
             self.request.kernel.function.insts.len() as u64 * self.request.budget / 300
                 * u64::from(self.cluster.iter().product::<u32>()),
@@ -229,8 +234,9 @@ impl Bench<'_> {
         }) {
             let trial = tried
                 .insert(guess.clone())
-                .then(|| self.run(&guess, if has_finished { budget / 2 } else { first_limit }));
+                .then(|| self.run(&guess, if has_finished { budget / 2 } else { first_limit * patience }));
             spent += trial.as_ref().map_or(0, |trial| trial.steps);
+
             let trial = trial.filter(|trial| !trial.is_void);
             let has_ended =
                 trial.as_ref().is_some_and(|trial| !matches!(trial.outcome, Outcome::Limit | Outcome::Unsupported));
@@ -248,6 +254,10 @@ impl Bench<'_> {
                     .as_ref()
                     .filter(|_| cap >= 2)
                     .map(|_| self.with_all(&guess, &[Role::Size, Role::PowerOfTwo], |size| size.min(cap)));
+                // What is too long even at its smallest has a fixed cost, such as seeding a random generator.
+                if smaller.is_none() && trial.as_ref().is_some_and(|trial| trial.outcome == Outcome::Limit) {
+                    patience = 4;
+                }
                 queue.extend(smaller.or_else(|| fallbacks.pop_front()).map(|guess| (guess, true)));
             }
             let Some(trial) = trial else { continue };

@@ -71,6 +71,7 @@ pub(crate) struct Inputs {
     pub slots: Vec<Slot>,
     pub slot_of: FxHashMap<(u16, u32), usize>,
     pub sources: Vec<Sources>,
+
     /// What decides branches, masks and barrier operands.
     pub steering: Sources,
     pub addressing: Sources,
@@ -96,6 +97,7 @@ impl Inputs {
             slots: Vec::new(),
             slot_of: FxHashMap::default(),
             sources: vec![Sources::default(); kernel.function.insts.len()],
+
             steering: Sources::default(),
             addressing: Sources::default(),
             counter_arrays: 0,
@@ -112,6 +114,7 @@ impl Inputs {
                 inputs.slots[slot].bits = inputs.slots[slot].bits.max(inst.bits);
             }
         }
+
         let bases = inputs.find_pointers(request);
         inputs.follow(kernel, &bases);
         inputs.assign_roles(kernel, &bases);
@@ -130,19 +133,27 @@ impl Inputs {
             let param = &kernel.params[usize::from(slot.index)];
             param.ty.and(param.is_pointer.then_some(true).or(request.parameters[usize::from(slot.index)].1))
         };
+        let may_point = |slot: &Slot| {
+            let is_field = kernel.params[usize::from(slot.index)].ty.is_none();
+            slot.bits == 64
+                || (is_field
+                    && slot.offset.is_multiple_of(8)
+                    && self.slot_of.contains_key(&(slot.index, slot.offset + 4)))
+        };
         let is_candidate = |op: Op| {
-            self.slot(op).filter(|&slot| self.slots[slot].bits == 64 && declared(&self.slots[slot]) != Some(false))
+            self.slot(op).filter(|&slot| may_point(&self.slots[slot]) && declared(&self.slots[slot]) != Some(false))
         };
         let mut finder = Bases::new(kernel, &is_candidate);
         let wanted = function
             .values()
             .flat_map(|value| addresses(&function[value]))
-            .filter(|&address| kernel.pointers.object(address).is_none());
+            .filter(|&address| function[address].bits == 64 && kernel.pointers.object(address).is_none());
         let bases: FxHashMap<Value, Slots> = wanted.map(|address| (address, finder.of(address).unwrap_or(0))).collect();
         let used = bases.values().fold(0, |all, slots| all | slots);
         for (number, slot) in self.slots.iter_mut().enumerate() {
-            if slot.bits == 64 && declared(slot).unwrap_or(used & bit(number) != 0) {
-                slot.role = Role::Buffer(Ty::Pred);
+            let is_used = used & bit(number) != 0 && (slot.bits == 64 || number < Slots::BITS as usize - 1);
+            if declared(slot).map_or(is_used, |is_pointer| is_pointer && slot.bits == 64) {
+                (slot.role, slot.bits) = (Role::Buffer(Ty::Pred), 64);
             }
         }
         bases

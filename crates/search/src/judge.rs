@@ -204,6 +204,7 @@ impl Bench<'_> {
         {
             return None;
         }
+
         if self.guesses_cluster() {
             guess = guess.or(Some("the cluster's shape is a guess".into()));
         }

@@ -45,8 +45,10 @@ pub(crate) struct Trial {
     pub waiting: Vec<Note>,
     pub limit: u64,
     pub steps: u64,
-    /// The host would never make this launch: it fails an assertion, divides by zero or leaves an array.
+    /// The host would never make this launch: it fails an assertion, divides by zero, leaves an array, or
+    /// hangs on a schedule that we made up.
     pub is_void: bool,
+
     pub reached: Vec<bool>,
 }
 
@@ -112,6 +114,13 @@ impl Bench<'_> {
         self.request.kernel.required_cluster.is_none() && self.request.kernel.ops().any(crosses_blocks)
     }
 
+    /// Whether the blocks of such a cluster also take their work from a struct, whose fields the host fits to each other.
+    fn guesses_schedule(&self) -> bool {
+        let is_field =
+            |slot: &usize| self.request.kernel.params[usize::from(self.inputs.slots[*slot].index)].ty.is_none();
+        self.guesses_cluster() && self.slots_with(&[Role::Size]).filter(is_field).count() > 1
+    }
+
     /// Settles on the first cluster with which a round launch is clean, or else on the usual pair of blocks.
     pub fn choose_cluster(&mut self, block: [u32; 3]) {
         let guess = self.without_optional(&self.round_guess(block, [1; 3]));
@@ -170,7 +179,9 @@ impl Bench<'_> {
 
         let is_void = matches!(run.outcome, Outcome::Trap | Outcome::MemoryFault)
             || run.divided_by_zero
+            || (run.outcome == Outcome::Hang && self.guesses_schedule())
             || run.faults.iter().any(|fault| fault.rule == Rule::OutOfBounds);
+
         let faults = run.faults.into_iter().filter(|fault| !is_void && !self.is_our_doing(fault, guess)).collect();
         // Making pages and starting warps cost time too.
         let steps = run.steps + touched / 12 + u64::from(guess.block.iter().product::<u32>()) * 8 + 500;

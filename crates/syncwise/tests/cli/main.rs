@@ -10,4 +10,5 @@ mod lsp;
 mod project;
 mod random_repairs;
 mod run;
+mod search;
 mod unroll;

@@ -80,21 +80,3 @@ fn lanes_may_return_before_a_syncwarp_and_not_pass_it_by() {
     };
     assert_eq!([verdict("if (t >= n) return;"), verdict("if (t < n)")], ["proved", "unproven"]);
 }
-
-#[test]
-fn the_search_widens_the_block_to_reach_shared_memory() {
-    let source = "__global__ void k(float* out, int n, int width) {
-      float v = 0;
-      for (int i = threadIdx.x; i < n; i += width) v += out[threadIdx.y * n + i];
-      v += __shfl_xor_sync(~0u, v, 16);
-      if (width > 32) {
-        __shared__ float part[32];
-        if (threadIdx.x % 32 == 0) part[threadIdx.x / 32] = v;
-        SYNC;
-        v = part[threadIdx.x % 32];
-      }
-      if (threadIdx.x < n) out[threadIdx.y * n + threadIdx.x] = v;
-    }";
-    let found = |sync: &str| findings(&Project::with("k.cu", source.replace("SYNC", sync)).json("check k.cu")).concat();
-    assert!(found("").contains("shared-race:7") && found("__syncthreads()").is_empty());
-}

@@ -1,0 +1,99 @@
+//! The launches that `check` makes up: they must get through real kernels, and raise no alarm of their own.
+
+use crate::project::{Project, findings};
+use serde_json::Value;
+
+fn check(source: &str, words: &str) -> Value {
+    Project::with("k.cu", source).json(format!("check k.cu {words}").trim())
+}
+
+#[test]
+fn the_search_widens_the_block_to_reach_shared_memory() {
+    let source = "__global__ void k(float* out, int n, int width) {
+      float v = 0;
+      for (int i = threadIdx.x; i < n; i += width) v += out[threadIdx.y * n + i];
+      v += __shfl_xor_sync(~0u, v, 16);
+      if (width > 32) {
+        __shared__ float part[32];
+        if (threadIdx.x % 32 == 0) part[threadIdx.x / 32] = v;
+        SYNC;
+        v = part[threadIdx.x % 32];
+      }
+      if (threadIdx.x < n) out[threadIdx.y * n + threadIdx.x] = v;
+    }";
+    let found = |sync: &str| findings(&Project::with("k.cu", source.replace("SYNC", sync)).json("check k.cu")).concat();
+    assert!(found("").contains("shared-race:7") && found("__syncthreads()").is_empty());
+}
+
+#[test]
+fn warps_that_each_work_out_the_same_bound_agree() {
+    let source = "__global__ void k(const int* sizes, int* out) {
+      int end = sizes[INDEX];
+      for (int gap = 1; gap < 32; gap *= 2) {
+        int below = __shfl_up_sync(~0u, end, gap);
+        if (threadIdx.x % 32 >= gap) end += below;
+      }
+      end = __shfl_sync(~0u, end, 31);
+      for (int tile = 0; tile < end; ++tile) { out[tile * blockDim.x + threadIdx.x] = tile; __syncthreads(); }
+    }";
+    let [same, own] = ["threadIdx.x % 32", "threadIdx.x"].map(|index| source.replace("INDEX", index));
+    assert_eq!(check(&same, "--block 128")["kernels"][0]["verdict"], "proved");
+    assert_eq!(check(&own, "--block 128")["kernels"][0]["verdict"], "fault");
+    assert!(findings(&check(&same, "")).is_empty());
+    assert_eq!(findings(&check(&own, "--no-search")).len(), 1);
+}
+
+#[test]
+fn a_pointer_is_followed_through_its_halves_and_may_exclude_another() {
+    let source = "#include <cassert>
+    struct Params { float* data; const int* lengths; const float* bias; int* scratch; };
+    __device__ float* agreed(float* pointer) {
+      union { float* whole; unsigned halves[2]; } both = {pointer};
+      for (unsigned& half : both.halves) half = __shfl_sync(~0u, half, 0);
+      return both.whole;
+    }
+    __global__ void k(Params p) {
+      __shared__ float tile[64];
+      assert(p.scratch);
+      assert(!p.lengths || !p.bias);
+      int t = threadIdx.x;
+      p.scratch[t] = p.lengths ? *p.lengths : p.bias ? *p.bias : 0;
+      tile[t] = agreed(p.data)[t];
+      agreed(p.data)[t] = tile[63 - t];
+    }";
+    assert!(findings(&check(source, "--block 64")).concat().contains("shared-race:14"));
+}
+
+#[test]
+fn a_fixed_cost_above_the_budget_is_still_paid_once() {
+    let source = "__global__ void k(unsigned* out) {
+      unsigned state = threadIdx.x;
+      for (int round = 0; round < 20000; ++round) state = state * 1664525 + 1013904223;
+      out[threadIdx.x] = state;
+    }";
+    assert_eq!(check(source, "--block 128")["kernels"][0]["search"]["finished"], true);
+}
+
+#[test]
+fn a_clusters_schedule_that_we_made_up_is_no_deadlock() {
+    let source = "#include <cooperative_groups.h>
+    struct Plan { int sends, receives; };
+    __global__ void k(Plan plan) {
+      __shared__ int arrived;
+      auto cluster = cooperative_groups::this_cluster();
+      if (threadIdx.x == 0) arrived = 0;
+      cluster.sync();
+      if (threadIdx.x == 0) {
+        for (int i = 0; i < plan.sends; ++i) atomicAdd(cluster.map_shared_rank(&arrived, cluster.block_rank() ^ 1), 1);
+        while (atomicAdd(&arrived, 0) < plan.receives) {}
+      }
+      cluster.sync();
+    }";
+    let report = check(source, "--block 32");
+    assert!(findings(&report).is_empty() && report["kernels"][0]["search"]["finished"] == true, "{report:#}");
+    assert!(
+        findings(&check(&source.replace("plan.receives", "plan.sends + 1"), "--block 32"))
+            .concat()
+            .contains("deadlock")
+    );
+}
