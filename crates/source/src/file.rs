@@ -1,5 +1,6 @@
 //! One source file and its syntax tree. The tree may hold errors, since macros are not expanded.
 
+use crate::conditionals::with_one_arm;
 use std::path::PathBuf;
 use tree_sitter::{Node, Parser, Tree};
 
@@ -76,7 +77,7 @@ impl SourceFile {
     pub fn parse(path: PathBuf, bytes: Vec<u8>) -> SourceFile {
         let mut parser = Parser::new();
         parser.set_language(&tree_sitter_cuda::LANGUAGE.into()).expect("the grammar matches the library");
-        let tree = parser.parse(&bytes, None).expect("parsing has no time limit");
+        let tree = parser.parse(with_one_arm(&bytes), None).expect("parsing has no time limit");
         SourceFile { path, bytes, tree }
     }
 

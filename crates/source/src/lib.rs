@@ -1,5 +1,6 @@
 //! What only the CUDA source knows (templates, parameter names, launch sites), and edits to it. It never sees PTX.
 
+mod conditionals;
 mod expression;
 mod file;
 mod launches;
