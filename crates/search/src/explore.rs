@@ -15,6 +15,8 @@ pub(crate) struct Exploration {
     /// Those that the host could make, with whether their sizes are round.
     pub trials: Vec<(Trial, bool)>,
     pub reached: Vec<bool>,
+    /// Some launch left global memory.
+    pub met_unfit_sizes: bool,
 }
 
 impl Bench<'_> {
@@ -217,8 +219,11 @@ impl Bench<'_> {
 
     pub fn explore(&self, block: [u32; 3], budget: u64) -> Exploration {
         let (suspects, is_proved) = (self.suspects(), self.request.proof.doubts.is_empty());
-        let mut found =
-            Exploration { trials: Vec::new(), reached: vec![false; self.request.kernel.function.blocks.len()] };
+        let mut found = Exploration {
+            trials: Vec::new(),
+            reached: vec![false; self.request.kernel.function.blocks.len()],
+            met_unfit_sizes: false,
+        };
         let base = self.round_guess(block, [1; 3]);
         let base = if self.guesses_cluster() { self.without_optional(&base) } else { base };
         let mut fallbacks = VecDeque::from(self.fallbacks(&base));
@@ -237,6 +242,7 @@ impl Bench<'_> {
                 .then(|| self.run(&guess, if has_finished { budget / 2 } else { first_limit * patience }));
             spent += trial.as_ref().map_or(0, |trial| trial.steps);
 
+            found.met_unfit_sizes |= trial.as_ref().is_some_and(|trial| trial.has_unfit_sizes);
             let trial = trial.filter(|trial| !trial.is_void);
             let has_ended =
                 trial.as_ref().is_some_and(|trial| !matches!(trial.outcome, Outcome::Limit | Outcome::Unsupported));

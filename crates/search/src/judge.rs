@@ -79,10 +79,12 @@ pub fn search(request: &Request) -> Search {
     let is_known = !request.blocks.is_empty();
     let is_suspect = request.proof.doubts.iter().any(|doubt| doubt.is_suspect);
     let mut explored: Vec<(Shape, Exploration)> = Vec::new();
+    let mut is_likeliest_untried = false;
     for (turn, shape) in shapes.into_iter().enumerate() {
         let found = bench.explore(shape.block, if turn < 3 || is_known { budget } else { budget / 2 });
         let is_clean = found.has_finished() && found.faults().next().is_none();
         let is_enough = is_clean && (shape.is_telling || shared.is_empty()) && !is_suspect;
+        is_likeliest_untried |= turn == 0 && shape.is_implied && found.trials.is_empty() && found.met_unfit_sizes;
         explored.extend((!found.trials.is_empty()).then_some((shape, found)));
         let is_futile = explored.len() >= 2 && explored.iter().all(|(_, found)| !found.has_finished());
         if !is_known && (is_enough || is_futile) {
@@ -128,6 +130,13 @@ pub fn search(request: &Request) -> Search {
                 seen.push(key(fault));
                 result.witnesses.extend(bench.judge(fault, *shape, found, if is_known { &[] } else { &explored }));
             }
+        }
+    }
+    // Where our arguments did not fit the likeliest shape, what the other shapes show says little.
+    if is_likeliest_untried && !is_known {
+        result.witnesses.retain(|witness| !is_about_data(&witness.fault));
+        for witness in &mut result.witnesses {
+            witness.guess.get_or_insert("the block's shape is a guess".into());
         }
     }
     result

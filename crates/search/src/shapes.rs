@@ -58,12 +58,14 @@ pub(crate) fn plausible(request: &Request, inputs: &Inputs) -> Vec<Shape> {
             .chain([[16, 16, 1], [32, 32, 1], [8, 8, 1], [32, 1, 1], [128, 1, 1]])
             .collect(),
     };
+    let needs_warpgroups = kernel.ops().any(|op| matches!(op, Op::Matrix(matrix) if matrix.needs_warpgroup()));
     let mut shapes: Vec<Shape> = Vec::new();
     for (block, is_implied) in
         implied.into_iter().map(|block| (block, true)).chain(common.into_iter().map(|block| (block, false)))
     {
         let is_covered = !request.proof.doubts.is_empty() || request.proof.requires.admits(block);
         if is_covered
+            && (!needs_warpgroups || block.iter().product::<u32>().is_multiple_of(128))
             && syncwise_sim::check_block(Some(kernel), block).is_ok()
             && shapes.iter().all(|shape| shape.block != block)
         {

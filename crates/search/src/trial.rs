@@ -1,9 +1,9 @@
 //! One guess at a launch, and what became of it.
 
 use crate::Request;
-use crate::inputs::{Inputs, Role, bit};
+use crate::inputs::{Inputs, Role, Slots, bit};
 use syncwise_ir::eval::from_f64;
-use syncwise_ir::{Block, Rounding, Rule, Terminator, Ty};
+use syncwise_ir::{Alu, Block, Relation, Rounding, Rule, Terminator, Ty, Value};
 use syncwise_sim::{Buffer, Executable, Fault, Fill, Launch, Note, Options, Outcome, buffer_address};
 
 /// Buffers grow on demand, up to this.
@@ -48,6 +48,8 @@ pub(crate) struct Trial {
     /// The host would never make this launch: it fails an assertion, divides by zero, leaves an array, or
     /// hangs on a schedule that we made up.
     pub is_void: bool,
+    /// It left global memory, which speaks against our arguments and not against the block's shape.
+    pub has_unfit_sizes: bool,
 
     pub reached: Vec<bool>,
 }
@@ -121,24 +123,21 @@ impl Bench<'_> {
         self.guesses_cluster() && self.slots_with(&[Role::Size]).filter(is_field).count() > 1
     }
 
-    /// Settles on the first cluster with which a round launch is clean, or else on the usual pair of blocks.
+    /// Settles on the first cluster with the fewest faults in a round launch, or else on the usual pair of blocks.
     pub fn choose_cluster(&mut self, block: [u32; 3]) {
         let guess = self.without_optional(&self.round_guess(block, [1; 3]));
-        for cluster in
-            [[2, 1, 1], [1, 1, 1], [1, 2, 1], [2, 2, 1], [4, 1, 1], [4, 2, 1], [2, 4, 1], [8, 1, 1], [2, 1, 1]]
-        {
-            self.cluster = cluster;
-            let trial = self.run(&guess, 16 * self.request.budget);
-            let is_lone =
-                cluster == [1; 3] && !self.request.kernel.ops().any(|op| matches!(op, syncwise_ir::Op::Async(_)));
-            if !trial.is_void
-                && matches!(trial.outcome, Outcome::Ok | Outcome::Limit)
-                && trial.faults.is_empty()
-                && !is_lone
-            {
-                return;
+        let may_be_alone = self.request.kernel.ops().any(|op| matches!(op, syncwise_ir::Op::Async(_)));
+        let mut best = (usize::MAX, [2, 1, 1]);
+        for cluster in [[2, 1, 1], [1, 1, 1], [1, 2, 1], [2, 2, 1], [4, 1, 1], [4, 2, 1], [2, 4, 1], [8, 1, 1]] {
+            if best.0 > 0 && (may_be_alone || cluster != [1; 3]) {
+                self.cluster = cluster;
+                let trial = self.run(&guess, 16 * self.request.budget);
+                if !trial.is_void && trial.faults.len() < best.0 {
+                    best = (trial.faults.len(), cluster);
+                }
             }
         }
+        self.cluster = best.1;
     }
 
     pub fn is_admitted(&self, guess: &Guess) -> bool {
@@ -159,6 +158,7 @@ impl Bench<'_> {
                 limit,
                 steps: 0,
                 is_void: true,
+                has_unfit_sizes: false,
                 reached,
             };
         }
@@ -182,6 +182,13 @@ impl Bench<'_> {
             || (run.outcome == Outcome::Hang && self.guesses_schedule())
             || run.faults.iter().any(|fault| fault.rule == Rule::OutOfBounds);
 
+        let leaves_buffer = |fault: &Fault| {
+            let (inst, kernel) = (&function[fault.site], self.request.kernel);
+            fault.rule == Rule::OutOfBounds
+                && inst.op.access().is_some()
+                && kernel.pointers.object(inst.args[0]).is_none()
+        };
+        let has_unfit_sizes = run.faults.iter().any(leaves_buffer);
         let faults = run.faults.into_iter().filter(|fault| !is_void && !self.is_our_doing(fault, guess)).collect();
         // Making pages and starting warps cost time too.
         let steps = run.steps + touched / 12 + u64::from(guess.block.iter().product::<u32>()) * 8 + 500;
@@ -194,7 +201,28 @@ impl Bench<'_> {
             limit,
             steps,
             is_void,
+            has_unfit_sizes,
             reached,
+        }
+    }
+
+    /// The buffers in which a site looks up a key, as in `if (ids[i] == wanted) found = i`.
+    fn matched_contents(&self, site: Value) -> Slots {
+        let function = &self.request.kernel.function;
+        let only_pred = |block: &Block| if let [pred] = function[*block].preds[..] { Some(pred) } else { None };
+        let mut before = std::iter::successors(Some(function[site].block), only_pred).skip(1);
+        let Some(mut test) = before.find_map(|block| function[block].end.condition()) else { return 0 };
+        // A truth value that was kept in an `int` is tested a second time.
+        while let Some((Alu::Compare(..) | Alu::Select | Alu::ZeroExtend, [inner, rest @ ..])) = function.alu(test)
+            && rest.iter().all(|&other| function.constant(other).is_some())
+        {
+            test = *inner;
+        }
+        match function.alu(test) {
+            Some((Alu::Compare(Relation::EQ | Relation::NE, ty, _), _)) if !ty.is_float() => {
+                self.inputs.sources[test.index()].contents
+            }
+            _ => 0,
         }
     }
 
@@ -214,12 +242,16 @@ impl Bench<'_> {
         };
         match fault.rule {
             Rule::GlobalRace | Rule::UninitShared => given().next().is_some(),
-            Rule::SharedRace => given().any(|slot| guess.values[slot] != contents::COUNTING),
+            Rule::SharedRace => {
+                let keys = if fault.other == Some(fault.site) { self.matched_contents(fault.site) } else { 0 };
+                let matched = (0..guess.values.len()).filter(|&slot| keys & bit(slot) != 0);
+                given().chain(matched).any(|slot| guess.values[slot] != contents::COUNTING)
+            }
             // Only the host, or another kernel, could end a wait on memory that this one never writes.
             Rule::Deadlock => {
                 function[fault.site].op.access().is_some_and(|access| access.space != Some(syncwise_ir::Space::Shared))
                     && {
-                        let target = |site: syncwise_ir::Value| kernel.pointers.of(function[site].args[0]).target;
+                        let target = |site: Value| kernel.pointers.of(function[site].args[0]).target;
                         !function.values().any(|other| {
                             function[other].op.addresses().1.is_some() && target(other) == target(fault.site)
                         })

@@ -81,6 +81,8 @@ impl Machine<'_> {
     }
 
     pub fn locate(&mut self, actor: Actor, address: u64, bytes: u32, align: u32) -> Flow<Place> {
+        // An optimised build keeps a small array in registers, so a wide copy of it never meets the stack.
+        let align = if Space::of(address) == Space::Local { align.min(4) } else { align };
         if !address.is_multiple_of(u64::from(align)) {
             return self.out_of_bounds(actor, format!("a misaligned access: the address is not a multiple of {align}"));
         }

@@ -97,3 +97,59 @@ fn a_clusters_schedule_that_we_made_up_is_no_deadlock() {
             .contains("deadlock")
     );
 }
+
+#[test]
+fn equal_keys_that_we_put_in_an_array_are_no_race() {
+    let source = "__global__ void k(const int* ids, int* out, int wanted) {
+      __shared__ int place;
+      if (threadIdx.x == 0) place = -1;
+      __syncthreads();
+      int is_match = ids[threadIdx.x] TEST wanted;
+      if (is_match) place = threadIdx.x;
+      __syncthreads();
+      out[threadIdx.x] = place;
+    }";
+    let found = |test| findings(&check(&source.replace("TEST", test), "--block 64")).concat();
+    assert!(found("==").is_empty() && found(">").contains("shared-race:6"));
+}
+
+#[test]
+fn a_shape_that_our_arguments_do_not_fit_is_not_ruled_out() {
+    let source = "__global__ __launch_bounds__(256) void k(const int* in, int* out) {
+      __shared__ int cell[256];
+      cell[threadIdx.x] = in[-int(threadIdx.x / 255)];
+      __syncthreads();
+      out[threadIdx.x] = cell[255 - threadIdx.x];
+    }";
+    assert_eq!(findings(&check(source, "")), [""; 0]);
+}
+
+#[test]
+fn a_wide_copy_of_a_stack_array_needs_no_alignment() {
+    let source = "__global__ void k(int4* out, int n) {
+      int values[8];
+      for (int i = 0; i < 8; ++i) values[i] = i;
+      out[threadIdx.x] = *reinterpret_cast<int4*>(values + n);
+    }";
+    let report = Project::with("k.cu", source).json("run k.cu --grid 1 --block 1 --arg zeros:16 --arg 1");
+    assert_eq!(report["outcome"], "ok");
+}
+
+#[test]
+fn parameters_keep_their_names_when_each_arm_of_an_if_opens_a_brace() {
+    let source = "template <int N> __global__ void k(int* out, int width) {
+    #if defined(OLD)
+      if constexpr (N < 1) {} else {
+    #elif defined(OLDER)
+      if constexpr (N < 2) {} else {
+    #else
+      if constexpr (N < 3) {} else {
+    #endif
+      if (threadIdx.x < width) __syncthreads();
+      out[threadIdx.x] = 1;
+      __syncthreads();
+      }
+    }
+    template __global__ void k<4>(int*, int);";
+    Project::with("k.cu", source).call("check k.cu --block 64").expect(1, &["width = "]);
+}
