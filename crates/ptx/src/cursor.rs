@@ -80,7 +80,10 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub fn eat(&mut self, byte: u8) -> bool {
         let found = self.peek() == byte;
-        self.at += usize::from(found);
+        // Adding `found` as a number is miscompiled by Rust 1.95 in release builds: rust-lang/rust#158206.
+        if found {
+            self.at += 1;
+        }
         found
     }
 
