@@ -19,6 +19,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 BENCH = Path(__file__).resolve().parent
 SYNCWISE, SPEED = (BENCH.parent / "target/release" / name for name in ("syncwise", "examples/speed"))
@@ -93,12 +94,12 @@ def run(scratch: Path) -> None:
 def lsp(scratch: Path) -> None:
     server = subprocess.Popen([SYNCWISE, "lsp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=scratch)
 
-    def exchange(*messages: dict[str, object]) -> None:
+    def exchange(*messages: dict[str, object]) -> Any:
         assert server.stdin and server.stdout
         for text in (json.dumps({"jsonrpc": "2.0", **message}) for message in messages):
             server.stdin.write(f"Content-Length: {len(text)}\r\n\r\n{text}".encode())
         server.stdin.flush()
-        server.stdout.read(int(server.stdout.readline().split()[1]) + 2)
+        return json.loads(server.stdout.read(int(server.stdout.readline().split()[1]) + 2))
 
     exchange({"id": 1, "method": "initialize", "params": {"capabilities": {}}}, {"method": "initialized"})
     for example in sorted((BENCH.parent / "examples").glob("*.cu")):
@@ -106,8 +107,11 @@ def lsp(scratch: Path) -> None:
         for number in range(11):
             source.write_text(f"{example.read_text()}// {number}\n")
             compiling, start = nvcc(source, scratch / "out.ptx"), time.perf_counter()
-            exchange({"method": "textDocument/didSave", "params": {"textDocument": {"uri": source.as_uri()}}})
+            saved = {"textDocument": {"uri": source.as_uri()}}
+            diagnostics = exchange({"method": "textDocument/didSave", "params": saved})["params"]["diagnostics"]
             extras.append(time.perf_counter() - start - compiling)
+            if any("code" not in diagnostic for diagnostic in diagnostics):
+                sys.exit(f"not checked: {diagnostics}")
             time.sleep(2)  # The server verifies repairs meanwhile.
         print(f"{example.name}: nvcc's {compiling * 1e3:.0f} ms {statistics.median(extras) * 1e3:+.0f} ms")
     server.terminate()
