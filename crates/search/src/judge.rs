@@ -190,7 +190,7 @@ impl Bench<'_> {
             if shape.is_telling || shape.is_implied {
                 guess = Some("the block's shape is a guess, and another shape did not fail".to_string());
                 // A single row would only leave `threadIdx.y` unused.
-let is_cure = *is_round && shape.is_telling && other.has_finished() && (y > 1 || own.block[1] == 1);
+                let is_cure = *is_round && shape.is_telling && other.has_finished() && (y > 1 || own.block[1] == 1);
                 safe_if =
                     safe_if.or(is_cure.then(|| format!("blockDim.x == {x} && blockDim.y == {y} && blockDim.z == {z}")));
             }

@@ -11,6 +11,8 @@ pub(crate) enum Pause {
     At(u32),
     /// The lanes in the mask go to the first step, and the others to the second.
     Split(u32, [u32; 2]),
+    /// This step found that the strand only waits, so the others should run.
+    Spins(u32),
     /// This step is the scheduler's to run.
     Before(u32),
 }
@@ -181,6 +183,18 @@ impl Machine<'_> {
                         break Pause::At(pc as u32);
                     }
                     continue;
+                }
+                Code::Repeat => {
+                    let spin = &exe.spins[step.aux as usize];
+                    let moves = |&[old, new]: &[u32; 2]| {
+                        each(at.lanes).any(|lane| warp.regs[old as usize].0[lane] != warp.regs[new as usize].0[lane])
+                    };
+                    let is_idle = !spin.has_hidden_state && !spin.state.iter().any(moves);
+                    self.progress += u64::from(!is_idle);
+                    self.steps += 8;
+                    if is_idle || spin.waits {
+                        break Pause::Spins(pc as u32);
+                    }
                 }
                 _ => break Pause::Before(pc as u32),
             }

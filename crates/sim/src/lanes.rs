@@ -26,8 +26,25 @@ impl Lanes {
     }
 
     #[inline(always)]
+    #[cfg(not(target_arch = "x86_64"))]
     pub fn mask_where(&self, test: impl Fn(u32) -> bool) -> u32 {
         Lanes::new(|lane| if test(self.0[lane]) { 1 << lane } else { 0 }).any_bits()
+    }
+
+    /// Left to itself, the compiler builds the mask a bit at a time.
+    #[inline(always)]
+    #[cfg(target_arch = "x86_64")]
+    pub fn mask_where(&self, test: impl Fn(u32) -> bool) -> u32 {
+        use std::arch::x86_64::{__m128i, _mm_movemask_epi8, _mm_packs_epi16, _mm_packs_epi32};
+        let holds = Lanes::new(|lane| if test(self.0[lane]) { u32::MAX } else { 0 });
+        // SAFETY: SSE2 is part of x86-64, and any bits are a valid vector.
+        unsafe {
+            let [low, high] = std::mem::transmute::<Lanes, [[__m128i; 4]; 2]>(holds);
+            let bits = |[a, b, c, d]: [__m128i; 4]| {
+                _mm_movemask_epi8(_mm_packs_epi16(_mm_packs_epi32(a, b), _mm_packs_epi32(c, d))) as u32
+            };
+            bits(low) | bits(high) << 16
+        }
     }
 
     #[inline(always)]
@@ -44,7 +61,7 @@ impl Lanes {
     #[inline(always)]
     pub fn shared_by(&self, lanes: u32) -> Option<u32> {
         let first = self.0[first(lanes)];
-        (self.mask_where(|word| word != first) & lanes == 0).then_some(first)
+        (self.mask_where(|word| word == first) & lanes == lanes).then_some(first)
     }
 }
 

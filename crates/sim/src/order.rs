@@ -55,6 +55,13 @@ pub(crate) struct Event {
     pub time: u32,
 }
 
+impl Event {
+    #[inline(always)]
+    pub fn has_actor_of(self, other: Event) -> bool {
+        (self.agent == other.agent) & (self.lanes == other.lanes)
+    }
+}
+
 /// Sorted by agent, then newest first. An agent's entries share no lane.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct View(Option<Arc<[Event]>>);

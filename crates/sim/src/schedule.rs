@@ -3,7 +3,7 @@
 use crate::compile::{Code, Detail};
 use crate::execute::Pause;
 use crate::fault::{Note, Outcome};
-use crate::lanes::{each, first};
+use crate::lanes::first;
 use crate::launch::scramble;
 use crate::machine::{At, Flow, Machine, Stopped, Strand, Wait};
 use crate::order::Agent;
@@ -111,17 +111,26 @@ impl Machine<'_> {
     fn pick(&mut self, at: At) -> Option<(Strand, u32)> {
         let is_lockstep = self.options.model.is_lockstep();
         let strands = &mut self.warp_mut(at).strands;
+        if let [only @ Strand { wait: Wait::Ready, .. }] = strands[..] {
+            strands.clear();
+            return Some((only, u32::MAX));
+        }
         if is_lockstep && strands.iter().any(|strand| strand.wait != Wait::Ready) {
             return None;
         }
         let pc = strands.iter().filter(|strand| strand.wait == Wait::Ready).map(|strand| strand.pc).min()?;
-        let (mut lanes, mut next) = (0, u32::MAX);
-        strands.retain(|strand| {
-            let is_picked = strand.wait == Wait::Ready && strand.pc == pc;
-            lanes |= if is_picked { strand.lanes } else { 0 };
-            next = if strand.wait == Wait::Ready && !is_picked { next.min(strand.pc) } else { next };
-            !is_picked
-        });
+        let (mut lanes, mut next, mut kept) = (0, u32::MAX, 0);
+        let all = strands.as_mut_slice();
+        for place in 0..all.len() {
+            let strand = all[place];
+            if strand.wait == Wait::Ready && strand.pc == pc {
+                lanes |= strand.lanes;
+            } else {
+                next = if strand.wait == Wait::Ready { next.min(strand.pc) } else { next };
+                (all[kept], kept) = (strand, kept + 1);
+            }
+        }
+        strands.truncate(kept);
         Some((Strand { pc, lanes, wait: Wait::Ready }, next))
     }
 
@@ -140,6 +149,7 @@ impl Machine<'_> {
                     self.park(at.only(taken), yes, Wait::Ready);
                     self.park(at.only(at.lanes & !taken), no, Wait::Ready);
                 }
+                Pause::Spins(pc) => self.park(at, pc + 1, Wait::Spinning(pc)),
                 Pause::Before(pc) => self.step(at, pc)?,
             }
             if self.steps >= end {
@@ -150,6 +160,7 @@ impl Machine<'_> {
         Ok(())
     }
 
+    #[inline]
     fn park(&mut self, at: At, pc: u32, wait: Wait) {
         self.warp_mut(at).strands.push(Strand { pc, lanes: at.lanes, wait });
     }
@@ -165,16 +176,7 @@ impl Machine<'_> {
                     (Outcome::Trap, Some(Note { pos: self.exe.kernel.function[Block(step.aux)].end_pos, label }));
                 Err(Stopped)
             }
-            Code::Repeat => {
-                let (spin, regs) = (&self.exe.spins[step.aux as usize], &self.warp(at).regs);
-                let moves = |&[old, new]: &[u32; 2]| {
-                    each(at.lanes).any(|lane| regs[old as usize].0[lane] != regs[new as usize].0[lane])
-                };
-                let is_idle = !spin.has_hidden_state && !spin.state.iter().any(moves);
-                self.progress += u64::from(!is_idle);
-                self.park(at, pc + 1, if is_idle || spin.waits { Wait::Spinning(pc) } else { Wait::Ready });
-                Ok(())
-            }
+
             _ => self.instruction(at, pc, self.detail_at(pc)),
         }
     }

@@ -3,7 +3,7 @@
 use super::global::PAGE;
 use super::shadow::{Conflict, Stamp, Visitor};
 use super::shared::Deferred;
-use super::{Place, write_le};
+use super::{Place, window, write_le};
 use crate::compile::Detail;
 use crate::lanes::{Lanes, each, first};
 use crate::machine::{At, Flow, Machine};
@@ -117,24 +117,56 @@ impl Machine<'_> {
 
     #[inline(always)]
     fn load_shared(&mut self, at: At, active: &Lanes, detail: &Detail, access: Access) -> Option<()> {
-        let offsets = self.shared_offsets(at, active, detail, access)?;
-        let stamp = Stamp { event: self.event(at), site: detail.inst.0 };
-        let shared = &mut self.blocks[at.block].shared;
+        match self.read_window(at, detail, access) {
+            Some(words) => {
+                let offsets = *self.warp(at).word(detail.args[0]);
+                self.note_shared_read(at, detail, &offsets, access);
+                self.put_loaded(at, active, detail, access, &[words, Lanes::default()]);
+            }
+            None => {
+                let offsets = self.shared_offsets(at, active, detail, access)?;
+                let words = self.gather_shared(at, active, &offsets, access)?;
+                self.note_shared_read(at, detail, &offsets, access);
+                self.put_loaded(at, active, detail, access, &words);
+            }
+        }
+        Some(())
+    }
+
+    /// The words that a strand reads, if all are defined and lie just after its first lane's.
+    #[inline(always)]
+    fn read_window(&self, at: At, detail: &Detail, access: Access) -> Option<Lanes> {
+        let (bounds, shared) = (self.bounds(Space::Shared, detail.object), &self.blocks[at.block].shared);
+        let offsets = self.warp(at).word(detail.args[0]);
+        let start = offsets.0[first(at.lanes)];
+        let room = bounds.end.min(shared.extent).checked_sub(start)?;
+        ((access.bytes, access.align) == (4, 4) && start >= bounds.start && start.is_multiple_of(4)).then_some(())?;
+        let [data, states] = [&shared.data, &shared.states].map(|bytes| bytes.get(start as usize..)?.first_chunk());
+        window::read([data?, states?], offsets, start, room, at.lanes)
+    }
+
+    /// The low and high words at any offsets, if all are defined.
+    #[inline(always)]
+    fn gather_shared(&self, at: At, active: &Lanes, offsets: &Lanes, access: Access) -> Option<[Lanes; 2]> {
+        let shared = &self.blocks[at.block].shared;
         let keep = mask(8 * access.bytes) as u32;
-        let mut words = [gather(&shared.data, &offsets), Lanes::default()];
-        let mut states = gather(&shared.states, &offsets);
+        let mut words = [gather(&shared.data, offsets), Lanes::default()];
+        let mut states = gather(&shared.states, offsets);
         if access.bytes == 8 {
-            let (high, high_states) = (gather(&shared.data[4..], &offsets), gather(&shared.states[4..], &offsets));
+            let (high, high_states) = (gather(&shared.data[4..], offsets), gather(&shared.states[4..], offsets));
             (words[1], states) = (high, Lanes::new(|lane| states.0[lane] | high_states.0[lane]));
         }
-        if Lanes::new(|lane| states.0[lane] & active.0[lane]).any_bits() & keep != 0 {
-            return None;
+        (Lanes::new(|lane| states.0[lane] & active.0[lane]).any_bits() & keep == 0).then_some(words)
+    }
+
+    #[inline(always)]
+    fn note_shared_read(&mut self, at: At, detail: &Detail, offsets: &Lanes, access: Access) {
+        let stamp = Stamp { event: self.event(at), site: detail.inst.0 };
+        let shared = &mut self.blocks[at.block].shared;
+        match detail.object.filter(|&object| shared.can_defer(object)) {
+            Some(object) => shared.deferred.push(Deferred { offsets: *offsets, stamp, object, bytes: access.bytes }),
+            None => self.watch_shared(at, detail, offsets, access, false),
         }
-        if !detail.object.is_some_and(|object| shared.defer(Deferred { offsets, stamp, object, bytes: access.bytes })) {
-            self.watch_shared(at, detail, &offsets, access, false);
-        }
-        self.put_loaded(at, active, detail, access, &words);
-        Some(())
     }
 
     #[inline(always)]
@@ -146,9 +178,23 @@ impl Machine<'_> {
         Some(())
     }
 
-    /// Enters each lane's access in the shadow. A write lands right after, so that the next lane's conflict sees it.
+    /// Takes lanes quickly while each has a word to itself.
     #[inline(never)]
     fn watch_shared(&mut self, at: At, detail: &Detail, offsets: &Lanes, access: Access, is_write: bool) {
+        let (stamp, block) = (Stamp { event: self.event(at), site: detail.inst.0 }, &mut self.blocks[at.block]);
+        let (shared, mut rest) = (&mut block.shared, at.lanes);
+        if (access.bytes, shared.shadow.grain) == (4, 2) {
+            let written = detail.args.get(1).map(|&value| block.warps[at.warp].word(value));
+            rest = shared.enter_private(offsets, stamp, written);
+        }
+        if rest != 0 {
+            self.watch_contended(at.only(rest), detail, offsets, access, is_write);
+        }
+    }
+
+    /// Enters each lane's access in the shadow. A write lands right after, so that the next lane's conflict sees it.
+    #[inline(never)]
+    fn watch_contended(&mut self, at: At, detail: &Detail, offsets: &Lanes, access: Access, is_write: bool) {
         let (stamp, bytes) = (Stamp { event: self.event(at), site: detail.inst.0 }, u32::from(access.bytes));
         let mut conflicts: Vec<(usize, Conflict, u64)> = Vec::new();
         let block = &mut self.blocks[at.block];

@@ -6,6 +6,7 @@ pub(crate) mod global;
 mod race;
 mod shadow;
 pub(crate) mod shared;
+mod window;
 
 pub(crate) use access::{Actor, Content, Place};
 

@@ -14,6 +14,13 @@ pub(crate) struct Stamp {
     pub site: u32,
 }
 
+impl Stamp {
+    #[inline(always)]
+    pub fn by(self, lane: usize) -> Stamp {
+        Stamp { event: Event { lanes: 1 << lane, ..self.event }, ..self }
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Cell {
     pub write: Stamp,
@@ -54,13 +61,10 @@ impl Visitor<'_> {
     }
 
     #[inline(always)]
-    fn by(&self, lane: usize) -> Stamp {
-        Stamp { event: Event { lanes: 1 << lane, ..self.stamp.event }, ..self.stamp }
-    }
-
-    #[inline(always)]
     pub fn read(&self, lane: usize, cell: &mut Cell, overflow: &mut Overflow) -> Option<Conflict> {
-        cell.note_read(self.by(lane), self.since, overflow, |earlier| self.viewpoint.unordered(lane, earlier) == 0);
+        cell.note_read(self.stamp.by(lane), self.since, overflow, |earlier| {
+            self.viewpoint.unordered(lane, earlier) == 0
+        });
         self.conflict(lane, cell.write, true)
     }
 
@@ -75,11 +79,25 @@ impl Visitor<'_> {
                 link = next;
             }
         }
-        *cell = Cell { write: self.by(lane), ..Cell::default() };
+        *cell = Cell { write: self.stamp.by(lane), ..Cell::default() };
     }
 }
 
 impl Cell {
+    /// Enters one lane's access if no other thread has touched the cell lately. It avoids branches, as data decides them.
+    #[inline(always)]
+    pub fn enter_private(&mut self, new: Stamp, since: u32, is_write: bool) -> bool {
+        let (write, read) = (self.write.event, self.read.event);
+        let is_private = ((write.time < since) | write.has_actor_of(new.event))
+            & ((read.time < since) | (read.has_actor_of(new.event) & (self.earlier == 0)));
+        if is_private && is_write {
+            *self = Cell { write: new, ..Cell::default() };
+        } else if is_private {
+            (self.read, self.earlier) = (new, 0);
+        }
+        is_private
+    }
+
     #[inline(always)]
     pub fn note_read(
         &mut self,

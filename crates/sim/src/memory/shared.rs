@@ -1,9 +1,10 @@
 //! A block's shared memory. It grows as it is touched, and knows which bytes were never written.
 
 use super::shadow::{Cell, Overflow, Stamp};
+use super::window::WINDOW;
 use crate::compile::Executable;
 use crate::lanes::{Lanes, each};
-use crate::order::Event;
+
 use crate::sync::MbarrierState;
 use crate::undefined::{Kind, Origin};
 use rustc_hash::FxHashMap;
@@ -56,7 +57,7 @@ impl Shadow {
 
 #[derive(Default)]
 pub(crate) struct Shared {
-    /// Eight bytes longer than `extent`, so that a whole word can always be read.
+    /// Longer than `extent`, so that a whole window can always be read.
     pub data: Vec<u8>,
     pub extent: u32,
     pub states: Vec<u8>,
@@ -64,7 +65,7 @@ pub(crate) struct Shared {
     /// A tensor copy, whose extent is unknown, may have written what looks unwritten.
     pub tensor_copy: Option<Value>,
     pub shadow: Shadow,
-    deferred: Vec<Deferred>,
+    pub deferred: Vec<Deferred>,
     /// The arrays written since the last barrier. `None` stands for all.
     written: Option<SmallVec<[ObjectId; 4]>>,
     is_simple: bool,
@@ -102,10 +103,10 @@ impl Shared {
     #[cold]
     fn extend_to(&mut self, end: u32) {
         self.extent = end;
-        self.data.resize(end as usize + 8, 0);
+        self.data.resize(end as usize + WINDOW, 0);
         // The toolkit's own part starts zeroed.
         self.states.resize(self.states.len().max(RESERVED_SHARED as usize), DEFINED);
-        self.states.resize(self.states.len().max(end as usize + 8), UNWRITTEN);
+        self.states.resize(self.states.len().max(end as usize + WINDOW), UNWRITTEN);
         let pages = (end as usize >> self.shadow.grain) / CELLS_PER_PAGE + 1;
         self.shadow.pages.resize(self.shadow.pages.len().max(pages), None);
     }
@@ -131,17 +132,31 @@ impl Shared {
         }
     }
 
-    /// Puts a read aside if it cannot conflict with anything so far.
+    /// Whether a read of the array cannot conflict with anything so far, and may be put aside.
     #[inline(always)]
-    pub fn defer(&mut self, read: Deferred) -> bool {
+    pub fn can_defer(&mut self, object: ObjectId) -> bool {
         if self.deferred.len() >= MAX_DEFERRED {
             self.before_write(None);
         }
-        let is_quiet = self.written.as_ref().is_some_and(|written| !written.contains(&read.object));
-        if is_quiet {
-            self.deferred.push(read);
+        self.written.as_ref().is_some_and(|written| !written.contains(&object))
+    }
+
+    /// Reads or writes whole cells until a lane meets another thread's stamp, and gives the lanes that are left.
+    #[inline(always)]
+    pub fn enter_private(&mut self, offsets: &Lanes, stamp: Stamp, written: Option<&Lanes>) -> u32 {
+        let since = self.shadow.since;
+        for lane in each(stamp.event.lanes) {
+            let (offset, mine) = (offsets.0[lane] as usize, stamp.by(lane));
+            let (cell, _) = self.shadow.cell(offset / 4);
+            if !cell.enter_private(mine, since, written.is_some()) {
+                return stamp.event.lanes >> lane << lane;
+            }
+            if let Some(words) = written {
+                self.data[offset..offset + 4].copy_from_slice(&words.0[lane].to_le_bytes());
+                self.states[offset..offset + 4].fill(DEFINED);
+            }
         }
-        is_quiet
+        0
     }
 
     /// Enters the reads that were put aside for an array, or for all.
@@ -163,12 +178,10 @@ impl Shared {
         let since = self.shadow.since;
         for read in self.deferred.iter().filter(|read| object.is_none_or(|object| object == read.object)) {
             for lane in each(read.stamp.event.lanes) {
-                let event = Event { lanes: 1 << lane, ..read.stamp.event };
+                let mine = read.stamp.by(lane);
                 for index in self.shadow.cells(read.offsets.0[lane], read.bytes.into()) {
                     let (cell, overflow) = self.shadow.cell(index);
-                    cell.note_read(Stamp { event, ..read.stamp }, since, overflow, |old| {
-                        (old.agent, old.lanes) == (event.agent, event.lanes)
-                    });
+                    cell.note_read(mine, since, overflow, |old| old.has_actor_of(mine.event));
                 }
             }
         }

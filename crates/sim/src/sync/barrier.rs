@@ -2,9 +2,10 @@
 
 use super::Meeting;
 
+use crate::compile::{Detail, ZERO};
 use crate::fault::Outcome;
 use crate::lanes::first;
-use crate::machine::{At, Flow, Machine, Wait};
+use crate::machine::{At, Flow, Machine, Strand, Wait};
 use crate::order::{Event, View};
 use smallvec::SmallVec;
 use syncwise_ir::{Barrier, BarrierKind, Op, Rule, Scope};
@@ -12,6 +13,7 @@ use syncwise_ir::{Barrier, BarrierKind, Op, Rule, Scope};
 /// The optimiser unrolls a loop this many times, so lanes whose trips differ beyond it wait at different copies.
 const UNROLLED_TRIPS: u32 = 4;
 
+#[derive(Clone)]
 struct Arrival {
     meeting: Meeting,
     warp: usize,
@@ -56,8 +58,26 @@ impl Machine<'_> {
         self.stop(Outcome::IllegalInstruction, site, message)
     }
 
+    /// The usual case: the warp is one strand on one occasion, and agrees on the id and the count.
+    #[inline]
+    fn united_arrival(&self, at: At) -> Option<(Arrival, [u32; 2])> {
+        let warp = self.warp(at);
+        let [strand @ Strand { pc, lanes, wait: Wait::Gathering }] = warp.strands[..] else { return None };
+        let detail @ &Detail { op: Op::Barrier(barrier), .. } = self.detail_at(pc) else { return None };
+        (lanes == warp.live && !self.is_forgiven(&strand)).then_some(())?;
+        let operand = |place: usize| match detail.args[place] {
+            [ZERO, _] => Some(0),
+            pair => warp.word(pair).shared_by(lanes),
+        };
+        let meeting = self.sole_meeting(at.only(lanes), pc)?;
+        Some((Arrival { meeting, warp: at.warp, lanes, barrier }, [operand(0)?, operand(1)?]))
+    }
+
     /// Lets the warp arrive, if all its live lanes have come to a barrier.
     pub fn gather(&mut self, at: At) -> Flow {
+        if let Some((arrival, [id, count])) = self.united_arrival(at) {
+            return self.arrive(at.only(arrival.lanes), id, count, &[arrival]);
+        }
         let gathered = self.waiting_lanes(at, Wait::Gathering);
         let is_lockstep = self.options.model.is_lockstep();
         if gathered == 0
@@ -94,7 +114,7 @@ impl Machine<'_> {
                 .filter(|&word| arrivals[1..].iter().all(|arrival| operand(arrival, place) == Some(word)))
         };
         match (agreed(0), agreed(1)) {
-            (Some(id), Some(count)) => self.arrive(at.only(lanes), id, count, arrivals),
+            (Some(id), Some(count)) => self.arrive(at.only(lanes), id, count, &arrivals),
             (None, _) => self.illegal(
                 at.only(lanes),
                 pc,
@@ -155,7 +175,7 @@ impl Machine<'_> {
         });
     }
 
-    fn arrive(&mut self, at: At, id: u32, count: u32, arrivals: SmallVec<[Arrival; 2]>) -> Flow {
+    fn arrive(&mut self, at: At, id: u32, count: u32, arrivals: &[Arrival]) -> Flow {
         let (pc, barrier) = (arrivals[0].meeting.pc, arrivals[0].barrier);
         let (site, whole) = (self.detail_at(pc).inst, 32 * self.blocks[at.block].warps.len() as u32);
         if id > 15 {
@@ -214,7 +234,7 @@ impl Machine<'_> {
         let state = &mut self.blocks[at.block].barriers[id as usize % 16];
         (state.count, state.warps, state.votes, state.view) =
             (count, state.warps + 1, state.votes + ayes, state.view.join(&view));
-        state.arrivals.extend(arrivals);
+        state.arrivals.extend_from_slice(arrivals);
         if barrier.kind == BarrierKind::Arrive {
             self.resume(at)
         } else {

@@ -16,23 +16,41 @@ pub(crate) use mbarrier::MbarrierState;
 
 use crate::fault::{Crowd, Note};
 use crate::lanes::groups;
-use crate::machine::{At, Machine, Wait};
+use crate::machine::{At, Machine, Strand, Wait};
 use smallvec::SmallVec;
 
 /// One occasion of an instruction: its step, and the trip of each loop around it.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Meeting {
     pub pc: u32,
     pub trips: SmallVec<[u32; 4]>,
 }
 
+impl Clone for Meeting {
+    /// The derived form copies one trip at a time.
+    #[inline]
+    fn clone(&self) -> Meeting {
+        Meeting { pc: self.pc, trips: SmallVec::from_slice(&self.trips) }
+    }
+}
+
 impl Machine<'_> {
+    /// The occasion that lanes at one step are on, if it is the same for all.
+    #[inline]
+    fn sole_meeting(&self, at: At, pc: u32) -> Option<Meeting> {
+        let (regs, mut trips) = (&self.warp(at).regs, SmallVec::new());
+        for &counter in &self.detail_at(pc).trips {
+            trips.push(regs[counter as usize].shared_by(at.lanes)?);
+        }
+        Some(Meeting { pc, trips })
+    }
+
     /// Splits lanes at one step by the occasion that they are on.
     pub fn meetings(&self, at: At, pc: u32) -> SmallVec<[(Meeting, u32); 1]> {
-        let (regs, counters) = (&self.warp(at).regs, &self.detail_at(pc).trips);
-        if let Some(trips) = counters.iter().map(|&reg| regs[reg as usize].shared_by(at.lanes)).collect() {
-            return smallvec::smallvec![(Meeting { pc, trips }, at.lanes)];
+        if let Some(meeting) = self.sole_meeting(at, pc) {
+            return smallvec::smallvec![(meeting, at.lanes)];
         }
+        let (regs, counters) = (&self.warp(at).regs, &self.detail_at(pc).trips);
         groups(at.lanes, |lane| Meeting { pc, trips: counters.iter().map(|&reg| regs[reg as usize].0[lane]).collect() })
             .collect()
     }
@@ -63,12 +81,10 @@ impl Machine<'_> {
         for place in 0..strands.len() {
             let strand = strands[place];
             if strand.lanes & at.lanes != 0 {
-                strands[place] =
-                    crate::machine::Strand { pc: strand.pc + 1, lanes: strand.lanes & at.lanes, wait: Wait::Ready };
-                strands.extend(
-                    (strand.lanes & !at.lanes != 0)
-                        .then_some(crate::machine::Strand { lanes: strand.lanes & !at.lanes, ..strand }),
-                );
+                strands[place] = Strand { pc: strand.pc + 1, lanes: strand.lanes & at.lanes, wait: Wait::Ready };
+                if strand.lanes & !at.lanes != 0 {
+                    strands.push(Strand { lanes: strand.lanes & !at.lanes, ..strand });
+                }
             }
         }
     }
