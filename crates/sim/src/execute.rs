@@ -87,6 +87,7 @@ fn run_vectors(steps: &[Step], regs: &mut [Lanes], active: &Lanes, mut pc: usize
             Code::Or => map!(|a, b| a | b),
             Code::Xor => map!(|a, b| a ^ b),
             Code::Shl => map!(|a, b| a.unbounded_shl(b)),
+            Code::ShlAdd => map!(|a, b, c| a.unbounded_shl(b).wrapping_add(c)),
             Code::Shr => map!(|a, b| a.unbounded_shr(b)),
             Code::ShrSigned => map!(|a, b| (a as i32 >> b.min(31)) as u32),
             Code::Min => map!(|a, b| a.min(b)),
@@ -149,7 +150,7 @@ impl Machine<'_> {
         let pause = loop {
             let (warp, from) = (self.warp_mut(at), pc);
             let is_tracking = warp.undefined.is_tracking();
-            if is_tracking && (exe.steps[pc].code as u8) < Code::Divide as u8 {
+            if is_tracking && exe.steps[pc].code < Code::Divide {
                 warp.undefined.flow(&exe.steps[pc], &warp.regs, at.lanes);
             }
             pc = run_vectors(&exe.steps, &mut warp.regs, &active, pc, is_tracking);

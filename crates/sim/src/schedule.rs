@@ -176,7 +176,6 @@ impl Machine<'_> {
                     (Outcome::Trap, Some(Note { pos: self.exe.kernel.function[Block(step.aux)].end_pos, label }));
                 Err(Stopped)
             }
-
             _ => self.instruction(at, pc, self.detail_at(pc)),
         }
     }

@@ -173,6 +173,7 @@ fn undefined_bits(code: Code, [a, b, c]: &[Lanes; 3], [x, y]: [&Lanes; 2]) -> La
         Code::Or => map!(|a, b, x, y| (a | b) & (a | !x) & (b | !y)),
         Code::Xor => map!(|a, b| a | b),
         Code::Shl => map!(|a, b, y| if b == 0 { a.unbounded_shl(y) } else { u32::MAX }),
+        Code::ShlAdd => map!(|a, b, c, y| if a.unbounded_shl(y) | b | c == 0 { 0 } else { u32::MAX }),
         Code::Shr => map!(|a, b, y| if b == 0 { a.unbounded_shr(y) } else { u32::MAX }),
         Code::ShrSigned => map!(|a, b, y| if b == 0 { (a as i32 >> y.min(31)) as u32 } else { u32::MAX }),
         Code::Mul => map!(|a, b, x, y| if a | x == 0 || b | y == 0 { 0 } else { u32::MAX }),

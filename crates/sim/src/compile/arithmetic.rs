@@ -8,6 +8,13 @@ impl Compiler<'_> {
     pub(super) fn vector_form(&mut self, value: Value, alu: Alu, args: &[Pair]) -> Option<Pair> {
         let (a, b, c) = (args[0], args[args.len().min(2) - 1], args[args.len() - 1]);
         let needs_high = self.plan.needs_high[value.index()];
+        if let Alu::Int(IntOp::Add, ty) = alu
+            && ty.bits() >= 32
+            && !needs_high
+            && let Some(sum) = self.shifted_sum(value, [a[0], b[0]])
+        {
+            return Some([sum, ZERO]);
+        }
         let low = match alu {
             Alu::ZeroExtend => return Some(a),
             Alu::Window(space) => return Some([a[0], self.literal((space.window() >> 32) as u32)]),
@@ -17,6 +24,7 @@ impl Compiler<'_> {
                 let high = if needs_high { self.with_literal(Code::ShrSigned, word, 31) } else { ZERO };
                 return (to <= 32 || to == 64).then(|| [self.cut(word, to), high]);
             }
+            Alu::Select if b == [self.literal(1), ZERO] && c == [ZERO; 2] => a[0],
             Alu::Select => {
                 return Some([0, 1].map(|word| {
                     if word == 0 || needs_high { self.emit(Code::Select, &[a[0], b[word], c[word]]) } else { ZERO }

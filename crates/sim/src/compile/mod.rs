@@ -2,6 +2,7 @@
 
 mod allocate;
 mod arithmetic;
+mod fuse;
 mod plan;
 
 use plan::Plan;
@@ -17,7 +18,7 @@ pub(crate) const ZERO: Reg = 0;
 /// Takes the results that nothing reads.
 const SINK: Reg = 1;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd)]
 pub(crate) enum Code {
     Move,
     Add,
@@ -31,6 +32,8 @@ pub(crate) enum Code {
     Or,
     Xor,
     Shl,
+    /// `(a << b) + c`: an element's address.
+    ShlAdd,
     Shr,
     ShrSigned,
     Min,
@@ -307,6 +310,9 @@ impl Compiler<'_> {
         }
         let mut moves: Vec<[Reg; 2]> =
             function.phis(target).flat_map(|phi| self.phi_moves(phi, slot)).filter(|[to, from]| to != from).collect();
+        if target <= block || (function[target].preds.len() > 1 && self.kernel.cfg.loop_headed_by(target).is_none()) {
+            self.coalesce(&mut moves);
+        }
         // The moves happen at once, so a source that is also a target is saved first.
         let targets: rustc_hash::FxHashSet<Reg> = moves.iter().map(|[to, _]| *to).collect();
         moves

@@ -7,6 +7,8 @@ pub(super) struct Plan {
     pub is_invariant: Vec<bool>,
     /// Whether anything reads the value's high word. Shared and local addresses need only the low one.
     pub needs_high: Vec<bool>,
+    /// How many operands name the value.
+    pub uses: Vec<u32>,
     /// The instructions of each block, with those that a loop does not change moved out of it.
     pub schedule: Vec<Vec<Value>>,
 }
@@ -17,8 +19,10 @@ impl Plan {
         let mut is_invariant = vec![false; function.insts.len()];
         let mut placed = vec![syncwise_ir::Block::ENTRY; function.insts.len()];
         let mut schedule = vec![Vec::new(); function.blocks.len()];
+        let mut uses = vec![0; function.insts.len()];
         for value in function.values() {
             let inst = &function[value];
+            inst.args.iter().for_each(|arg| uses[arg.index()] += 1);
             // A division stays where it is, since its divisor may be zero elsewhere.
             let divides = matches!(inst.op, Op::Alu(Alu::Int(IntOp::Div | IntOp::Rem, _)))
                 && function.constant(inst.args[1]).is_none_or(|by| by == 0);
@@ -39,7 +43,7 @@ impl Plan {
                 schedule[placed[value.index()].index()].push(value);
             }
         }
-        Plan { is_invariant, needs_high: high_words(kernel), schedule }
+        Plan { is_invariant, needs_high: high_words(kernel), uses, schedule }
     }
 }
 

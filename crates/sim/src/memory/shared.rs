@@ -4,7 +4,6 @@ use super::shadow::{Cell, Overflow, Stamp};
 use super::window::WINDOW;
 use crate::compile::Executable;
 use crate::lanes::{Lanes, each};
-
 use crate::sync::MbarrierState;
 use crate::undefined::{Kind, Origin};
 use rustc_hash::FxHashMap;
