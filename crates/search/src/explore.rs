@@ -164,9 +164,12 @@ impl Bench<'_> {
                     let kinds =
                         [contents::ZEROS, contents::ONES, contents::COUNTING, contents::SMALL, contents::VARIED];
                     let steers = self.inputs.steering.contents & bit(number) != 0;
-                    kinds
+                    // With counting indices each thread keeps to its own slot, which hides a missing barrier.
+                    let crossing = [contents::REVERSED, contents::ZEROS]
                         .into_iter()
-                        .filter(|_| steers)
+                        .filter(|_| self.inputs.shared_indices & bit(number) != 0);
+                    crossing
+                        .chain(kinds.into_iter().filter(|_| steers))
                         .map(|kind| (kind, false))
                         .chain(self.is_tested_for_null(number).then_some((contents::NULL, true)))
                         .collect()

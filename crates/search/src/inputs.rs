@@ -75,6 +75,8 @@ pub(crate) struct Inputs {
     /// What decides branches, masks and barrier operands.
     pub steering: Sources,
     pub addressing: Sources,
+    /// Buffers whose contents index shared memory.
+    pub shared_indices: Slots,
     /// Buffers of several counters, whose starting values the host must have set apart.
     pub counter_arrays: Slots,
     /// Which axes of `threadIdx` and `blockIdx` the kernel reads.
@@ -100,6 +102,7 @@ impl Inputs {
 
             steering: Sources::default(),
             addressing: Sources::default(),
+            shared_indices: 0,
             counter_arrays: 0,
             thread_axes: reads(Special::ThreadIdx),
             block_axes: [0, 1, 2].map(|axis| blocks[axis] || clusters[axis]),
@@ -212,6 +215,11 @@ impl Inputs {
         });
         let conditions = function.blocks.iter().filter_map(|block| block.end.condition());
         self.steering = conditions.chain(operands.copied()).map(of).fold(Sources::default(), |all, one| all | one);
+        self.shared_indices = function
+            .values()
+            .flat_map(|value| addresses(&function[value]))
+            .filter(|&address| kernel.pointers.space(address, &kernel.objects) == Some(syncwise_ir::Space::Shared))
+            .fold(0, |all, address| all | of(address).contents);
         self.addressing = function
             .values()
             .flat_map(|value| addresses(&function[value]))

@@ -6,6 +6,7 @@ mod bases;
 mod explore;
 mod inputs;
 mod judge;
+mod made_up;
 mod probe;
 mod shapes;
 mod trial;

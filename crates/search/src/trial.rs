@@ -1,9 +1,9 @@
 //! One guess at a launch, and what became of it.
 
 use crate::Request;
-use crate::inputs::{Inputs, Role, Slots, bit};
+use crate::inputs::{Inputs, Role};
 use syncwise_ir::eval::from_f64;
-use syncwise_ir::{Alu, Block, Relation, Rounding, Rule, Terminator, Ty, Value};
+use syncwise_ir::{Block, Rounding, Rule, Terminator, Ty};
 use syncwise_sim::{Buffer, Executable, Fault, Fill, Launch, Note, Options, Outcome, buffer_address};
 
 /// Buffers grow on demand, up to this.
@@ -18,6 +18,8 @@ pub(crate) mod contents {
     pub const SMALL: i64 = 3;
     pub const VARIED: i64 = 4;
     pub const NULL: i64 = 5;
+    /// Counts down from the last thread's number.
+    pub const REVERSED: i64 = 6;
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -50,7 +52,6 @@ pub(crate) struct Trial {
     pub is_void: bool,
     /// It left global memory, which speaks against our arguments and not against the block's shape.
     pub has_unfit_sizes: bool,
-
     pub reached: Vec<bool>,
 }
 
@@ -61,8 +62,9 @@ pub(crate) struct Bench<'a> {
     pub cluster: [u32; 3],
 }
 
-fn fill(kind: i64, ty: Ty, seed: u64) -> Fill {
+fn fill(kind: i64, ty: Ty, seed: u64, threads: u32) -> Fill {
     match kind {
+        contents::REVERSED => Fill::Steps { ty, start: f64::from(threads) - 1.0, step: -1.0 },
         contents::ONES => Fill::Steps { ty, start: 1.0, step: 0.0 },
         contents::COUNTING => Fill::Steps { ty, start: 0.0, step: 1.0 },
         contents::SMALL => Fill::Random { ty, low: 0.0, high: 4.0, seed },
@@ -85,7 +87,8 @@ impl Bench<'_> {
                 Role::Buffer(_) | Role::Counter if value == contents::NULL => 0,
                 Role::Buffer(_) | Role::Counter => {
                     let ty = if let Role::Buffer(ty) = slot.role { ty } else { Ty::U32 };
-                    buffers.push(Buffer { bytes: ROOMY, fill: fill(value, ty, buffers.len() as u64) });
+                    let fill = fill(value, ty, buffers.len() as u64, guess.block.iter().product());
+                    buffers.push(Buffer { bytes: ROOMY, fill });
                     buffer_address(buffers.len() - 1)
                 }
                 Role::Float(ty) => from_f64(value as f64, ty, Rounding::Nearest, false),
@@ -203,61 +206,6 @@ impl Bench<'_> {
             is_void,
             has_unfit_sizes,
             reached,
-        }
-    }
-
-    /// The buffers in which a site looks up a key, as in `if (ids[i] == wanted) found = i`.
-    fn matched_contents(&self, site: Value) -> Slots {
-        let function = &self.request.kernel.function;
-        let only_pred = |block: &Block| if let [pred] = function[*block].preds[..] { Some(pred) } else { None };
-        let mut before = std::iter::successors(Some(function[site].block), only_pred).skip(1);
-        let Some(mut test) = before.find_map(|block| function[block].end.condition()) else { return 0 };
-        // A truth value that was kept in an `int` is tested a second time.
-        while let Some((Alu::Compare(..) | Alu::Select | Alu::ZeroExtend, [inner, rest @ ..])) = function.alu(test)
-            && rest.iter().all(|&other| function.constant(other).is_some())
-        {
-            test = *inner;
-        }
-        match function.alu(test) {
-            Some((Alu::Compare(Relation::EQ | Relation::NE, ty, _), _)) if !ty.is_float() => {
-                self.inputs.sources[test.index()].contents
-            }
-            _ => 0,
-        }
-    }
-
-    /// Whether a fault may exist only because of what we put in memory.
-    fn is_our_doing(&self, fault: &Fault, guess: &Guess) -> bool {
-        let (kernel, function) = (self.request.kernel, &self.request.kernel.function);
-        let indices = [Some(fault.site), fault.other]
-            .into_iter()
-            .flatten()
-            .filter(|&site| function[site].op.addresses() != (None, None));
-        let contents = indices.fold(0, |all, site| all | self.inputs.sources[function[site].args[0].index()].contents);
-        let given = || {
-            (0..guess.values.len()).filter(|&slot| {
-                contents & bit(slot) != 0
-                    && (self.inputs.slots[slot].role != Role::Counter || self.inputs.counter_arrays & bit(slot) != 0)
-            })
-        };
-        match fault.rule {
-            Rule::GlobalRace | Rule::UninitShared => given().next().is_some(),
-            Rule::SharedRace => {
-                let keys = if fault.other == Some(fault.site) { self.matched_contents(fault.site) } else { 0 };
-                let matched = (0..guess.values.len()).filter(|&slot| keys & bit(slot) != 0);
-                given().chain(matched).any(|slot| guess.values[slot] != contents::COUNTING)
-            }
-            // Only the host, or another kernel, could end a wait on memory that this one never writes.
-            Rule::Deadlock => {
-                function[fault.site].op.access().is_some_and(|access| access.space != Some(syncwise_ir::Space::Shared))
-                    && {
-                        let target = |site: Value| kernel.pointers.of(function[site].args[0]).target;
-                        !function.values().any(|other| {
-                            function[other].op.addresses().1.is_some() && target(other) == target(fault.site)
-                        })
-                    }
-            }
-            _ => false,
         }
     }
 }

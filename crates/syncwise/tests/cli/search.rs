@@ -153,3 +153,44 @@ fn parameters_keep_their_names_when_each_arm_of_an_if_opens_a_brace() {
     template __global__ void k<4>(int*, int);";
     Project::with("k.cu", source).call("check k.cu --block 64").expect(1, &["width = "]);
 }
+
+#[test]
+fn indices_from_memory_meet_the_slots_of_other_threads() {
+    let bodies = [
+        "tile[t] = 0; SYNC; for (int i = t; i < n; i += 256) atomicAdd(&tile[at[i] & 255], 1); __syncthreads(); out[t] = tile[t];",
+        "tile[t] = 0; __syncthreads(); atomicAdd(&tile[at[t]], 1); SYNC; out[t] = tile[t];",
+        "tile[t] = out[t]; SYNC; out[t] = tile[at[t]];",
+        "tile[at[t]] = out[t]; SYNC; out[t] = tile[t];",
+    ];
+    let found = |sync: &str| {
+        let kernel = |(number, body): (usize, &&str)| {
+            let head = "(const int* at, int* out, int n) { __shared__ int tile[256]; int t = threadIdx.x;";
+            format!("__global__ void k{number}{head} {} }}\n", body.replace("SYNC", sync))
+        };
+        findings(&check(&bodies.iter().enumerate().map(kernel).collect::<String>(), "--block 256"))
+    };
+    assert_eq!(found(""), [1, 2, 3, 4].map(|line| format!("warning shared-race:{line}")));
+    assert!(found("__syncthreads()").is_empty());
+}
+
+#[test]
+fn indices_that_the_data_keeps_apart_raise_no_alarm() {
+    let source = "__global__ void k(const int* parent, const int* level, int* out, int depth) {
+      __shared__ int sum[128];
+      int t = threadIdx.x;
+      sum[t] = out[t];
+      __syncthreads();
+      for (int now = 1; now < depth; ++now) {
+        if (level[t] == now) sum[t] += sum[parent[t]];
+        __syncthreads();
+      }
+      out[t] = sum[t];
+    }
+    __global__ void compact(const int* keep, const int* place, const int* total, int* data) {
+      __shared__ int kept[128];
+      if (keep[threadIdx.x]) kept[place[threadIdx.x]] = data[threadIdx.x];
+      __syncthreads();
+      if (threadIdx.x < *total) data[threadIdx.x] = kept[threadIdx.x];
+    }";
+    assert!(findings(&check(source, "--block 128")).is_empty());
+}
