@@ -94,7 +94,7 @@ pub(crate) fn decode<'a>(program: &Program<'a>, index: usize, body: &ptx::Body<'
     let mut decoder = Decoder {
         program,
         source,
-        scopes: Scopes::new(body, &mut function),
+        scopes: Scopes::new(body, &mut function)?,
         function,
         block,
         pos: Pos::default(),

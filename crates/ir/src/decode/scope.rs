@@ -67,7 +67,7 @@ pub(crate) fn byte_size(variable: &ptx::Variable) -> u64 {
 }
 
 impl<'a> Scopes<'a> {
-    pub fn new(body: &ptx::Body<'a>, function: &mut Function) -> Self {
+    pub fn new(body: &ptx::Body<'a>, function: &mut Function) -> Result<Self, String> {
         let mut scopes = Scopes { open: vec![(0, 0)], ..Scopes::default() };
         let mut last_label = "";
         for statement in &body.statements {
@@ -76,13 +76,19 @@ impl<'a> Scopes<'a> {
                 Statement::Close => scopes.close(),
                 Statement::Label(name) => {
                     last_label = name;
-                    scopes.labels.insert((scopes.open[scopes.open.len() - 1].0, name), function.add_block());
+                    if scopes
+                        .labels
+                        .insert((scopes.open[scopes.open.len() - 1].0, name), function.add_block())
+                        .is_some()
+                    {
+                        return Err(format!("the label `{name}` is defined twice"));
+                    }
                 }
                 Statement::BranchTargets(labels) => drop(scopes.lists.insert(last_label, labels.clone())),
                 _ => {}
             }
         }
-        Scopes { opened: 0, ..scopes }
+        Ok(Scopes { opened: 0, ..scopes })
     }
 
     pub fn open(&mut self) {

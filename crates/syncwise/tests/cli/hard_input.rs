@@ -85,3 +85,10 @@ fn what_the_fuzzer_found_gets_a_verdict() {
         assert_eq!(items(&report["kernels"]).len(), 1, "{body}: {report:#}");
     }
 }
+
+#[test]
+fn a_label_may_repeat_only_in_another_scope() {
+    let check = |body: &str| Project::with("k.ptx", format!("{HEADER}.entry k() {{ {body} }}")).call("check k.ptx");
+    check("here: bar.sync 0; here: ret;").expect(2, &["k.ptx", "`here` is defined twice"]);
+    check("{ here: bar.sync 0; } here: ret;").expect(0, &["1 proved"]);
+}
