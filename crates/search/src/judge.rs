@@ -113,17 +113,25 @@ pub fn search(request: &Request) -> Search {
         shared_accesses: [shared.iter().filter(is_reached).count(), shared.len()],
         samples: clean.take(8).map(|(trial, _)| trial.launch.clone()).collect(),
     };
-    let failing = explored
+    let mut failing: Vec<_> = explored
         .iter()
-        .filter(|(shape, found)| found.faults().next().is_some() && (shape.is_implied || shape.is_telling));
-    let likeliest = failing.min_by_key(|(shape, found)| {
-        (!shape.is_implied, !shape.is_bound, found.faults().all(is_about_data), found.round_faults())
-    });
-    for (shape, found) in
-        explored.iter().filter(|entry| is_known || likeliest.is_some_and(|chosen| std::ptr::eq(chosen, *entry)))
-    {
+        .filter(|(shape, found)| found.faults().next().is_some() && (shape.is_implied || shape.is_telling))
+        .collect();
+    if !is_known {
+        failing.sort_by_key(|(shape, found)| {
+            (!shape.is_implied, !shape.is_bound, found.faults().all(is_about_data), found.round_faults())
+        });
+    }
+    for (rank, (shape, found)) in failing.iter().enumerate() {
+        // A less likely shape speaks only if the likelier ones had nothing to say, and of code that they never got to.
+        if !is_known && !result.witnesses.is_empty() {
+            break;
+        }
+        let is_open = |fault: &&Fault| {
+            is_known || failing[..rank].iter().all(|(_, likelier)| !bench.reaches(&likelier.reached, fault))
+        };
         let mut seen: Vec<Key> = result.witnesses.iter().map(|witness| key(&witness.fault)).collect();
-        let mut faults: Vec<&Fault> = found.faults().collect();
+        let mut faults: Vec<&Fault> = found.faults().filter(is_open).collect();
         faults.sort_by_key(|fault| (fault.rule, !found.trials.iter().any(|(trial, _)| trial.hangs_with(fault))));
         for fault in faults {
             if !seen.contains(&key(fault)) && result.witnesses.len() < MAX_WITNESSES && seen.len() < 4 * MAX_WITNESSES {

@@ -194,3 +194,20 @@ fn indices_that_the_data_keeps_apart_raise_no_alarm() {
     }";
     assert!(findings(&check(source, "--block 128")).is_empty());
 }
+
+#[test]
+fn a_wrong_shape_that_stops_early_does_not_hide_what_the_next_one_reaches() {
+    // `pad` suggests a block of 32 by 8, but `tile` has room for only four rows.
+    let source = "__global__ void k(int* out, int n) {
+      __shared__ int pad[8][32], tile[4 * 32 + 1];
+      int x = threadIdx.x, y = threadIdx.y;
+      for (int i = 0; i < n / 32; ++i) {
+        pad[y][x] = i;
+        tile[(y * 32 + x) ^ 5] = pad[y][x];
+        if (x % 2) __syncthreads();
+        __syncthreads();
+      }
+      out[x + y * n] = x + y;
+    }";
+    assert!(findings(&check(source, "")).contains(&"error divergent-barrier:7".into()));
+}
