@@ -2,10 +2,11 @@
 
 use crate::inputs::{Role, Slots, bit};
 use crate::probe::Probe;
+use crate::shapes::compared_with;
 use crate::trial::{Bench, Guess, Trial, contents};
 use rustc_hash::FxHashSet;
 use std::collections::VecDeque;
-use syncwise_ir::{Alu, Op, Rule, Value};
+use syncwise_ir::{Alu, Op, Rule, Special, Value};
 use syncwise_sim::Outcome;
 
 const LARGEST_SIZE: i64 = 1 << 15;
@@ -141,7 +142,7 @@ impl Bench<'_> {
         for (number, slot) in self.inputs.slots.iter().enumerate() {
             let (now, constants) = (base.values[number], slot.constants.iter().copied());
             let is_suspect = suspects & bit(number) != 0;
-            let values: Vec<(i64, bool)> = match slot.role {
+            let mut values: Vec<(i64, bool)> = match slot.role {
                 Role::Flag => constants.chain([1]).map(|value| (value, true)).collect(),
                 Role::Size => {
                     let odd = [now / 2 + 1, 1, now - 1, 3, width / 2 + 1, 0];
@@ -169,6 +170,7 @@ impl Bench<'_> {
                         .into_iter()
                         .filter(|_| self.inputs.shared_indices & bit(number) != 0);
                     crossing
+                        .chain((contents::RAMP..).take(slot.ramps.len()))
                         .chain(kinds.into_iter().filter(|_| steers))
                         .map(|kind| (kind, false))
                         .chain(self.is_tested_for_null(number).then_some((contents::NULL, true)))
@@ -177,6 +179,13 @@ impl Bench<'_> {
                 Role::Offset | Role::Divisor | Role::Other if is_suspect => vec![(1, false), (5, false), (17, false)],
                 _ => Vec::new(),
             };
+            match slot.role {
+                Role::Flag | Role::Size if is_suspect => {
+                    values.extend(self.solutions(base, number).into_iter().map(|value| (value, false)))
+                }
+                Role::Float(_) if is_suspect => values.push((LARGEST_SIZE, false)),
+                _ => {}
+            }
             lists.push((
                 is_suspect,
                 values
@@ -289,6 +298,17 @@ impl Bench<'_> {
                     .filter(|_| is_grid_wide && !is_proved)
                     .map(|blocks| (Guess { grid: [blocks, 1, 1], ..guess.clone() }, false));
                 long.zip([3, queue.len()]).for_each(|(item, place)| queue.insert(place.min(queue.len()), item));
+                for axis in (0..3).filter(|_| !is_proved) {
+                    let singled_out = [Special::BlockIdx(axis), Special::GridDim(axis)]
+                        .into_iter()
+                        .flat_map(|special| compared_with(self.request, special))
+                        .filter(|&index| index > 1)
+                        .take(2);
+                    let grid = |index: u32| [0, 1, 2].map(|other| if other == axis { index + 2 } else { 1 });
+                    singled_out.for_each(|index| {
+                        queue.insert(3.min(queue.len()), (Guess { grid: grid(index), ..guess.clone() }, false))
+                    });
+                }
             } else if has_ended && is_new {
                 queue.extend(
                     self.variations(&guess, suspects).into_iter().map(|(guess, keeps)| (guess, is_round && keeps)),

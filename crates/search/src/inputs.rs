@@ -42,6 +42,7 @@ pub(crate) struct Slot {
     pub role: Role,
     /// Constants that it is compared with.
     pub constants: Vec<i64>,
+    pub ramps: Vec<crate::ramps::Ramp>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -112,7 +113,7 @@ impl Inputs {
                 let slot = *inputs.slot_of.entry((index, offset)).or_insert(inputs.slots.len());
                 inputs.slots.resize(
                     inputs.slots.len().max(slot + 1),
-                    Slot { index, offset, bits: 0, role: Role::Other, constants: Vec::new() },
+                    Slot { index, offset, bits: 0, role: Role::Other, constants: Vec::new(), ramps: Vec::new() },
                 );
                 inputs.slots[slot].bits = inputs.slots[slot].bits.max(inst.bits);
             }
@@ -121,6 +122,7 @@ impl Inputs {
         let bases = inputs.find_pointers(request);
         inputs.follow(kernel, &bases);
         inputs.assign_roles(kernel, &bases);
+        inputs.find_ramps(&kernel.function);
         inputs
     }
 
@@ -252,7 +254,9 @@ impl Inputs {
             if let Op::Alu(Alu::Float(_, ty, _) | Alu::Compare(_, ty, _) | Alu::Convert { from: ty, .. }) = inst.op
                 && ty.is_float()
             {
-                for arg in inst.args.iter().map(|&arg| &function[plain(arg)]) {
+                let merged =
+                    inst.args.iter().filter(|&&arg| function[arg].op == Op::Phi).flat_map(|&phi| &function[phi].args);
+                for arg in inst.args.iter().chain(merged).map(|&arg| &function[plain(arg)]) {
                     let loaded = bases
                         .get(arg.args.first().unwrap_or(&Value(0)))
                         .filter(|slots| **slots != 0 && matches!(arg.op, Op::Load(_)));

@@ -8,7 +8,9 @@ mod inputs;
 mod judge;
 mod made_up;
 mod probe;
+mod ramps;
 mod shapes;
+mod solve;
 mod trial;
 
 use syncwise_analysis::{ParamFact, Proof};

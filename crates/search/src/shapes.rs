@@ -95,7 +95,7 @@ pub(crate) fn widest(request: &Request) -> Option<Shape> {
     })
 }
 
-fn compared_with<'r>(request: &'r Request, special: Special) -> impl Iterator<Item = u32> + 'r {
+pub(crate) fn compared_with<'r>(request: &'r Request, special: Special) -> impl Iterator<Item = u32> + 'r {
     let function = &request.kernel.function;
     function.values().filter_map(move |value| match function.alu(value)? {
         (Alu::Compare(..), &[index, bound]) if function[index].op == Op::Special(special) => {

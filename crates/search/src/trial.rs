@@ -1,7 +1,7 @@
 //! One guess at a launch, and what became of it.
 
 use crate::Request;
-use crate::inputs::{Inputs, Role};
+use crate::inputs::{Inputs, Role, Slot};
 use syncwise_ir::eval::from_f64;
 use syncwise_ir::{Block, Rounding, Rule, Terminator, Ty};
 use syncwise_sim::{Buffer, Executable, Fault, Fill, Launch, Note, Options, Outcome, buffer_address};
@@ -20,6 +20,8 @@ pub(crate) mod contents {
     pub const NULL: i64 = 5;
     /// Counts down from the last thread's number.
     pub const REVERSED: i64 = 6;
+    /// This and the following pick one of the slot's ramps.
+    pub const RAMP: i64 = 7;
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -62,7 +64,11 @@ pub(crate) struct Bench<'a> {
     pub cluster: [u32; 3],
 }
 
-fn fill(kind: i64, ty: Ty, seed: u64, threads: u32) -> Fill {
+fn fill(kind: i64, slot: &Slot, seed: u64, threads: u32) -> Fill {
+    let ty = if let Role::Buffer(ty) = slot.role { ty } else { Ty::U32 };
+    if let Some(&[start, step]) = usize::try_from(kind - contents::RAMP).ok().and_then(|ramp| slot.ramps.get(ramp)) {
+        return Fill::Steps { ty, start, step };
+    }
     match kind {
         contents::REVERSED => Fill::Steps { ty, start: f64::from(threads) - 1.0, step: -1.0 },
         contents::ONES => Fill::Steps { ty, start: 1.0, step: 0.0 },
@@ -86,8 +92,7 @@ impl Bench<'_> {
             let bits = match slot.role {
                 Role::Buffer(_) | Role::Counter if value == contents::NULL => 0,
                 Role::Buffer(_) | Role::Counter => {
-                    let ty = if let Role::Buffer(ty) = slot.role { ty } else { Ty::U32 };
-                    let fill = fill(value, ty, buffers.len() as u64, guess.block.iter().product());
+                    let fill = fill(value, slot, buffers.len() as u64, guess.block.iter().product());
                     buffers.push(Buffer { bytes: ROOMY, fill });
                     buffer_address(buffers.len() - 1)
                 }

@@ -211,3 +211,32 @@ fn a_wrong_shape_that_stops_early_does_not_hide_what_the_next_one_reaches() {
     }";
     assert!(findings(&check(source, "")).contains(&"error divergent-barrier:7".into()));
 }
+
+#[test]
+fn data_arguments_and_blocks_cross_the_constants_that_they_are_compared_with() {
+    let conditions = [
+        "real[t] > 1000.f",
+        "real[t] == 0.25f",
+        "isnan(real[t])",
+        "real[t] == -INFINITY",
+        "whole[t] == -1",
+        "whole[t] < 0",
+        "whole[t] != 0xdeadbeef",
+        "whole[t] & 0x8000",
+        "blockIdx.y == 37 && t < 20",
+        "gridDim.x > 40 && t < 20",
+        "n == 2 * m + 7 && t < 20",
+        "n == 0x10000000 && t < 20",
+        "(n & 64) && t < 20",
+        "t * scale > 5000.f",
+    ];
+    for condition in conditions {
+        let source = format!(
+            "__global__ void k(float* real, int* whole, int n, int m, float scale) {{ int t = threadIdx.x; if ({condition}) __syncthreads();\n__syncthreads(); }}"
+        );
+        let project = Project::with("k.cu", source);
+        let text = project.call("check k.cu --block 64").expect(1, &["error[divergent-barrier]"]).out;
+        let replay = text.lines().find_map(|line| line.split_once("replay: syncwise ")).unwrap().1;
+        project.call(replay).expect(1, &["divergent-barrier"]);
+    }
+}
