@@ -276,12 +276,13 @@ impl Uniformity<'_> {
             return None;
         }
         // `x + i < x` asks about the very overflow that is otherwise assumed away.
-        if !ty.is_signed()
-            && !is_equality
-            && difference.is_concrete()
-            && difference.constant == 0
-            && difference.table.is_some()
-        {
+        let function = &self.kernel.function;
+        let adds_constant = |sum: Value, base: Value| matches!(function.alu(sum), Some((Alu::Int(IntOp::Add, _), &[term, by])) if term == base && function.constant(by).is_some());
+        let [left, right] = [0, 1].map(|place| function[value].args[place]);
+        let tests_wrapping = adds_constant(left, right)
+            || adds_constant(right, left)
+            || (difference.is_concrete() && difference.constant == 0 && difference.table.is_some());
+        if !ty.is_signed() && !is_equality && tests_wrapping {
             return None;
         }
         if difference.is_concrete() {

@@ -240,3 +240,12 @@ fn data_arguments_and_blocks_cross_the_constants_that_they_are_compared_with() {
         project.call(replay).expect(1, &["divergent-barrier"]);
     }
 }
+
+#[test]
+fn a_test_for_wrapping_is_not_assumed_away() {
+    let source = "__global__ void k(unsigned start) {
+      unsigned at = start + threadIdx.x;
+      if (at + 48 < at) __syncthreads();
+    }";
+    assert_ne!(check(source, "--block 64 --no-search")["kernels"][0]["verdict"], "proved");
+}
