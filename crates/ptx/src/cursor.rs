@@ -38,8 +38,20 @@ impl<'a> Cursor<'a> {
     }
 
     /// Skips blanks and comments, and returns the next byte without taking it.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> u8 {
+        let starts_token = |byte: u8| byte > b' ' && byte != b'/';
+        match [self.byte(0), self.byte(1)] {
+            [byte, _] if starts_token(byte) => byte,
+            [b' ', byte] if starts_token(byte) => {
+                self.at += 1;
+                byte
+            }
+            _ => self.skip_blanks(),
+        }
+    }
+
+    fn skip_blanks(&mut self) -> u8 {
         loop {
             match self.byte(0) {
                 b' ' | b'\t' | b'\r' => self.at += 1,
