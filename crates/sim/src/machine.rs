@@ -92,6 +92,8 @@ pub(crate) struct Block {
     /// The place among the resident blocks of the cluster's first block.
     pub leader: usize,
     pub warps: Vec<Warp>,
+    /// How many of them have a lane that has not exited.
+    pub live_warps: u32,
     pub shared: Shared,
     pub barriers: [BarrierState; 16],
     pub cluster_barrier: ClusterBarrier,
@@ -120,7 +122,7 @@ impl Block {
     }
 
     pub fn is_done(&self) -> bool {
-        self.warps.iter().all(|warp| warp.live == 0)
+        self.live_warps == 0
     }
 
     pub fn crowd(&self, lanes: impl Fn(&Warp) -> u32) -> Crowd {
@@ -277,6 +279,7 @@ impl<'a> Machine<'a> {
             *block = Block {
                 id: (cluster as usize * size + rank) as u32,
                 leader,
+                live_warps: warps.len() as u32,
                 warps,
                 shared,
                 floor: self.time,

@@ -89,8 +89,10 @@ impl Machine<'_> {
         } else {
             scramble(self.options.seed, u64::from(block.id) << 32 | block.rounds) as usize
         };
+        let leader = choice / 2 % count;
         for turn in 0..count {
-            let warp = (choice / 2 % count + if choice % 2 == 0 { turn } else { count - turn }) % count;
+            let warp = leader + if choice % 2 == 0 { turn } else { count - turn };
+            let warp = if warp < count { warp } else { warp - count };
             self.run_warp(At { block: index, warp, lanes: 0 })?;
             if self.steps > self.options.max_steps || self.time > u32::MAX / 2 {
                 return self.exceed(format!("the run took more than {} steps", self.options.max_steps.min(self.steps)));
@@ -184,6 +186,7 @@ impl Machine<'_> {
         self.progress += 1;
         self.warp_mut(at).live &= !at.lanes;
         if self.warp(at).live == 0 {
+            self.blocks[at.block].live_warps -= 1;
             (0..16).for_each(|id| self.try_complete(at.block, id));
             self.check_warpgroup(at);
         } else {

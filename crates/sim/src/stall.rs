@@ -128,7 +128,7 @@ impl Machine<'_> {
         let detail = Some(self.detail_at(strand.pc)).filter(|detail| matches!(detail.op, Op::Barrier(_)))?;
         let block = &self.blocks[at.block];
         let state = &block.barriers[self.warp(at).get(detail.args[0], first(at.lanes)) as usize % 16];
-        let live = 32 * block.warps.iter().filter(|warp| warp.live != 0).count() as u32;
+        let live = 32 * block.live_warps;
         (state.count > 0 && state.arrived() >= live).then(|| {
             (strand, format!("this barrier waits for {} threads, but only {} can arrive", state.count, state.arrived()))
         })

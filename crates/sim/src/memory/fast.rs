@@ -1,23 +1,20 @@
 //! Loads and stores of a whole strand at once. Anything unusual falls back to one lane at a time.
 
+use super::gather::{gather, window};
 use super::global::PAGE;
 use super::shadow::{Conflict, Stamp, Visitor};
 use super::shared::Deferred;
-use super::{Place, window, write_le};
+use super::{Place, write_le};
 use crate::compile::Detail;
 use crate::lanes::{Lanes, each, first};
 use crate::machine::{At, Flow, Machine};
 use crate::order::Viewpoint;
 use syncwise_ir::{Access, Op, Order, Space, mask};
 
-/// The word at each offset. `bytes` holds at least four more than the largest offset.
+/// The low and high words at each offset.
 #[inline(always)]
-fn gather(bytes: &[u8], offsets: &Lanes) -> Lanes {
-    let last = bytes.len().checked_sub(4).expect("memory is padded by a word").min(i32::MAX as usize) as u32;
-    // SAFETY: each offset is clamped so that the four bytes lie inside the slice.
-    Lanes::new(|lane| {
-        u32::from_le(unsafe { bytes.as_ptr().add(offsets.0[lane].min(last) as usize).cast::<u32>().read_unaligned() })
-    })
+fn gather_values(bytes: &[u8], offsets: &Lanes, access: Access) -> [Lanes; 2] {
+    [gather(bytes, offsets), if access.bytes == 8 { gather(&bytes[4..], offsets) } else { Lanes::default() }]
 }
 
 #[inline(always)]
@@ -125,7 +122,8 @@ impl Machine<'_> {
             }
             None => {
                 let offsets = self.shared_offsets(at, active, detail, access)?;
-                let words = self.gather_shared(at, active, &offsets, access)?;
+                self.is_defined(at, active, &offsets, access).then_some(())?;
+                let words = gather_values(&self.blocks[at.block].shared.data, &offsets, access);
                 self.note_shared_read(at, detail, &offsets, access);
                 self.put_loaded(at, active, detail, access, &words);
             }
@@ -142,21 +140,15 @@ impl Machine<'_> {
         let room = bounds.end.min(shared.extent).checked_sub(start)?;
         ((access.bytes, access.align) == (4, 4) && start >= bounds.start && start.is_multiple_of(4)).then_some(())?;
         let [data, states] = [&shared.data, &shared.states].map(|bytes| bytes.get(start as usize..)?.first_chunk());
-        window::read([data?, states?], offsets, start, room, at.lanes)
+        window([data?, states?], offsets, start, room, at.lanes)
     }
 
-    /// The low and high words at any offsets, if all are defined.
+    /// Whether all that the lanes read from shared memory has been written.
     #[inline(always)]
-    fn gather_shared(&self, at: At, active: &Lanes, offsets: &Lanes, access: Access) -> Option<[Lanes; 2]> {
-        let shared = &self.blocks[at.block].shared;
-        let keep = mask(8 * access.bytes) as u32;
-        let mut words = [gather(&shared.data, offsets), Lanes::default()];
-        let mut states = gather(&shared.states, offsets);
-        if access.bytes == 8 {
-            let (high, high_states) = (gather(&shared.data[4..], offsets), gather(&shared.states[4..], offsets));
-            (words[1], states) = (high, Lanes::new(|lane| states.0[lane] | high_states.0[lane]));
-        }
-        (Lanes::new(|lane| states.0[lane] & active.0[lane]).any_bits() & keep == 0).then_some(words)
+    fn is_defined(&self, at: At, active: &Lanes, offsets: &Lanes, access: Access) -> bool {
+        let [low, high] = gather_values(&self.blocks[at.block].shared.states, offsets, access);
+        let states = Lanes::new(|lane| (low.0[lane] | high.0[lane]) & active.0[lane]);
+        states.any_bits() & mask(8 * access.bytes) as u32 == 0
     }
 
     #[inline(always)]
@@ -276,10 +268,7 @@ impl Machine<'_> {
                 break;
             };
             if !is_write {
-                let words = [
-                    gather(&page.data, &offsets),
-                    if access.bytes == 8 { gather(&page.data[4..], &offsets) } else { Lanes::default() },
-                ];
+                let words = gather_values(&page.data, &offsets, access);
                 self.put_loaded(at.only(lanes), &active, detail, access, &words);
             }
             if !self.global.pages[number].cells.is_empty() {

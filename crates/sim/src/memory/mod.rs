@@ -2,11 +2,11 @@
 
 mod access;
 mod fast;
+mod gather;
 pub(crate) mod global;
 mod race;
 mod shadow;
 pub(crate) mod shared;
-mod window;
 
 pub(crate) use access::{Actor, Content, Place};
 

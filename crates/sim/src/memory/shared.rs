@@ -1,7 +1,7 @@
 //! A block's shared memory. It grows as it is touched, and knows which bytes were never written.
 
+use super::gather::WINDOW;
 use super::shadow::{Cell, Overflow, Stamp};
-use super::window::WINDOW;
 use crate::compile::Executable;
 use crate::lanes::{Lanes, each};
 use crate::sync::MbarrierState;

@@ -247,7 +247,7 @@ impl Machine<'_> {
     /// A barrier without a count stops waiting for warps that exit. One with a count does not.
     pub fn try_complete(&mut self, index: usize, id: usize) {
         let block = &mut self.blocks[index];
-        let (state, live) = (&block.barriers[id], block.warps.iter().filter(|warp| warp.live != 0).count() as u32);
+        let (state, live) = (&block.barriers[id], block.live_warps);
         if state.warps == 0 || state.warps < if state.count == 0 { live } else { state.count / 32 } {
             return;
         }
