@@ -21,7 +21,7 @@ const CANONICAL_NAN: u32 = 0x7fff_ffff;
 /// Steps that a strand may run before other warps get a turn.
 const TIME_SLICE: u64 = 1 << 16;
 
-pub(crate) type Runner = fn(&mut Machine, At, u32, u32) -> Flow<Pause>;
+pub(crate) type Runner = fn(&mut Machine, &At, u32, u32) -> Flow<Pause>;
 
 /// The inner loop as compiled for the widest vectors that this processor has. NEON is part of the AArch64 baseline.
 pub(crate) fn best_runner() -> Runner {
@@ -31,8 +31,8 @@ pub(crate) fn best_runner() -> Runner {
             ($($feature:tt),*) => {
                 if true $(&& is_x86_feature_detected!($feature))* {
                     $(#[target_feature(enable = $feature)])*
-                    fn run(machine: &mut Machine, at: At, pc: u32, until: u32) -> Flow<Pause> {
-                        machine.run_strand(at, pc, until)
+                    fn run(machine: &mut Machine, at: &At, pc: u32, until: u32) -> Flow<Pause> {
+                        machine.run_strand(*at, pc, until)
                     }
                     // SAFETY: the processor has just been found to have these features.
                     return |machine, at, pc, until| unsafe { run(machine, at, pc, until) };
@@ -42,7 +42,7 @@ pub(crate) fn best_runner() -> Runner {
         variant!("avx512f", "avx512bw", "avx512dq", "avx512vl", "bmi1", "bmi2");
         variant!("avx2", "fma", "bmi1", "bmi2");
     }
-    |machine, at, pc, until| machine.run_strand(at, pc, until)
+    |machine, at, pc, until| machine.run_strand(*at, pc, until)
 }
 
 #[inline(always)]
@@ -62,8 +62,10 @@ fn half_to_float(half: u32) -> u32 {
 }
 
 /// Runs vector steps from `pc`, and gives the first step that is not one. With `is_single` it runs at most one.
+///
+/// Where all lanes are active, `active` may be left out, which saves reading each register that is written.
 #[inline(always)]
-fn run_vectors(steps: &[Step], regs: &mut [Lanes], active: &Lanes, mut pc: usize, is_single: bool) -> usize {
+fn run_vectors(steps: &[Step], regs: &mut [Lanes], active: Option<&Lanes>, mut pc: usize, is_single: bool) -> usize {
     loop {
         let step = &steps[pc];
         macro_rules! map {
@@ -71,7 +73,10 @@ fn run_vectors(steps: &[Step], regs: &mut [Lanes], active: &Lanes, mut pc: usize
                 let mut sources = step.src.iter();
                 $(let $name = &regs[*sources.next().unwrap_or(&0) as usize].0;)*
                 let result = Lanes::new(#[inline(always)] |lane| { $(let $name = $name[lane];)* $body });
-                regs[step.dst as usize].blend(&result, active);
+                match active {
+                    Some(active) => regs[step.dst as usize].blend(&result, active),
+                    None => regs[step.dst as usize] = result,
+                }
             }};
         }
         let real = f32::from_bits;
@@ -153,7 +158,10 @@ impl Machine<'_> {
             if is_tracking && exe.steps[pc].code < Code::Divide {
                 warp.undefined.flow(&exe.steps[pc], &warp.regs, at.lanes);
             }
-            pc = run_vectors(&exe.steps, &mut warp.regs, &active, pc, is_tracking);
+            pc = match at.lanes == u32::MAX && !is_tracking {
+                true => run_vectors(&exe.steps, &mut warp.regs, None, pc, false),
+                false => run_vectors(&exe.steps, &mut warp.regs, Some(&active), pc, is_tracking),
+            };
             steps += (pc - from) as u64;
             if is_tracking && pc != from {
                 continue;

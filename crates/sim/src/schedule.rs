@@ -145,7 +145,7 @@ impl Machine<'_> {
             .for_each(|strand| strand.wait = Wait::Ready);
         while let Some((strand, until)) = self.pick(warp) {
             let at = warp.only(strand.lanes);
-            match (self.runner)(self, at, strand.pc, until)? {
+            match (self.runner)(self, &at, strand.pc, until)? {
                 Pause::At(pc) => self.park(at, pc, Wait::Ready),
                 Pause::Split(taken, [yes, no]) => {
                     self.park(at.only(taken), yes, Wait::Ready);
