@@ -144,3 +144,37 @@ fn permute_eights(
     // SAFETY: as above.
     (lanes & !usual == 0).then_some(unsafe { transmute::<[__m256i; 4], Lanes>(words) })
 }
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use super::*;
+    use crate::lanes::each;
+    use crate::launch::scramble;
+
+    #[test]
+    fn the_vector_forms_read_what_a_plain_loop_reads() {
+        let mut read = 0;
+        for seed in 0..4000 {
+            let random = |place: usize| scramble(seed, place as u64) as u32;
+            let data: [u8; WINDOW] = std::array::from_fn(|place| random(place) as u8);
+            let states: [u8; WINDOW] = std::array::from_fn(|place| (random(200 + place) % 256 == 0).into());
+            let (start, room, lanes) = (1024, random(400) % 256, random(401) & random(402) & random(403));
+            // A few lanes are misaligned, or outside the window on either side.
+            let stray = |lane: usize| [1, 2, 128, 1 << 30, -128].get(random(500 + lane) as usize % 100).unwrap_or(&0);
+            let distances = Lanes::new(|lane| (random(600 + lane) % 32 * 4).wrapping_add_signed(*stray(lane)));
+            let words = gather_each(&data, &distances);
+            assert_eq!(gather(&data, &distances), words);
+
+            let is_readable = |lane: usize| {
+                let at = distances.0[lane] as usize;
+                at.is_multiple_of(4) && at + 4 <= WINDOW.min(room as usize) && states[at..at + 4] == [0; 4]
+            };
+            let offsets = Lanes::new(|lane| distances.0[lane].wrapping_add(start));
+            if let Some(found) = window([&data, &states], &offsets, start, room, lanes) {
+                assert!(each(lanes).all(|lane| is_readable(lane) && found.0[lane] == words.0[lane]), "seed {seed}");
+                read += 1;
+            }
+        }
+        assert!(read > 1000 || !is_x86_feature_detected!("avx2"), "only {read} windows were read");
+    }
+}
