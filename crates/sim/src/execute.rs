@@ -21,6 +21,7 @@ const CANONICAL_NAN: u32 = 0x7fff_ffff;
 /// Steps that a strand may run before other warps get a turn.
 const TIME_SLICE: u64 = 1 << 16;
 
+/// Takes `At` by reference, as copying it just after its fields were written stalls the processor.
 pub(crate) type Runner = fn(&mut Machine, &At, u32, u32) -> Flow<Pause>;
 
 /// The inner loop as compiled for the widest vectors that this processor has. NEON is part of the AArch64 baseline.

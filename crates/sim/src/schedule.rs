@@ -89,9 +89,10 @@ impl Machine<'_> {
         } else {
             scramble(self.options.seed, u64::from(block.id) << 32 | block.rounds) as usize
         };
-        let leader = choice / 2 % count;
+        let first_warp = choice / 2 % count;
         for turn in 0..count {
-            let warp = leader + if choice % 2 == 0 { turn } else { count - turn };
+            let warp = first_warp + if choice % 2 == 0 { turn } else { count - turn };
+            // Wraps without a division, which would be paid on every turn.
             let warp = if warp < count { warp } else { warp - count };
             self.run_warp(At { block: index, warp, lanes: 0 })?;
             if self.steps > self.options.max_steps || self.time > u32::MAX / 2 {
