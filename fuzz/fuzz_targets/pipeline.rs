@@ -6,9 +6,15 @@ use syncwise_analysis::Analysis;
 use syncwise_search::Request;
 
 fuzz_target!(|text: &str| -> Corpus {
-    let Ok(module) = syncwise_ptx::parse(text) else { return Corpus::Reject };
+    let Ok(module) = syncwise_ptx::parse(text) else {
+        return Corpus::Reject;
+    };
     let program = syncwise_ir::Program::new(module);
-    for kernel in program.kernels().into_iter().filter_map(|symbol| program.build(symbol).ok()) {
+    for kernel in program
+        .kernels()
+        .into_iter()
+        .filter_map(|symbol| program.build(symbol).ok())
+    {
         let analysis = Analysis::new(&kernel, &[]);
         let proof = analysis.prove(&[]);
         analysis.explain(&proof, None).loops();

@@ -23,13 +23,24 @@ pub(crate) struct Control {
 }
 
 pub(crate) fn synchronises(op: Op) -> bool {
-    op.is_sync() || matches!(op, Op::Unmodelled { effect: Effect::Anything, .. })
+    op.is_sync()
+        || matches!(
+            op,
+            Op::Unmodelled {
+                effect: Effect::Anything,
+                ..
+            }
+        )
 }
 
 /// Whether a block from which `wanted` holds can be reached.
 pub(crate) fn reaching(kernel: &Kernel, wanted: impl Fn(Block) -> bool) -> Vec<bool> {
     let mut reaches = vec![false; kernel.function.blocks.len()];
-    let mut work: Vec<Block> = kernel.function.block_ids().filter(|&block| wanted(block)).collect();
+    let mut work: Vec<Block> = kernel
+        .function
+        .block_ids()
+        .filter(|&block| wanted(block))
+        .collect();
     while let Some(block) = work.pop() {
         if !std::mem::replace(&mut reaches[block.index()], true) {
             work.extend(&kernel.function[block].preds);
@@ -41,15 +52,26 @@ pub(crate) fn reaching(kernel: &Kernel, wanted: impl Fn(Block) -> bool) -> Vec<b
 impl Control {
     pub fn new(kernel: &Kernel) -> Control {
         let (function, cfg) = (&kernel.function, &kernel.cfg);
-        let syncs =
-            reaching(kernel, |block| function[block].insts.iter().any(|&value| synchronises(function[value].op)));
+        let syncs = reaching(kernel, |block| {
+            function[block]
+                .insts
+                .iter()
+                .any(|&value| synchronises(function[value].op))
+        });
         let traps = reaching(kernel, |block| function[block].end == Terminator::Trap);
         let exits = reaching(kernel, |block| function[block].end == Terminator::Exit);
-        let doomed: Vec<bool> = (0..syncs.len()).map(|block| traps[block] && !exits[block] && !syncs[block]).collect();
+        let doomed: Vec<bool> = (0..syncs.len())
+            .map(|block| traps[block] && !exits[block] && !syncs[block])
+            .collect();
         let graph = |counts: &dyn Fn(usize) -> bool| -> Vec<Blocks> {
             let successors = |block: Block| {
-                let all = cfg.loop_closed_by(block).map_or(function[block].end.successors(), |id| &cfg.loops[id].exits);
-                all.iter().copied().filter(|next| counts(next.index())).collect()
+                let all = cfg
+                    .loop_closed_by(block)
+                    .map_or(function[block].end.successors(), |id| &cfg.loops[id].exits);
+                all.iter()
+                    .copied()
+                    .filter(|next| counts(next.index()))
+                    .collect()
             };
             function.block_ids().map(successors).collect()
         };
@@ -60,13 +82,18 @@ impl Control {
             let mut work = vec![this.latch];
             while let Some(block) = work.pop() {
                 work.extend(
-                    deciders[block.index()].iter().filter(|&&decider| this.contains(decider) && found.insert(decider)),
+                    deciders[block.index()]
+                        .iter()
+                        .filter(|&&decider| this.contains(decider) && found.insert(decider)),
                 );
             }
             found.into_iter().collect()
         });
         let mut joins = vec![Blocks::new(); whole.len()];
-        for branch in function.block_ids().filter(|&block| function[block].end.condition().is_some()) {
+        for branch in function
+            .block_ids()
+            .filter(|&block| function[block].end.condition().is_some())
+        {
             meeting_points(&whole, branch, |join| joins[join.index()].push(branch));
         }
         Control {
@@ -85,12 +112,15 @@ fn dependences(graph: &[Blocks]) -> Vec<Blocks> {
     let mut after = vec![end; end + 1];
     let mut deciders = vec![Blocks::new(); end];
     for (block, successors) in graph.iter().enumerate().rev() {
-        let common = successors.iter().map(|next| next.index()).reduce(|mut a, mut b| {
-            while a != b {
-                if a < b { a = after[a] } else { b = after[b] }
-            }
-            a
-        });
+        let common = successors
+            .iter()
+            .map(|next| next.index())
+            .reduce(|mut a, mut b| {
+                while a != b {
+                    if a < b { a = after[a] } else { b = after[b] }
+                }
+                a
+            });
         after[block] = common.unwrap_or(end);
         for next in successors {
             let mut runner = next.index();
@@ -105,10 +135,15 @@ fn dependences(graph: &[Blocks]) -> Vec<Blocks> {
 
 /// Carries a label down each side of a branch. Where two labels meet, a new one starts (Rosemann et al. 2021).
 fn meeting_points(graph: &[Blocks], branch: Block, mut found: impl FnMut(Block)) {
-    let mut frontier: BTreeMap<Block, Block> = graph[branch.index()].iter().map(|&side| (side, side)).collect();
+    let mut frontier: BTreeMap<Block, Block> = graph[branch.index()]
+        .iter()
+        .map(|&side| (side, side))
+        .collect();
     let mut sides = graph[branch.index()].clone();
     while frontier.len() > 1 {
-        let Some((block, label)) = frontier.pop_first() else { break };
+        let Some((block, label)) = frontier.pop_first() else {
+            break;
+        };
         for &next in &graph[block.index()] {
             let known = frontier.entry(next).or_insert(label);
             if *known != label && (*known != next || sides.contains(&next)) {

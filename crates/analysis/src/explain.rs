@@ -21,9 +21,14 @@ pub struct LoopFacts {
 impl<'k> Analysis<'k> {
     /// Works everything out under the shapes that a proof, or its best attempt, assumed.
     pub fn explain<'a>(&'a self, proof: &Proof, block: Option<[u32; 3]>) -> Explanation<'a> {
-        let family =
-            block.map_or(proof.requires.0[0], |block| crate::shape::Family::of(crate::shape::Layout::Exact(block)));
-        Explanation(Uniformity::solve(self, family, &self.kernel.function.values().collect::<Vec<_>>()))
+        let family = block.map_or(proof.requires.0[0], |block| {
+            crate::shape::Family::of(crate::shape::Layout::Exact(block))
+        });
+        Explanation(Uniformity::solve(
+            self,
+            family,
+            &self.kernel.function.values().collect::<Vec<_>>(),
+        ))
     }
 }
 
@@ -51,7 +56,11 @@ impl Explanation<'_> {
 
     /// The agreement that a level falls just short of.
     fn above(&self, level: Level) -> Agreement {
-        if level >= Level::Warp { Agreement::BLOCK } else { Agreement::GRID }
+        if level >= Level::Warp {
+            Agreement::BLOCK
+        } else {
+            Agreement::GRID
+        }
     }
 
     pub fn value_causes(&mut self, value: Value, user: Block) -> Vec<Step> {
@@ -78,7 +87,14 @@ impl Explanation<'_> {
                     && function[*site].op.is_sync()
                     && !matches!(function[*site].op, Op::Mbarrier(_))
             };
-            let sites: Vec<Value> = self.0.analysis.sites.iter().copied().filter(inside).collect();
+            let sites: Vec<Value> = self
+                .0
+                .analysis
+                .sites
+                .iter()
+                .copied()
+                .filter(inside)
+                .collect();
             // A doubt about a mask or an id that no branch causes is not made worse by unrolling.
             let objection = doubts.iter().find(|doubt| {
                 sites.contains(&doubt.site)
@@ -87,14 +103,22 @@ impl Explanation<'_> {
             });
             let test = this.blocks().find(|&block| {
                 cfg.loop_of(block) == Some(id)
-                    && function[block].end.successors().iter().any(|&next| !this.contains(next))
+                    && function[block]
+                        .end
+                        .successors()
+                        .iter()
+                        .any(|&next| !this.contains(next))
             });
             LoopFacts {
-                pos: function[test.filter(|&test| test == this.header).unwrap_or(function[this.header].preds[0])]
-                    .end_pos,
+                pos: function[test
+                    .filter(|&test| test == this.header)
+                    .unwrap_or(function[this.header].preds[0])]
+                .end_pos,
                 trip_count: self.0.threads.level(self.0.leaving[id]),
                 has_barrier: !sites.is_empty(),
-                objection: objection.map(|doubt| doubt.steps.clone()).unwrap_or_default(),
+                objection: objection
+                    .map(|doubt| doubt.steps.clone())
+                    .unwrap_or_default(),
                 is_safe_to_unroll: objection.is_none(),
             }
         };

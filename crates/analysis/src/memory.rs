@@ -47,20 +47,49 @@ impl Memory {
     pub fn new(kernel: &Kernel) -> Memory {
         let function = &kernel.function;
         let reaches_others = kernel.ops().any(|op| op == Op::MapShared);
-        let mut memory = Memory { writes: Vec::new(), by_target: FxHashMap::default(), phases: phases(kernel) };
+        let mut memory = Memory {
+            writes: Vec::new(),
+            by_target: FxHashMap::default(),
+            phases: phases(kernel),
+        };
         for inst in function.values() {
             let op = function[inst].op;
-            let pointer = op.addresses().1.map(|place| kernel.pointers.of(function[inst].args[place]));
-            if pointer.is_none() && !matches!(op, Op::Unmodelled { effect: Effect::Memory | Effect::Anything, .. }) {
+            let pointer = op
+                .addresses()
+                .1
+                .map(|place| kernel.pointers.of(function[inst].args[place]));
+            if pointer.is_none()
+                && !matches!(
+                    op,
+                    Op::Unmodelled {
+                        effect: Effect::Memory | Effect::Anything,
+                        ..
+                    }
+                )
+            {
                 continue;
             }
             let target = pointer.map_or(Target::Unknown, |pointer| known(pointer.target));
-            let extent =
-                pointer.zip(op.access()).map_or(Interval::all(64), |(pointer, access)| pointer.extent(access.bytes));
+            let extent = pointer
+                .zip(op.access())
+                .map_or(Interval::all(64), |(pointer, access)| {
+                    pointer.extent(access.bytes)
+                });
             let space = op.access().and_then(|access| access.space);
-            let is_unordered = matches!(op, Op::Async(_)) || (reaches_others && space != Some(Space::Global));
-            memory.by_target.entry(target).or_default().push(memory.writes.len());
-            memory.writes.push(Write { inst, target, space, extent, is_unordered });
+            let is_unordered =
+                matches!(op, Op::Async(_)) || (reaches_others && space != Some(Space::Global));
+            memory
+                .by_target
+                .entry(target)
+                .or_default()
+                .push(memory.writes.len());
+            memory.writes.push(Write {
+                inst,
+                target,
+                space,
+                extent,
+                is_unordered,
+            });
         }
         memory
     }
@@ -70,26 +99,52 @@ impl Memory {
     /// Buffers of different parameters are taken to be apart, and global memory of unknown origin to be left alone.
     fn overlapping(&self, kernel: &Kernel, load: Value) -> Vec<&Write> {
         let inst = &kernel.function[load];
-        let (pointer, Some(access)) = (kernel.pointers.of(inst.args[0]), inst.op.access()) else { return Vec::new() };
-        let to = |target: Target| self.by_target.get(&target).into_iter().flatten().map(|&index| &self.writes[index]);
+        let (pointer, Some(access)) = (kernel.pointers.of(inst.args[0]), inst.op.access()) else {
+            return Vec::new();
+        };
+        let to = |target: Target| {
+            self.by_target
+                .get(&target)
+                .into_iter()
+                .flatten()
+                .map(|&index| &self.writes[index])
+        };
         let may_be_in = |write: &&Write| write.space.zip(access.space).is_none_or(|(a, b)| a == b);
         let has_escaped = |target| matches!(target, Target::Object(object) if kernel.pointers.has_escaped(object));
         if known(pointer.target) == Target::Unknown {
             let is_on_chip = |write: &&Write| {
-                has_escaped(write.target) || (write.target == Target::Unknown && write.space == Some(Space::Shared))
+                has_escaped(write.target)
+                    || (write.target == Target::Unknown && write.space == Some(Space::Shared))
             };
-            return self.writes.iter().filter(is_on_chip).filter(may_be_in).collect();
+            return self
+                .writes
+                .iter()
+                .filter(is_on_chip)
+                .filter(may_be_in)
+                .collect();
         }
-        let direct = to(pointer.target).filter(|write| write.extent.overlaps(pointer.extent(access.bytes)));
-        direct.chain(to(Target::Unknown).filter(|_| has_escaped(pointer.target)).filter(may_be_in)).collect()
+        let direct =
+            to(pointer.target).filter(|write| write.extent.overlaps(pointer.extent(access.bytes)));
+        direct
+            .chain(
+                to(Target::Unknown)
+                    .filter(|_| has_escaped(pointer.target))
+                    .filter(may_be_in),
+            )
+            .collect()
     }
 
     pub fn writers(&self, kernel: &Kernel, load: Value) -> Vec<Value> {
-        self.overlapping(kernel, load).iter().map(|write| write.inst).collect()
+        self.overlapping(kernel, load)
+            .iter()
+            .map(|write| write.inst)
+            .collect()
     }
 
     pub fn sources(&self, kernel: &Kernel, load: Value) -> Sources {
-        let Some(access) = kernel.function[load].op.access() else { return Sources::Changing(None) };
+        let Some(access) = kernel.function[load].op.access() else {
+            return Sources::Changing(None);
+        };
         let writes = self.overlapping(kernel, load);
         let is_on_stack = |write: &&Write| matches!(write.target, Target::Object(id) if kernel.objects[id.index()].space == Space::Local);
         let mine = &self.phases[&load];
@@ -103,8 +158,13 @@ impl Memory {
             Some(Space::Param | Space::Const) => Sources::Fixed,
             Some(Space::Local) => Sources::Private(self.writers(kernel, load)),
             // Other blocks write it too, or the program would not say so.
-            _ if access.order != Order::Plain && access.space != Some(Space::Shared) => Sources::Changing(None),
-            _ => match writes.iter().find(|write| is_concurrent(write) || is_on_stack(write)) {
+            _ if access.order != Order::Plain && access.space != Some(Space::Shared) => {
+                Sources::Changing(None)
+            }
+            _ => match writes
+                .iter()
+                .find(|write| is_concurrent(write) || is_on_stack(write))
+            {
                 Some(write) => Sources::Changing(Some(write.inst)),
                 None if writes.is_empty() && access.space != Some(Space::Shared) => Sources::Fixed,
                 None => Sources::Settled,
@@ -114,13 +174,21 @@ impl Memory {
 }
 
 fn known(target: Target) -> Target {
-    if target == Target::Nothing { Target::Unknown } else { target }
+    if target == Target::Nothing {
+        Target::Unknown
+    } else {
+        target
+    }
 }
 
 fn phases(kernel: &Kernel) -> FxHashMap<Value, Phases> {
     let function = &kernel.function;
     let last_barrier = |block: syncwise_ir::Block| {
-        function[block].insts.iter().rfind(|&&value| is_block_barrier(kernel, value)).map(|value| value.0 + 1)
+        function[block]
+            .insts
+            .iter()
+            .rfind(|&&value| is_block_barrier(kernel, value))
+            .map(|value| value.0 + 1)
     };
     let closing: Vec<Option<u32>> = function.block_ids().map(last_barrier).collect();
     let mut at_start = vec![Phases::new(); function.blocks.len()];
@@ -128,12 +196,16 @@ fn phases(kernel: &Kernel) -> FxHashMap<Value, Phases> {
     let mut changed = true;
     while std::mem::take(&mut changed) {
         for block in function.block_ids() {
-            let leaving = closing[block.index()]
-                .map_or_else(|| at_start[block.index()].clone(), |barrier| Phases::from_slice(&[barrier]));
+            let leaving = closing[block.index()].map_or_else(
+                || at_start[block.index()].clone(),
+                |barrier| Phases::from_slice(&[barrier]),
+            );
             for &next in function[block].end.successors() {
                 let known = &mut at_start[next.index()];
                 for &phase in &leaving {
-                    if let (Err(place), true) = (known.binary_search(&phase), known.len() <= MAX_PHASES) {
+                    if let (Err(place), true) =
+                        (known.binary_search(&phase), known.len() <= MAX_PHASES)
+                    {
                         known.insert(place, phase);
                         changed |= next <= block;
                     }

@@ -46,7 +46,12 @@ impl<'k> Analysis<'k> {
             sites: sites(kernel, |load| memory.sources(kernel, load)),
             memory,
             facts: facts.to_vec(),
-            sources: kernel.function.insts.iter().map(|_| OnceCell::new()).collect(),
+            sources: kernel
+                .function
+                .insts
+                .iter()
+                .map(|_| OnceCell::new())
+                .collect(),
             steering: Vec::new(),
         };
         analysis.steering = analysis.steering_values();
@@ -59,7 +64,12 @@ impl<'k> Analysis<'k> {
     }
 
     pub(crate) fn fact(&self, op: Op) -> Option<&ParamFact> {
-        self.facts.iter().find(|fact| op == Op::Param { index: fact.index, offset: 0 })
+        self.facts.iter().find(|fact| {
+            op == Op::Param {
+                index: fact.index,
+                offset: 0,
+            }
+        })
     }
 
     pub(crate) fn sources(&self, load: Value) -> &Sources {
@@ -68,13 +78,19 @@ impl<'k> Analysis<'k> {
 
     fn steering_values(&self) -> Vec<Value> {
         let function = &self.kernel.function;
-        let mut work: Vec<Value> = function.blocks.iter().filter_map(|block| block.end.condition()).collect();
+        let mut work: Vec<Value> = function
+            .blocks
+            .iter()
+            .filter_map(|block| block.end.condition())
+            .collect();
         for inst in self.sites.iter().map(|&site| &function[site]) {
             match inst.op {
                 Op::Barrier(_) | Op::Matrix(Matrix::FragmentLoad(_) | Matrix::FragmentStore(_)) => {
                     work.extend(&inst.args[..2])
                 }
-                Op::Warp(_) => work.extend(inst.args.iter().take(1).chain(inst.args.iter().skip(2))),
+                Op::Warp(_) => {
+                    work.extend(inst.args.iter().take(1).chain(inst.args.iter().skip(2)))
+                }
                 _ => {}
             }
         }
@@ -89,29 +105,49 @@ impl<'k> Analysis<'k> {
                 }
             }
         }
-        function.values().filter(|value| is_needed[value.index()]).collect()
+        function
+            .values()
+            .filter(|value| is_needed[value.index()])
+            .collect()
     }
 
     /// `known` are the shapes that the kernel is launched with, if any are known.
     pub fn prove(&self, known: &[[u32; 3]]) -> Proof {
         if self.sites.is_empty() {
-            return Proof { requires: Requirement(vec![Family::of(Layout::Any)]), doubts: Vec::new(), broken: None };
+            return Proof {
+                requires: Requirement(vec![Family::of(Layout::Any)]),
+                doubts: Vec::new(),
+                broken: None,
+            };
         }
         let inferred = self.infer(known.is_empty());
         if known.is_empty()
-            || (inferred.doubts.is_empty() && known.iter().all(|&block| inferred.requires.admits(block)))
+            || (inferred.doubts.is_empty()
+                && known.iter().all(|&block| inferred.requires.admits(block)))
         {
             return inferred;
         }
-        let families: Vec<Family> = known.iter().map(|&block| Family::of(Layout::Exact(block))).collect();
-        let mut proof = Proof { requires: Requirement(families.clone()), doubts: Vec::new(), broken: None };
+        let families: Vec<Family> = known
+            .iter()
+            .map(|&block| Family::of(Layout::Exact(block)))
+            .collect();
+        let mut proof = Proof {
+            requires: Requirement(families.clone()),
+            doubts: Vec::new(),
+            broken: None,
+        };
         for (family, &block) in families.into_iter().zip(known) {
             let doubts = self.attempt(family).doubts;
-            if !doubts.is_empty() && inferred.doubts.is_empty() && !inferred.requires.admits(block) {
-                proof.broken.get_or_insert((block, inferred.requires.clone()));
+            if !doubts.is_empty() && inferred.doubts.is_empty() && !inferred.requires.admits(block)
+            {
+                proof
+                    .broken
+                    .get_or_insert((block, inferred.requires.clone()));
             }
-            let new: Vec<Doubt> =
-                doubts.into_iter().filter(|doubt| proof.doubts.iter().all(|old| old.site != doubt.site)).collect();
+            let new: Vec<Doubt> = doubts
+                .into_iter()
+                .filter(|doubt| proof.doubts.iter().all(|old| old.site != doubt.site))
+                .collect();
             proof.doubts.extend(new);
         }
         proof
@@ -134,7 +170,11 @@ impl<'k> Analysis<'k> {
                 }
             }
         }
-        Proof { requires: Requirement(vec![uniformity.family]), doubts, broken: None }
+        Proof {
+            requires: Requirement(vec![uniformity.family]),
+            doubts,
+            broken: None,
+        }
     }
 
     /// From weak assumptions to strong ones. None of them shrinks an axis that the kernel reads to a single thread.
@@ -143,12 +183,20 @@ impl<'k> Analysis<'k> {
         if best.doubts.is_empty() {
             return best;
         }
-        let reads = |axis| self.kernel.ops().any(|op| op == Op::Special(Special::ThreadIdx(axis)));
+        let reads = |axis| {
+            self.kernel
+                .ops()
+                .any(|op| op == Op::Special(Special::ThreadIdx(axis)))
+        };
         let mut alternatives = Vec::new();
         if best.doubts.iter().any(|doubt| doubt.rule == Rule::WarpMask) {
-            let narrow = [32, 16, 8, 4, 2, 1].into_iter().filter(|_| reads(1)).map(Layout::Narrow);
+            let narrow = [32, 16, 8, 4, 2, 1]
+                .into_iter()
+                .filter(|_| reads(1))
+                .map(Layout::Narrow);
             for layout in [Layout::Rows, Layout::Line].into_iter().chain(narrow) {
-                let is_covered = alternatives.contains(&Family::of(Layout::Rows)) && layout == Layout::Narrow(32);
+                let is_covered = alternatives.contains(&Family::of(Layout::Rows))
+                    && layout == Layout::Narrow(32);
                 // A single row would leave the other axes without a second thread.
                 let is_degenerate = (layout == Layout::Line && alternatives.is_empty())
                     || (layout == Layout::Narrow(1) && alternatives.len() < 5);
@@ -158,33 +206,52 @@ impl<'k> Analysis<'k> {
                 let proof = self.attempt(Family::of(layout));
                 if proof.doubts.is_empty() {
                     alternatives.extend(
-                        proof.requires.0.iter().filter(|family| family.layout != Layout::Line || family.granule < 32),
+                        proof
+                            .requires
+                            .0
+                            .iter()
+                            .filter(|family| family.layout != Layout::Line || family.granule < 32),
                     );
-                } else if proof.doubts.len() < best.doubts.len() && matches!(layout, Layout::Rows | Layout::Narrow(32))
+                } else if proof.doubts.len() < best.doubts.len()
+                    && matches!(layout, Layout::Rows | Layout::Narrow(32))
                 {
                     best = proof;
                 }
             }
         }
         if !alternatives.is_empty() {
-            return Proof { requires: Requirement(alternatives), doubts: Vec::new(), broken: None };
+            return Proof {
+                requires: Requirement(alternatives),
+                doubts: Vec::new(),
+                broken: None,
+            };
         }
-        let bounded = self
-            .implied_widths()
-            .into_iter()
-            .map(|width| Family { widest: Some(width), ..Family::of(best.requires.0[0].layout) });
-        let at_bound = self.kernel.max_threads.filter(|&most| (1..=1024).contains(&most)).map(|most| {
-            match reads(1) && !reads(2) && most % 32 == 0 && most > 32 {
-                true => [32, most / 32, 1],
-                false => [most, 1, 1],
-            }
+        let bounded = self.implied_widths().into_iter().map(|width| Family {
+            widest: Some(width),
+            ..Family::of(best.requires.0[0].layout)
         });
+        let at_bound = self
+            .kernel
+            .max_threads
+            .filter(|&most| (1..=1024).contains(&most))
+            .map(
+                |most| match reads(1) && !reads(2) && most % 32 == 0 && most > 32 {
+                    true => [32, most / 32, 1],
+                    false => [most, 1, 1],
+                },
+            );
         // Toolkit code reads all three axes to number the threads, so that says nothing about the shape.
         let is_plausible = |block: &[u32; 3]| block[1] > 1 || !reads(1) || reads(2);
         let guesses = bounded
-            .chain(at_bound.filter(is_plausible).map(|block| Family::of(Layout::Exact(block))))
+            .chain(
+                at_bound
+                    .filter(is_plausible)
+                    .map(|block| Family::of(Layout::Exact(block))),
+            )
             .filter(|_| may_guess_shape);
-        let guessed = guesses.map(|family| self.attempt(family)).find(|proof| proof.doubts.is_empty());
+        let guessed = guesses
+            .map(|family| self.attempt(family))
+            .find(|proof| proof.doubts.is_empty());
         if guessed.is_none() && may_guess_shape && !reads(1) && !reads(2) {
             self.excuse_repeated_work(&mut best.doubts);
         }
@@ -198,7 +265,10 @@ impl<'k> Analysis<'k> {
         let is_collective = |value: &Value| matches!(self.kernel.function[*value].op, Op::Warp(_));
         if doubts.iter().any(|doubt| doubt.is_suspect) && self.steering.iter().any(is_collective) {
             let remaining = self.attempt(Family::of(WIDE)).doubts;
-            for doubt in doubts.iter_mut().filter(|doubt| doubt.rule != Rule::WarpMask) {
+            for doubt in doubts
+                .iter_mut()
+                .filter(|doubt| doubt.rule != Rule::WarpMask)
+            {
                 doubt.is_suspect &= remaining.iter().any(|other| other.site == doubt.site);
             }
         }
@@ -209,12 +279,15 @@ impl<'k> Analysis<'k> {
         let function = &self.kernel.function;
         let is = |value: Value, special| function[value].op == Op::Special(special);
         let width = |value: Value| match function.alu(value)? {
-            (Alu::Int(IntOp::Mul, _), &[base, by]) if is(base, Special::BlockIdx(0)) => function.constant(by),
+            (Alu::Int(IntOp::Mul, _), &[base, by]) if is(base, Special::BlockIdx(0)) => {
+                function.constant(by)
+            }
             (Alu::Int(IntOp::Shl, _), &[base, by]) if is(base, Special::BlockIdx(0)) => {
                 1u64.checked_shl(function.constant(by)? as u32)
             }
             (Alu::Int(IntOp::Add, _), &[base, by])
-                if function[base].op == Op::Phi && is(function[base].args[0], Special::ThreadIdx(0)) =>
+                if function[base].op == Op::Phi
+                    && is(function[base].args[0], Special::ThreadIdx(0)) =>
             {
                 function.constant(by)
             }

@@ -32,7 +32,11 @@ impl Family {
     pub fn of(layout: Layout) -> Family {
         Family {
             layout,
-            granule: if matches!(layout, Layout::Rows | Layout::Narrow(_)) { 32 } else { 1 },
+            granule: if matches!(layout, Layout::Rows | Layout::Narrow(_)) {
+                32
+            } else {
+                1
+            },
             widest: None,
         }
     }
@@ -52,18 +56,31 @@ impl Family {
         let multiple = |what: &str, of: u32| (of > 1).then(|| format!("{what} % {of} == 0"));
         let equal = |axis: &str, to: u32| Some(format!("blockDim.{axis} == {to}"));
         let layout = match self.layout {
-            Layout::Any => vec![multiple("blockDim.x * blockDim.y * blockDim.z", self.granule)],
-            Layout::Line => vec![multiple("blockDim.x", self.granule), equal("y", 1), equal("z", 1)],
+            Layout::Any => vec![multiple(
+                "blockDim.x * blockDim.y * blockDim.z",
+                self.granule,
+            )],
+            Layout::Line => vec![
+                multiple("blockDim.x", self.granule),
+                equal("y", 1),
+                equal("z", 1),
+            ],
             Layout::Rows => vec![multiple("blockDim.x", 32)],
             Layout::Narrow(width) => vec![equal("x", width), multiple("blockDim.y", 32 / width)],
             Layout::Exact([x, y, z]) => vec![equal("x", x), equal("y", y), equal("z", z)],
         };
-        layout.into_iter().flatten().chain(self.widest.map(|widest| format!("blockDim.x <= {widest}"))).collect()
+        layout
+            .into_iter()
+            .flatten()
+            .chain(self.widest.map(|widest| format!("blockDim.x <= {widest}")))
+            .collect()
     }
 
     /// The values that a thread's index or the block's extent can take, in a kernel limited to `most` threads.
     pub fn bounds(self, special: Special, most: u32) -> Option<Interval> {
-        let (Special::ThreadIdx(axis) | Special::BlockDim(axis)) = special else { return None };
+        let (Special::ThreadIdx(axis) | Special::BlockDim(axis)) = special else {
+            return None;
+        };
         let widest = self.widest.unwrap_or(most).min(most);
         let (least, greatest) = match (self.layout, axis) {
             (Layout::Exact(block), _) => (block[usize::from(axis)], block[usize::from(axis)]),
@@ -100,12 +117,30 @@ impl Requirement {
         }
         let is_narrow = |family: &&Family| matches!(family.layout, Layout::Narrow(..32));
         let every_narrow = self.0.iter().filter(is_narrow).count() == 5;
-        let listed =
-            self.0.iter().filter(|family| !(every_narrow && is_narrow(family))).map(|family| family.conditions());
-        let merged =
-            every_narrow.then(|| vec!["32 % blockDim.x == 0".into(), "blockDim.x * blockDim.y % 32 == 0".into()]);
-        let bracketed =
-            |parts: Vec<String>| if parts.len() > 1 { format!("({})", parts.join(" && ")) } else { parts.concat() };
-        vec![listed.chain(merged).map(bracketed).collect::<Vec<_>>().join(" || ")]
+        let listed = self
+            .0
+            .iter()
+            .filter(|family| !(every_narrow && is_narrow(family)))
+            .map(|family| family.conditions());
+        let merged = every_narrow.then(|| {
+            vec![
+                "32 % blockDim.x == 0".into(),
+                "blockDim.x * blockDim.y % 32 == 0".into(),
+            ]
+        });
+        let bracketed = |parts: Vec<String>| {
+            if parts.len() > 1 {
+                format!("({})", parts.join(" && "))
+            } else {
+                parts.concat()
+            }
+        };
+        vec![
+            listed
+                .chain(merged)
+                .map(bracketed)
+                .collect::<Vec<_>>()
+                .join(" || "),
+        ]
     }
 }

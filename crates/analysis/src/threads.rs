@@ -8,7 +8,9 @@ use std::hash::Hash;
 use std::rc::Rc;
 
 /// The widest group that agrees.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     Grid,
@@ -71,7 +73,10 @@ struct Interner<T> {
 
 impl<T: Hash + Eq> Interner<T> {
     fn new() -> Self {
-        Interner { items: Vec::new(), ids: FxHashMap::default() }
+        Interner {
+            items: Vec::new(),
+            ids: FxHashMap::default(),
+        }
     }
 
     fn intern(&mut self, item: Vec<T>) -> u32 {
@@ -96,7 +101,11 @@ pub(crate) struct Threads {
 
 impl Threads {
     pub fn new(layout: Layout) -> Threads {
-        let count = if let Layout::Exact([x, y, z]) = layout { (x * y * z) as usize } else { 32 };
+        let count = if let Layout::Exact([x, y, z]) = layout {
+            (x * y * z) as usize
+        } else {
+            32
+        };
         let mut threads = Threads {
             count,
             is_whole_block: matches!(layout, Layout::Exact(_)),
@@ -107,14 +116,18 @@ impl Threads {
             meets: FxHashMap::default(),
             by_value: FxHashMap::default(),
         };
-        (threads.warp, threads.nobody) = (threads.partition(|thread| thread / 32), threads.partition(|thread| thread));
+        (threads.warp, threads.nobody) = (
+            threads.partition(|thread| thread / 32),
+            threads.partition(|thread| thread),
+        );
         threads
     }
 
     pub fn set(&self, contains: impl Fn(usize) -> bool) -> ThreadSet {
         let lanes = |warp: usize| {
-            (warp * 32..self.count.min(warp * 32 + 32))
-                .fold(0, |lanes, thread| lanes | u32::from(contains(thread)) << (thread % 32))
+            (warp * 32..self.count.min(warp * 32 + 32)).fold(0, |lanes, thread| {
+                lanes | u32::from(contains(thread)) << (thread % 32)
+            })
         };
         ThreadSet((0..self.count.div_ceil(32)).map(lanes).collect())
     }
@@ -130,8 +143,9 @@ impl Threads {
     /// Threads with equal keys agree.
     pub fn partition<K: Hash + Eq>(&mut self, key: impl Fn(usize) -> K) -> Agreement {
         let mut first = FxHashMap::default();
-        let classes: Vec<u16> =
-            (0..self.count).map(|thread| *first.entry(key(thread)).or_insert(thread as u16)).collect();
+        let classes: Vec<u16> = (0..self.count)
+            .map(|thread| *first.entry(key(thread)).or_insert(thread as u16))
+            .collect();
         if self.is_whole_block && first.len() == 1 {
             return Agreement::BLOCK;
         }
@@ -149,11 +163,15 @@ impl Threads {
     }
 
     fn classes(&self, agreement: Agreement) -> Option<&Rc<[u16]>> {
-        agreement.0.checked_sub(Agreement::FIRST_PARTITION).map(|id| &self.partitions.items[id as usize])
+        agreement
+            .0
+            .checked_sub(Agreement::FIRST_PARTITION)
+            .map(|id| &self.partitions.items[id as usize])
     }
 
     pub fn same_class(&self, agreement: Agreement, a: usize, b: usize) -> bool {
-        self.classes(agreement).is_none_or(|classes| classes[a] == classes[b])
+        self.classes(agreement)
+            .is_none_or(|classes| classes[a] == classes[b])
     }
 
     pub fn meet(&mut self, a: Agreement, b: Agreement) -> Agreement {
@@ -178,10 +196,18 @@ impl Threads {
     /// Of two true statements, the one that says more.
     pub fn better(&self, a: Agreement, b: Agreement) -> Agreement {
         let classes = |agreement| {
-            self.classes(agreement)
-                .map_or(0, |classes| (0..).zip(classes.iter()).filter(|(thread, first)| thread == *first).count())
+            self.classes(agreement).map_or(0, |classes| {
+                (0..)
+                    .zip(classes.iter())
+                    .filter(|(thread, first)| thread == *first)
+                    .count()
+            })
         };
-        if (classes(a), a) <= (classes(b), b) { a } else { b }
+        if (classes(a), a) <= (classes(b), b) {
+            a
+        } else {
+            b
+        }
     }
 
     pub fn level(&mut self, agreement: Agreement) -> Level {

@@ -8,7 +8,9 @@ use crate::proof::Analysis;
 use crate::shape::Family;
 use crate::threads::{Agreement, TableId, ThreadSet, Threads};
 use rustc_hash::FxHashMap;
-use syncwise_ir::{Alu, Block, IntOp, Interval, Kernel, LoopId, Op, Ranges, Special, Terminator, Value, mask};
+use syncwise_ir::{
+    Alu, Block, IntOp, Interval, Kernel, LoopId, Op, Ranges, Special, Terminator, Value, mask,
+};
 
 type Operands = Vec<(i64, Option<TableId>)>;
 
@@ -47,11 +49,17 @@ impl<'a> Uniformity<'a> {
         let (function, threads) = (&kernel.function, Threads::new(family.layout));
         let blocks = function.blocks.len();
         let given = |op| match op {
-            Op::Special(special) => family.bounds(special, kernel.max_threads.unwrap_or(1024).clamp(1, 1024)),
+            Op::Special(special) => {
+                family.bounds(special, kernel.max_threads.unwrap_or(1024).clamp(1, 1024))
+            }
             _ => analysis.fact(op).map(|fact| fact.range),
         };
-        let hopeful =
-            Unknown { agreement: Agreement::GRID, multiple: Multiple::ZERO, range: Interval::all(64), home: None };
+        let hopeful = Unknown {
+            agreement: Agreement::GRID,
+            multiple: Multiple::ZERO,
+            range: Interval::all(64),
+            home: None,
+        };
         let mut this = Uniformity {
             analysis,
             kernel,
@@ -78,24 +86,44 @@ impl<'a> Uniformity<'a> {
     fn sweep(&mut self, values: &[Value]) {
         let (function, mut rest) = (&self.kernel.function, values);
         for block in function.block_ids() {
-            let (here, later) = rest.split_at(rest.iter().take_while(|&&value| function[value].block == block).count());
+            let (here, later) = rest.split_at(
+                rest.iter()
+                    .take_while(|&&value| function[value].block == block)
+                    .count(),
+            );
             rest = later;
             self.enter(block);
             for &value in here {
-                let form = match self.ranges.of(value).single().filter(|_| function[value].bits > 0) {
+                let form = match self
+                    .ranges
+                    .of(value)
+                    .single()
+                    .filter(|_| function[value].bits > 0)
+                {
                     Some(known) => Form::constant(known),
                     None if function[value].op == Op::Phi => self.merge(value),
                     None => self.transfer(value),
                 };
-                self.forms[value.index()] =
-                    if form.terms.len() > MAX_TERMS { self.collapse(value, &form) } else { form };
+                self.forms[value.index()] = if form.terms.len() > MAX_TERMS {
+                    self.collapse(value, &form)
+                } else {
+                    form
+                };
             }
             self.leave(block);
         }
         // What flows backwards is read only after a whole sweep, when every form is up to date.
         for &value in values {
             match function[value].op {
-                Op::Phi if self.kernel.cfg.loop_headed_by(function[value].block).is_some() => self.carry(value),
+                Op::Phi
+                    if self
+                        .kernel
+                        .cfg
+                        .loop_headed_by(function[value].block)
+                        .is_some() =>
+                {
+                    self.carry(value)
+                }
                 Op::Load(_) => self.changed |= self.reload(value),
                 _ => {}
             }
@@ -105,39 +133,81 @@ impl<'a> Uniformity<'a> {
     fn enter(&mut self, block: Block) {
         let (function, control) = (&self.kernel.function, &self.analysis.control);
         let preds = &function[block].preds;
-        if let Some(&first) = preds.first().filter(|first| function[**first].end.condition().is_none()) {
+        if let Some(&first) = preds
+            .first()
+            .filter(|first| function[**first].end.condition().is_none())
+        {
             let forward = preds[1..].iter().filter(|&&pred| pred < block);
-            self.reach[block.index()] =
-                forward.fold(self.reach[first.index()].clone(), |all, pred| all.union(&self.reach[pred.index()]));
+            self.reach[block.index()] = forward
+                .fold(self.reach[first.index()].clone(), |all, pred| {
+                    all.union(&self.reach[pred.index()])
+                });
         }
-        let this_loop = self.kernel.cfg.loop_of(block).map(|id| &self.kernel.cfg.loops[id]);
-        let around = this_loop.map(|this| if this.header == block { [preds[0], this.latch] } else { [this.header; 2] });
+        let this_loop = self
+            .kernel
+            .cfg
+            .loop_of(block)
+            .map(|id| &self.kernel.cfg.loops[id]);
+        let around = this_loop.map(|this| {
+            if this.header == block {
+                [preds[0], this.latch]
+            } else {
+                [this.header; 2]
+            }
+        });
         let mut gather = |deciders: &Blocks, known: &[Agreement]| {
-            let parts = deciders.iter().flat_map(|decider| [self.decisions[decider.index()], known[decider.index()]]);
-            let inherited = around.into_iter().flatten().map(|outer| known[outer.index()]);
-            parts.chain(inherited).fold(known[block.index()], |all, part| self.threads.meet(all, part))
+            let parts = deciders
+                .iter()
+                .flat_map(|decider| [self.decisions[decider.index()], known[decider.index()]]);
+            let inherited = around
+                .into_iter()
+                .flatten()
+                .map(|outer| known[outer.index()]);
+            parts
+                .chain(inherited)
+                .fold(known[block.index()], |all, part| {
+                    self.threads.meet(all, part)
+                })
         };
         let strict = gather(&control.deciders[block.index()], &self.together);
-        let lenient = gather(&control.live_deciders[block.index()], &self.together_or_done);
+        let lenient = gather(
+            &control.live_deciders[block.index()],
+            &self.together_or_done,
+        );
         let is_latch = this_loop.is_some_and(|this| this.latch == block);
-        self.changed |=
-            is_latch && (strict, lenient) != (self.together[block.index()], self.together_or_done[block.index()]);
-        (self.together[block.index()], self.together_or_done[block.index()]) = (strict, lenient);
+        self.changed |= is_latch
+            && (strict, lenient)
+                != (
+                    self.together[block.index()],
+                    self.together_or_done[block.index()],
+                );
+        (
+            self.together[block.index()],
+            self.together_or_done[block.index()],
+        ) = (strict, lenient);
     }
 
     fn leave(&mut self, block: Block) {
         if let Terminator::Branch(condition, targets) = self.kernel.function[block].end {
             for (target, holds) in targets.into_iter().zip([true, false]) {
-                self.reach[target.index()] =
-                    self.possible(condition, holds, 4).intersection(&self.reach[block.index()]);
+                self.reach[target.index()] = self
+                    .possible(condition, holds, 4)
+                    .intersection(&self.reach[block.index()]);
             }
-            let splits = targets.iter().all(|target| !self.reach[target.index()].is_empty());
-            self.decisions[block.index()] = if splits { self.agreement(condition, block) } else { Agreement::GRID };
+            let splits = targets
+                .iter()
+                .all(|target| !self.reach[target.index()].is_empty());
+            self.decisions[block.index()] = if splits {
+                self.agreement(condition, block)
+            } else {
+                Agreement::GRID
+            };
         }
         if let Some(id) = self.kernel.cfg.loop_closed_by(block) {
             let repeaters = self.analysis.control.repeaters[id].iter();
-            let leaving =
-                repeaters.fold(self.leaving[id], |all, branch| self.threads.meet(all, self.decisions[branch.index()]));
+            let leaving = repeaters.fold(self.leaving[id], |all, branch| {
+                self.threads.meet(all, self.decisions[branch.index()])
+            });
             self.changed |= std::mem::replace(&mut self.leaving[id], leaving) != leaving;
         }
     }
@@ -146,10 +216,16 @@ impl<'a> Uniformity<'a> {
     fn possible(&self, condition: Value, holds: bool, depth: u32) -> ThreadSet {
         let form = self.form(condition);
         match self.kernel.function.alu(condition) {
-            _ if form.is_concrete() => self.threads.set(|thread| (form.at(&self.threads, thread) != 0) == holds),
+            _ if form.is_concrete() => self
+                .threads
+                .set(|thread| (form.at(&self.threads, thread) != 0) == holds),
             Some((Alu::Int(op @ (IntOp::And | IntOp::Or), _), &[left, right])) if depth > 0 => {
                 let [left, right] = [left, right].map(|side| self.possible(side, holds, depth - 1));
-                if (op == IntOp::And) == holds { left.intersection(&right) } else { left.union(&right) }
+                if (op == IntOp::And) == holds {
+                    left.intersection(&right)
+                } else {
+                    left.union(&right)
+                }
             }
             _ => self.threads.set(|_| true),
         }
@@ -161,12 +237,21 @@ impl<'a> Uniformity<'a> {
         let home = self.kernel.cfg.loop_of(inst.block);
         if self.kernel.cfg.loop_headed_by(inst.block).is_some() {
             self.unknowns[phi.index()].home = home;
-            let start = if inst.bits >= 32 { self.form(inst.args[0]).clone() } else { Form::default() };
+            let start = if inst.bits >= 32 {
+                self.form(inst.args[0]).clone()
+            } else {
+                Form::default()
+            };
             return start.plus(1, &Form::unknown(phi), 64, &mut self.threads);
         }
-        let ways =
-            inst.args.iter().zip(&function[inst.block].preds).filter(|(_, pred)| !self.reach[pred.index()].is_empty());
-        let ways: Vec<(Form, Block)> = ways.map(|(&arg, &pred)| (self.form(arg).clone(), pred)).collect();
+        let ways = inst
+            .args
+            .iter()
+            .zip(&function[inst.block].preds)
+            .filter(|(_, pred)| !self.reach[pred.index()].is_empty());
+        let ways: Vec<(Form, Block)> = ways
+            .map(|(&arg, &pred)| (self.form(arg).clone(), pred))
+            .collect();
         let mut seen = self.threads.set(|_| false);
         let is_told_apart = |(form, pred): &(Form, Block)| {
             let is_apart = seen.intersection(&self.reach[pred.index()]).is_empty();
@@ -174,35 +259,65 @@ impl<'a> Uniformity<'a> {
             is_apart && form.is_concrete()
         };
         if ways.iter().all(is_told_apart) {
-            let way_of =
-                |thread| ways.iter().find(|(_, pred)| self.reach[pred.index()].contains(thread)).or(ways.first());
+            let way_of = |thread| {
+                ways.iter()
+                    .find(|(_, pred)| self.reach[pred.index()].contains(thread))
+                    .or(ways.first())
+            };
             return Form::tabulate(&mut self.threads, |threads, thread| {
                 way_of(thread).map_or(0, |(form, _)| form.at(threads, thread))
             });
         }
         let joined = self.analysis.control.joins[inst.block.index()].iter();
-        let chooser =
-            joined.fold(Agreement::GRID, |all, branch| self.threads.meet(all, self.decisions[branch.index()]));
-        self.choice(phi, &ways.into_iter().map(|(form, _)| form).collect::<Vec<_>>(), chooser, home)
+        let chooser = joined.fold(Agreement::GRID, |all, branch| {
+            self.threads.meet(all, self.decisions[branch.index()])
+        });
+        self.choice(
+            phi,
+            &ways.into_iter().map(|(form, _)| form).collect::<Vec<_>>(),
+            chooser,
+            home,
+        )
     }
 
     /// One of several forms, picked by something that `chooser` agree on.
-    pub fn choice(&mut self, value: Value, options: &[Form], chooser: Agreement, home: Option<LoopId>) -> Form {
+    pub fn choice(
+        &mut self,
+        value: Value,
+        options: &[Form],
+        chooser: Agreement,
+        home: Option<LoopId>,
+    ) -> Form {
         let inst = &self.kernel.function[value];
         if options.iter().all(|option| *option == options[0]) {
             return options[0].clone();
         }
-        let mut common = if inst.bits >= 32 { options[0].clone() } else { Form::default() };
-        common.terms.retain(|term| options.iter().all(|option| option.terms.contains(term)));
+        let mut common = if inst.bits >= 32 {
+            options[0].clone()
+        } else {
+            Form::default()
+        };
+        common
+            .terms
+            .retain(|term| options.iter().all(|option| option.terms.contains(term)));
         if options.iter().any(|option| option.table != common.table) {
             (common.table, common.constant) = (None, 0);
         }
-        let mut rest = Unknown { agreement: chooser, multiple: Multiple::ZERO, range: Interval::all(64), home };
+        let mut rest = Unknown {
+            agreement: chooser,
+            multiple: Multiple::ZERO,
+            range: Interval::all(64),
+            home,
+        };
         for option in options {
             let difference = option.plus(-1, &common, inst.bits.max(32), &mut self.threads);
             self.weaken(&mut rest, &difference, inst.block);
         }
-        rest.range = if common == Form::default() { self.ranges.of(value) } else { rest.range };
+        rest.range = if common == Form::default() {
+            self.ranges.of(value)
+        } else {
+            rest.range
+        };
         self.unknowns[value.index()] = rest;
         common.plus(1, &Form::unknown(value), 64, &mut self.threads)
     }
@@ -223,7 +338,9 @@ impl<'a> Uniformity<'a> {
             let gained = next.plus(-1, &start, inst.bits, &mut self.threads);
             self.weaken(&mut unknown, &gained, latch);
         } else {
-            [start, next].iter().for_each(|form| self.weaken(&mut unknown, form, latch));
+            [start, next]
+                .iter()
+                .for_each(|form| self.weaken(&mut unknown, form, latch));
         }
         self.changed |= std::mem::replace(&mut self.unknowns[phi.index()], unknown) != unknown;
     }
@@ -247,7 +364,8 @@ impl<'a> Uniformity<'a> {
     /// A value's bits in each thread, where they are known.
     pub fn concrete(&self, value: Value) -> Option<impl Fn(usize) -> u64> {
         let (form, bits) = (self.form(value), self.kernel.function[value].bits);
-        form.is_concrete().then_some(move |thread| form.at(&self.threads, thread) as u64 & mask(bits))
+        form.is_concrete()
+            .then_some(move |thread| form.at(&self.threads, thread) as u64 & mask(bits))
     }
 
     /// The loops in which an unknown changes and that a block lies outside of.
@@ -260,14 +378,19 @@ impl<'a> Uniformity<'a> {
     /// Threads that left a loop in different iterations hold its values from different iterations.
     pub fn terms_agreement(&mut self, terms: &[Term], at: Block) -> Agreement {
         terms.iter().fold(Agreement::GRID, |all, &(unknown, _)| {
-            let all = self.threads.meet(all, self.unknowns[unknown.index()].agreement);
-            self.loops_left(unknown, at).fold(all, |all, id| self.threads.meet(all, self.leaving[id]))
+            let all = self
+                .threads
+                .meet(all, self.unknowns[unknown.index()].agreement);
+            self.loops_left(unknown, at)
+                .fold(all, |all, id| self.threads.meet(all, self.leaving[id]))
         })
     }
 
     pub fn form_agreement(&mut self, form: &Form, at: Block) -> Agreement {
-        let (of_terms, of_table) =
-            (self.terms_agreement(&form.terms, at), form.table.map(|table| self.threads.of_table(table)));
+        let (of_terms, of_table) = (
+            self.terms_agreement(&form.terms, at),
+            form.table.map(|table| self.threads.of_table(table)),
+        );
         of_table.map_or(of_terms, |of_table| self.threads.meet(of_terms, of_table))
     }
 
@@ -280,13 +403,22 @@ impl<'a> Uniformity<'a> {
 
     pub fn terms_multiple(&self, terms: &[Term]) -> Multiple {
         let of_term = |&(unknown, coefficient): &Term| {
-            self.unknowns[unknown.index()].multiple.times(Multiple::of(coefficient.unsigned_abs()))
+            self.unknowns[unknown.index()]
+                .multiple
+                .times(Multiple::of(coefficient.unsigned_abs()))
         };
-        terms.iter().map(of_term).fold(Multiple::ZERO, Multiple::common)
+        terms
+            .iter()
+            .map(of_term)
+            .fold(Multiple::ZERO, Multiple::common)
     }
 
     pub fn multiple(&self, form: &Form) -> Multiple {
-        let entries = form.table.iter().flat_map(|&table| self.threads.table(table).iter()).chain([&form.constant]);
+        let entries = form
+            .table
+            .iter()
+            .flat_map(|&table| self.threads.table(table).iter())
+            .chain([&form.constant]);
         let mut common = self.terms_multiple(&form.terms);
         for entry in entries {
             common = common.common(Multiple::of(entry.unsigned_abs()));

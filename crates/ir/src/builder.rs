@@ -42,14 +42,17 @@ impl Builder {
         let here = self.block;
         let targets = [(); 2].map(|()| self.add_block(&[here]));
         self.end(here, Terminator::Branch(condition, targets));
-        [here, targets[0], targets[1]].into_iter().for_each(|block| self.function[block].end_pos = self.pos);
+        [here, targets[0], targets[1]]
+            .into_iter()
+            .for_each(|block| self.function[block].end_pos = self.pos);
         targets
     }
 
     /// Goes on in a new block that these open blocks jump to.
     pub fn join(&mut self, open: &[Block]) {
         self.block = self.add_block(open);
-        open.iter().for_each(|&block| self.end(block, Terminator::Jump(self.block)));
+        open.iter()
+            .for_each(|&block| self.end(block, Terminator::Jump(self.block)));
     }
 
     pub fn constant(&mut self, value: u64, bits: u8) -> Value {
@@ -63,11 +66,21 @@ impl Builder {
     /// Reuses an equal instruction that dominates this point.
     pub fn pure(&mut self, op: Op, args: &[Value], bits: u8) -> Value {
         // Thread indices stay where the source reads them, so that reports can point there.
-        let block =
-            if matches!(op, Op::Const(_) | Op::Address(_) | Op::Param { .. }) { Block::ENTRY } else { self.block };
+        let block = if matches!(op, Op::Const(_) | Op::Address(_) | Op::Param { .. }) {
+            Block::ENTRY
+        } else {
+            self.block
+        };
         let fresh = Value(self.function.insts.len() as u32);
-        let known = self.computed.entry((op, bits, Args::from_slice(args))).or_insert(fresh);
-        if *known != fresh && self.dominators.is_ancestor(self.function[*known].block, block) {
+        let known = self
+            .computed
+            .entry((op, bits, Args::from_slice(args)))
+            .or_insert(fresh);
+        if *known != fresh
+            && self
+                .dominators
+                .is_ancestor(self.function[*known].block, block)
+        {
             return *known;
         }
         *known = fresh;

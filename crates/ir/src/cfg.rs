@@ -17,19 +17,31 @@ struct Node {
 impl Tree {
     /// Adds the next block, below the closest common ancestor of `preds`.
     pub fn push(&mut self, preds: impl Iterator<Item = Block>) {
-        let node = preds.map(|block| block.0).reduce(|a, b| self.common(a, b)).map_or(Node::default(), |parent| {
-            let above = self.0[parent as usize];
-            let skipped = self.0[above.skip as usize];
-            let doubles = above.depth - skipped.depth == skipped.depth - self.0[skipped.skip as usize].depth;
-            Node { parent, skip: if doubles { skipped.skip } else { parent }, depth: above.depth + 1 }
-        });
+        let node = preds
+            .map(|block| block.0)
+            .reduce(|a, b| self.common(a, b))
+            .map_or(Node::default(), |parent| {
+                let above = self.0[parent as usize];
+                let skipped = self.0[above.skip as usize];
+                let doubles = above.depth - skipped.depth
+                    == skipped.depth - self.0[skipped.skip as usize].depth;
+                Node {
+                    parent,
+                    skip: if doubles { skipped.skip } else { parent },
+                    depth: above.depth + 1,
+                }
+            });
         self.0.push(node);
     }
 
     fn at_depth(&self, mut id: u32, depth: u32) -> u32 {
         while self.0[id as usize].depth > depth {
             let node = self.0[id as usize];
-            id = if self.0[node.skip as usize].depth >= depth { node.skip } else { node.parent };
+            id = if self.0[node.skip as usize].depth >= depth {
+                node.skip
+            } else {
+                node.parent
+            };
         }
         id
     }
@@ -39,7 +51,11 @@ impl Tree {
         let (mut a, mut b) = (self.at_depth(a, depth), self.at_depth(b, depth));
         while a != b {
             let (left, right) = (self.0[a as usize], self.0[b as usize]);
-            (a, b) = if left.skip == right.skip { (left.parent, right.parent) } else { (left.skip, right.skip) };
+            (a, b) = if left.skip == right.skip {
+                (left.parent, right.parent)
+            } else {
+                (left.skip, right.skip)
+            };
         }
         a
     }
@@ -85,9 +101,15 @@ impl Cfg {
         let mut open: Option<LoopId> = None;
         for block in function.block_ids() {
             let preds = &function[block].preds;
-            cfg.dominators.push(preds.iter().copied().filter(|&pred| pred < block));
+            cfg.dominators
+                .push(preds.iter().copied().filter(|&pred| pred < block));
             if let Some(&latch) = preds.iter().find(|&&pred| pred >= block) {
-                cfg.loops.push(Loop { header: block, latch, parent: open, exits: Vec::new() });
+                cfg.loops.push(Loop {
+                    header: block,
+                    latch,
+                    parent: open,
+                    exits: Vec::new(),
+                });
                 open = Some(cfg.loops.len() - 1);
             }
             cfg.innermost.push(open.map(|id| id as u32));
@@ -124,10 +146,12 @@ impl Cfg {
     }
 
     pub fn loop_headed_by(&self, block: Block) -> Option<LoopId> {
-        self.loop_of(block).filter(|&id| self.loops[id].header == block)
+        self.loop_of(block)
+            .filter(|&id| self.loops[id].header == block)
     }
 
     pub fn loop_closed_by(&self, block: Block) -> Option<LoopId> {
-        self.loop_of(block).filter(|&id| self.loops[id].latch == block)
+        self.loop_of(block)
+            .filter(|&id| self.loops[id].latch == block)
     }
 }

@@ -93,11 +93,17 @@ impl Function {
 
     /// Every instruction in layout order, so a definition precedes its uses except in a loop's phis.
     pub fn values(&self) -> impl DoubleEndedIterator<Item = Value> {
-        self.blocks.iter().flat_map(|block| block.insts.iter().copied())
+        self.blocks
+            .iter()
+            .flat_map(|block| block.insts.iter().copied())
     }
 
     pub fn phis(&self, block: Block) -> impl Iterator<Item = Value> {
-        self[block].insts.iter().copied().take_while(|&value| self[value].op == Op::Phi)
+        self[block]
+            .insts
+            .iter()
+            .copied()
+            .take_while(|&value| self[value].op == Op::Phi)
     }
 
     pub fn constant(&self, value: Value) -> Option<u64> {
@@ -116,15 +122,23 @@ impl Function {
 
     /// The used results of an instruction that has several, with their numbers.
     pub fn results(&self, value: Value) -> impl Iterator<Item = (usize, Value)> {
-        self.insts.iter().zip(0..).skip(value.index() + 1).map_while(move |(inst, id)| match inst.op {
-            Op::Result(number) if inst.args[0] == value => Some((number.into(), Value(id))),
-            _ => None,
-        })
+        self.insts
+            .iter()
+            .zip(0..)
+            .skip(value.index() + 1)
+            .map_while(move |(inst, id)| match inst.op {
+                Op::Result(number) if inst.args[0] == value => Some((number.into(), Value(id))),
+                _ => None,
+            })
     }
 
     /// The instruction that computes a value: itself, unless it is one of several results.
     pub fn producer(&self, value: Value) -> Value {
-        if matches!(self[value].op, Op::Result(_)) { self[value].args[0] } else { value }
+        if matches!(self[value].op, Op::Result(_)) {
+            self[value].args[0]
+        } else {
+            value
+        }
     }
 
     pub(crate) fn add_block(&mut self) -> Block {
@@ -133,12 +147,32 @@ impl Function {
     }
 
     /// Adds an instruction that no block lists yet.
-    pub(crate) fn create(&mut self, block: Block, op: Op, args: &[Value], bits: u8, pos: Pos) -> Value {
-        self.insts.push(Inst { op, args: Args::from_slice(args), bits, block, pos });
+    pub(crate) fn create(
+        &mut self,
+        block: Block,
+        op: Op,
+        args: &[Value],
+        bits: u8,
+        pos: Pos,
+    ) -> Value {
+        self.insts.push(Inst {
+            op,
+            args: Args::from_slice(args),
+            bits,
+            block,
+            pos,
+        });
         Value(self.insts.len() as u32 - 1)
     }
 
-    pub(crate) fn append(&mut self, block: Block, op: Op, args: &[Value], bits: u8, pos: Pos) -> Value {
+    pub(crate) fn append(
+        &mut self,
+        block: Block,
+        op: Op,
+        args: &[Value],
+        bits: u8,
+        pos: Pos,
+    ) -> Value {
         let value = self.create(block, op, args, bits, pos);
         self[block].insts.push(value);
         value

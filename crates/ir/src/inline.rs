@@ -29,7 +29,9 @@ pub(crate) fn is_runtime_function(name: &str) -> bool {
 pub(crate) fn simplify(mut function: Function) -> Function {
     prune(&mut function);
     let mut builder = Builder::new();
-    Copier::new(&function, &mut builder, None).run().expect("only inlining can fail");
+    Copier::new(&function, &mut builder, None)
+        .run()
+        .expect("only inlining can fail");
     arrange(&mut builder.function);
     builder.function
 }
@@ -41,7 +43,11 @@ pub(crate) struct Inlined {
     pub calls: Calls,
 }
 
-pub(crate) fn flatten(program: &Program, kernel: usize, params: &[Param]) -> Result<Inlined, Error> {
+pub(crate) fn flatten(
+    program: &Program,
+    kernel: usize,
+    params: &[Param],
+) -> Result<Inlined, Error> {
     let mut inliner = Inliner {
         program,
         params,
@@ -53,7 +59,9 @@ pub(crate) fn flatten(program: &Program, kernel: usize, params: &[Param]) -> Res
         recursive_calls: 0,
     };
     let mut builder = Builder::new();
-    let routine = program.routine(kernel)?.ok_or_else(|| Error("it has no body".into()))?;
+    let routine = program
+        .routine(kernel)?
+        .ok_or_else(|| Error("it has no body".into()))?;
     inliner.expand(&mut builder, kernel, routine, None)?;
     arrange(&mut builder.function);
     Ok(Inlined {
@@ -101,22 +109,41 @@ impl<'p> Inliner<'p> {
         routine: &'p Routine,
         args: Option<&[Vec<Piece>]>,
     ) -> Result<Returned, Error> {
-        if builder.function.insts.len() + self.calls.0.len() > MAX_INSTRUCTIONS || self.stack.len() > MAX_CALL_DEPTH {
+        if builder.function.insts.len() + self.calls.0.len() > MAX_INSTRUCTIONS
+            || self.stack.len() > MAX_CALL_DEPTH
+        {
             return Err(Error(format!(
                 "inlining it needs over {MAX_INSTRUCTIONS} instructions or {MAX_CALL_DEPTH} nested calls"
             )));
         }
         let (call, call_pos) = (self.calls.0.len() as u32, builder.pos);
-        self.calls.0.push((routine.locs.clone(), args.map(|_| call_pos)));
-        let symbols = routine.symbols.iter().map(|&symbol| self.object(builder, index, symbol, args)).collect();
+        self.calls
+            .0
+            .push((routine.locs.clone(), args.map(|_| call_pos)));
+        let symbols = routine
+            .symbols
+            .iter()
+            .map(|&symbol| self.object(builder, index, symbol, args))
+            .collect();
         self.stack.push(index);
-        let instance = Instance { inliner: self, routine, call, args, symbols, received: FxHashMap::default() };
+        let instance = Instance {
+            inliner: self,
+            routine,
+            call,
+            args,
+            symbols,
+            received: FxHashMap::default(),
+        };
         let returned = Copier::new(&routine.function, builder, Some(instance)).run()?;
         self.stack.pop();
         builder.pos = call_pos;
-        let Some((block, values)) = returned else { return Ok(Returned::Never) };
+        let Some((block, values)) = returned else {
+            return Ok(Returned::Never);
+        };
         builder.block = block;
-        Ok(Returned::Pieces(routine.returned.iter().copied().zip(values).collect()))
+        Ok(Returned::Pieces(
+            routine.returned.iter().copied().zip(values).collect(),
+        ))
     }
 
     fn object(
@@ -127,21 +154,29 @@ impl<'p> Inliner<'p> {
         args: Option<&[Vec<Piece>]>,
     ) -> ObjectId {
         match (symbol, args) {
-            (Symbol::Variable { function, index }, _) => self.objects.variable(self.program, function, index),
+            (Symbol::Variable { function, index }, _) => {
+                self.objects.variable(self.program, function, index)
+            }
             (Symbol::Stack { bytes, align }, _) => self.objects.add("", Space::Local, bytes, align),
             (Symbol::Param(index), None) => {
                 let param = &self.params[usize::from(index)];
-                let id = self.objects.add(&param.name, Space::Param, param.bytes.into(), 1);
-                self.objects.list[id.index()].address = Space::Param.window() + u64::from(param.offset);
+                let id = self
+                    .objects
+                    .add(&param.name, Space::Param, param.bytes.into(), 1);
+                self.objects.list[id.index()].address =
+                    Space::Param.window() + u64::from(param.offset);
                 id
             }
             (Symbol::Param(index), Some(args)) => {
                 let param = &self.program.module.functions[function].params[usize::from(index)];
-                let id = self.objects.add("", Space::Local, byte_size(param), param.align);
+                let id = self
+                    .objects
+                    .add("", Space::Local, byte_size(param), param.align);
                 let base = builder.pure(Op::Address(id), &[], 64);
                 for &(offset, value) in args.get(usize::from(index)).into_iter().flatten() {
                     let address = builder.with_constant(IntOp::Add, base, offset.into());
-                    let access = Access::plain(Some(Space::Local), builder.function[value].bits.div_ceil(8));
+                    let access =
+                        Access::plain(Some(Space::Local), builder.function[value].bits.div_ceil(8));
                     builder.append(Op::Store(access), &[address, value], 0);
                 }
                 id
@@ -149,12 +184,20 @@ impl<'p> Inliner<'p> {
         }
     }
 
-    fn call(&mut self, builder: &mut Builder, callee: usize, args: &[Vec<Piece>]) -> Result<Returned, Error> {
+    fn call(
+        &mut self,
+        builder: &mut Builder,
+        callee: usize,
+        args: &[Vec<Piece>],
+    ) -> Result<Returned, Error> {
         let name = self.program.module.functions[callee].name;
         let Some(routine) = self.program.routine(callee)? else {
             if let ("vprintf", [format, values]) = (name, args) {
                 let args = [format, values].map(|pieces| builder.assemble(pieces, 0, 64));
-                return Ok(Returned::Pieces(vec![(0, builder.append(Op::Printf, &args, 32))]));
+                return Ok(Returned::Pieces(vec![(
+                    0,
+                    builder.append(Op::Printf, &args, 32),
+                )]));
             }
             return Ok(self.opaque_call(
                 builder,
@@ -163,19 +206,27 @@ impl<'p> Inliner<'p> {
                 args,
             ));
         };
-        let depth = self.stack.iter().filter(|&&caller| caller == callee).count() as u32;
+        let depth = self
+            .stack
+            .iter()
+            .filter(|&&caller| caller == callee)
+            .count() as u32;
         if depth == 0 {
             return self.expand(builder, callee, routine, Some(args));
         }
         let branching = routine
             .calls
             .iter()
-            .filter(|call| call.callee.is_none_or(|target| self.stack.contains(&target)))
+            .filter(|call| {
+                call.callee
+                    .is_none_or(|target| self.stack.contains(&target))
+            })
             .count()
             .max(1);
         let outer = self.fanout;
         let fanout = outer.saturating_mul(branching as u32);
-        let is_spent = fanout > MAX_RECURSIVE_CALLS / 2 || self.recursive_calls >= MAX_RECURSIVE_CALLS;
+        let is_spent =
+            fanout > MAX_RECURSIVE_CALLS / 2 || self.recursive_calls >= MAX_RECURSIVE_CALLS;
         if is_spent || depth >= MAX_RECURSION_DEPTH || self.stack.len() >= MAX_CALL_DEPTH / 2 {
             return Ok(self.opaque_call(
                 builder,
@@ -199,20 +250,42 @@ impl<'p> Inliner<'p> {
     ) -> Returned {
         let may_sync = callee.is_none_or(|callee| self.program.may_sync(callee));
         let result_bytes = callee.map_or(64, |callee| {
-            self.program.module.functions[callee].returns.iter().map(byte_size).max().unwrap_or(0)
+            self.program.module.functions[callee]
+                .returns
+                .iter()
+                .map(byte_size)
+                .max()
+                .unwrap_or(0)
         });
         let args: Vec<Value> = args.iter().flatten().map(|&(_, value)| value).collect();
-        let op = self.unmodelled(what, if may_sync { Effect::Anything } else { Effect::Memory });
+        let op = self.unmodelled(
+            what,
+            if may_sync {
+                Effect::Anything
+            } else {
+                Effect::Memory
+            },
+        );
         let inst = builder.append(op, &args, 0);
         let words = result_bytes.div_ceil(8).min(1 << 13) as u16;
         Returned::Pieces(
-            (0..words).map(|word| (8 * u32::from(word), builder.append(Op::Result(word), &[inst], 64))).collect(),
+            (0..words)
+                .map(|word| {
+                    (
+                        8 * u32::from(word),
+                        builder.append(Op::Result(word), &[inst], 64),
+                    )
+                })
+                .collect(),
         )
     }
 
     fn unmodelled(&mut self, what: String, effect: Effect) -> Op {
         self.unmodelled.push(what);
-        Op::Unmodelled { name: self.unmodelled.len() as u32 - 1, effect }
+        Op::Unmodelled {
+            name: self.unmodelled.len() as u32 - 1,
+            effect,
+        }
     }
 
     /// Tests the pointer against each function that it could name, and inlines each.
@@ -224,8 +297,9 @@ impl<'p> Inliner<'p> {
         args: &[Vec<Piece>],
     ) -> Result<Returned, Error> {
         let targets = self.program.indirect_targets(&call.param_bytes);
-        if let Some(&known) =
-            targets.iter().find(|&&target| builder.function.constant(pointer) == Some(function_address(target)))
+        if let Some(&known) = targets
+            .iter()
+            .find(|&&target| builder.function.constant(pointer) == Some(function_address(target)))
         {
             return self.call(builder, known, args);
         }
@@ -237,7 +311,11 @@ impl<'p> Inliner<'p> {
         };
         for &target in &targets {
             let address = builder.constant(function_address(target), 64);
-            let matches = builder.alu(Alu::Compare(Relation::EQ, Ty::U64, false), &[pointer, address], 1);
+            let matches = builder.alu(
+                Alu::Compare(Relation::EQ, Ty::U64, false),
+                &[pointer, address],
+                1,
+            );
             let [this, others] = builder.branch(matches);
             builder.block = this;
             let returned = self.call(builder, target, args)?;
@@ -245,13 +323,21 @@ impl<'p> Inliner<'p> {
             builder.block = others;
         }
         if targets.is_empty() || self.program.is_relocatable() {
-            let returned =
-                self.opaque_call(builder, "a call through a pointer to an unknown function".into(), None, args);
+            let returned = self.opaque_call(
+                builder,
+                "a call through a pointer to an unknown function".into(),
+                None,
+                args,
+            );
             finish(builder, returned);
         } else {
             builder.end(builder.block, Terminator::Trap);
         }
-        let Some((_, layout)) = arms.iter().find(|(_, pieces)| !pieces.is_empty()).or(arms.first()) else {
+        let Some((_, layout)) = arms
+            .iter()
+            .find(|(_, pieces)| !pieces.is_empty())
+            .or(arms.first())
+        else {
             return Ok(Returned::Never);
         };
         let mut merged = Vec::new();
@@ -265,7 +351,10 @@ impl<'p> Inliner<'p> {
         }
         builder.join(&arms.iter().map(|&(block, _)| block).collect::<Vec<_>>());
         Ok(Returned::Pieces(
-            merged.into_iter().map(|(offset, bits, values)| (offset, builder.append(Op::Phi, &values, bits))).collect(),
+            merged
+                .into_iter()
+                .map(|(offset, bits, values)| (offset, builder.append(Op::Phi, &values, bits)))
+                .collect(),
         ))
     }
 }
@@ -284,9 +373,24 @@ struct Copier<'c, 'i, 'p> {
 }
 
 impl<'c, 'i, 'p> Copier<'c, 'i, 'p> {
-    fn new(source: &'c Function, builder: &'c mut Builder, instance: Option<Instance<'i, 'p>>) -> Self {
-        let (values, edges) = (vec![Value(u32::MAX); source.insts.len()], vec![SmallVec::new(); source.blocks.len()]);
-        Copier { source, builder, instance, values, edges, headers: FxHashMap::default(), returned: None }
+    fn new(
+        source: &'c Function,
+        builder: &'c mut Builder,
+        instance: Option<Instance<'i, 'p>>,
+    ) -> Self {
+        let (values, edges) = (
+            vec![Value(u32::MAX); source.insts.len()],
+            vec![SmallVec::new(); source.blocks.len()],
+        );
+        Copier {
+            source,
+            builder,
+            instance,
+            values,
+            edges,
+            headers: FxHashMap::default(),
+            returned: None,
+        }
     }
 
     /// Gives the block and values of an inlined routine's return, if that can be reached.
@@ -294,7 +398,8 @@ impl<'c, 'i, 'p> Copier<'c, 'i, 'p> {
         self.edges[0] = smallvec![(Block::ENTRY, self.builder.block)];
         for block in self.source.block_ids() {
             let edges = std::mem::take(&mut self.edges[block.index()]);
-            if let (&[edge], Some((latch, trips))) = (&edges[..], unroll::trips(self.source, block)) {
+            if let (&[edge], Some((latch, trips))) = (&edges[..], unroll::trips(self.source, block))
+            {
                 self.unroll(edge, block, latch, trips)?;
             } else if !edges.is_empty() {
                 self.enter(block, &edges);
@@ -306,30 +411,52 @@ impl<'c, 'i, 'p> Copier<'c, 'i, 'p> {
         Ok(self.returned)
     }
 
-    fn unroll(&mut self, (mut from, open): Edge, header: Block, latch: Block, trips: usize) -> Result<(), Error> {
+    fn unroll(
+        &mut self,
+        (mut from, open): Edge,
+        header: Block,
+        latch: Block,
+        trips: usize,
+    ) -> Result<(), Error> {
         self.builder.block = open;
         for trip in 0..=trips {
-            let carried: Vec<(Value, Value)> =
-                self.source.phis(header).map(|phi| (phi, self.incoming(phi, from))).collect();
-            carried.into_iter().for_each(|(phi, value)| self.values[phi.index()] = value);
+            let carried: Vec<(Value, Value)> = self
+                .source
+                .phis(header)
+                .map(|phi| (phi, self.incoming(phi, from)))
+                .collect();
+            carried
+                .into_iter()
+                .for_each(|(phi, value)| self.values[phi.index()] = value);
             self.instructions(header)?;
             if trip < trips {
                 self.instructions(latch)?;
             }
             from = latch;
         }
-        let exits = self.source[header].end.successors().iter().filter(|&&exit| exit != latch);
+        let exits = self.source[header]
+            .end
+            .successors()
+            .iter()
+            .filter(|&&exit| exit != latch);
         exits.for_each(|exit| self.edges[exit.index()].push((header, self.builder.block)));
         Ok(())
     }
 
     fn locate(&mut self, pos: Pos) {
-        self.builder.pos = self.instance.as_ref().map_or(pos, |instance| Pos { call: instance.call, ..pos });
+        self.builder.pos = self.instance.as_ref().map_or(pos, |instance| Pos {
+            call: instance.call,
+            ..pos
+        });
     }
 
     fn incoming(&self, phi: Value, from: Block) -> Value {
         let inst = &self.source[phi];
-        let slot = self.source[inst.block].preds.iter().position(|&pred| pred == from).expect("edges are linked");
+        let slot = self.source[inst.block]
+            .preds
+            .iter()
+            .position(|&pred| pred == from)
+            .expect("edges are linked");
         self.values[inst.args[slot].index()]
     }
 
@@ -343,16 +470,27 @@ impl<'c, 'i, 'p> Copier<'c, 'i, 'p> {
             }
             return;
         }
-        self.builder.join(&edges.iter().map(|edge| edge.1).collect::<SmallVec<[Block; 4]>>());
+        self.builder.join(
+            &edges
+                .iter()
+                .map(|edge| edge.1)
+                .collect::<SmallVec<[Block; 4]>>(),
+        );
         if is_header {
             self.headers.insert(block, self.builder.block);
         }
         for phi in self.source.phis(block) {
-            let args: Args = edges.iter().map(|edge| self.incoming(phi, edge.0)).collect();
+            let args: Args = edges
+                .iter()
+                .map(|edge| self.incoming(phi, edge.0))
+                .collect();
             self.locate(self.source[phi].pos);
             let is_trivial = !is_header && args.iter().all(|&arg| arg == args[0]);
-            self.values[phi.index()] =
-                if is_trivial { args[0] } else { self.builder.append(Op::Phi, &args, self.source[phi].bits) };
+            self.values[phi.index()] = if is_trivial {
+                args[0]
+            } else {
+                self.builder.append(Op::Phi, &args, self.source[phi].bits)
+            };
         }
     }
 
@@ -364,18 +502,31 @@ impl<'c, 'i, 'p> Copier<'c, 'i, 'p> {
                 continue;
             }
             self.locate(inst.pos);
-            let args: Args = inst.args.iter().map(|arg| self.values[arg.index()]).collect();
+            let args: Args = inst
+                .args
+                .iter()
+                .map(|arg| self.values[arg.index()])
+                .collect();
             let builder = &mut *self.builder;
             self.values[value.index()] = match (inst.op, &mut self.instance) {
                 (Op::Alu(alu), _) => builder.alu(alu, &args, inst.bits),
                 (Op::Address(symbol), Some(instance)) => {
                     builder.pure(Op::Address(instance.symbols[symbol.index()]), &[], 64)
                 }
-                (Op::Param { index, offset }, Some(Instance { args: Some(given), .. })) => {
-                    builder.assemble(given.get(usize::from(index)).map_or(&[], Vec::as_slice), offset, inst.bits)
-                }
+                (
+                    Op::Param { index, offset },
+                    Some(Instance {
+                        args: Some(given), ..
+                    }),
+                ) => builder.assemble(
+                    given.get(usize::from(index)).map_or(&[], Vec::as_slice),
+                    offset,
+                    inst.bits,
+                ),
                 (Op::Unmodelled { name, effect }, Some(instance)) => builder.append(
-                    instance.inliner.unmodelled(instance.routine.unmodelled[name as usize].clone(), effect),
+                    instance
+                        .inliner
+                        .unmodelled(instance.routine.unmodelled[name as usize].clone(), effect),
                     &args,
                     0,
                 ),
@@ -385,12 +536,21 @@ impl<'c, 'i, 'p> Copier<'c, 'i, 'p> {
                     call.pieces
                         .iter()
                         .zip(&args)
-                        .for_each(|(&(param, offset), &arg)| given[usize::from(param)].push((offset, arg)));
+                        .for_each(|(&(param, offset), &arg)| {
+                            given[usize::from(param)].push((offset, arg))
+                        });
                     let returned = match call.callee {
                         Some(callee) => instance.inliner.call(builder, callee, &given)?,
-                        None => instance.inliner.call_through(builder, args[args.len() - 1], call, &given)?,
+                        None => instance.inliner.call_through(
+                            builder,
+                            args[args.len() - 1],
+                            call,
+                            &given,
+                        )?,
                     };
-                    let Returned::Pieces(pieces) = returned else { return Ok(false) };
+                    let Returned::Pieces(pieces) = returned else {
+                        return Ok(false);
+                    };
                     instance.received.insert(value, pieces);
                     continue;
                 }
@@ -419,20 +579,30 @@ impl<'c, 'i, 'p> Copier<'c, 'i, 'p> {
                 self.builder.function[copy].preds.push(here);
                 for phi in self.source.phis(header) {
                     let next = self.incoming(phi, block);
-                    self.builder.function[self.values[phi.index()]].args.push(next);
+                    self.builder.function[self.values[phi.index()]]
+                        .args
+                        .push(next);
                 }
             }
             Terminator::Jump(target) => self.edges[target.index()].push((block, here)),
-            Terminator::Branch(condition, targets) => self.branch(block, self.values[condition.index()], targets)?,
+            Terminator::Branch(condition, targets) => {
+                self.branch(block, self.values[condition.index()], targets)?
+            }
             end => self.builder.end(here, end),
         }
         Ok(())
     }
 
-    fn branch(&mut self, block: Block, condition: Value, [yes, no]: [Block; 2]) -> Result<(), Error> {
+    fn branch(
+        &mut self,
+        block: Block,
+        condition: Value,
+        [yes, no]: [Block; 2],
+    ) -> Result<(), Error> {
         if let Some(known) = self.builder.function.constant(condition) {
             self.edges[[no, yes][known as usize].index()].push((block, self.builder.block));
-        } else if let Some((Alu::Int(IntOp::Xor, _), &[inner, flip])) = self.builder.function.alu(condition)
+        } else if let Some((Alu::Int(IntOp::Xor, _), &[inner, flip])) =
+            self.builder.function.alu(condition)
             && self.builder.function.constant(flip) == Some(1)
         {
             self.branch(block, inner, [no, yes])?;
@@ -442,7 +612,8 @@ impl<'c, 'i, 'p> Copier<'c, 'i, 'p> {
             self.locate(self.source[block].end_pos);
             for phi in self.source.phis(join) {
                 let args = [condition, self.incoming(phi, yes), self.incoming(phi, no)];
-                self.values[phi.index()] = self.builder.alu(Alu::Select, &args, self.source[phi].bits);
+                self.values[phi.index()] =
+                    self.builder.alu(Alu::Select, &args, self.source[phi].bits);
             }
             self.edges[join.index()].push((join, self.builder.block));
         } else {
@@ -455,18 +626,23 @@ impl<'c, 'i, 'p> Copier<'c, 'i, 'p> {
 
     /// Where two short arms meet, if both may run whatever the condition.
     fn diamond(&self, yes: Block, no: Block) -> Option<Block> {
-        let Terminator::Jump(join) = self.source[yes].end else { return None };
+        let Terminator::Jump(join) = self.source[yes].end else {
+            return None;
+        };
         let is_harmless = |&value: &Value| match self.source[value].op {
-            Op::Alu(Alu::Int(IntOp::Div | IntOp::Rem, _)) => {
-                self.source.constant(self.source[value].args[1]).is_some_and(|divisor| divisor != 0)
-            }
+            Op::Alu(Alu::Int(IntOp::Div | IntOp::Rem, _)) => self
+                .source
+                .constant(self.source[value].args[1])
+                .is_some_and(|divisor| divisor != 0),
             op => op.is_pure(),
         };
         let is_short = |arm: Block| {
-            self.source[arm].insts.len() <= MAX_SELECT_ARM && self.source[arm].insts.iter().all(is_harmless)
+            self.source[arm].insts.len() <= MAX_SELECT_ARM
+                && self.source[arm].insts.iter().all(is_harmless)
         };
-        let meets =
-            self.source[no].end == Terminator::Jump(join) && self.source[join].preds.len() == 2 && join > yes.max(no);
+        let meets = self.source[no].end == Terminator::Jump(join)
+            && self.source[join].preds.len() == 2
+            && join > yes.max(no);
         (meets && is_short(yes) && is_short(no)).then_some(join)
     }
 }

@@ -21,7 +21,11 @@ const TOOLKIT_BARRIERS: [(&str, &str, Scope); 5] = [
     ("18cooperative_groups", "10grid_group4sync", Scope::Grid),
     ("18cooperative_groups", "3cta4sync", Scope::Block),
     ("18cooperative_groups", "12thread_block4sync", Scope::Block),
-    ("18cooperative_groups", "13cluster_group4sync", Scope::Cluster),
+    (
+        "18cooperative_groups",
+        "13cluster_group4sync",
+        Scope::Cluster,
+    ),
 ];
 
 #[derive(Debug, Clone)]
@@ -59,15 +63,18 @@ impl Kernel {
 
     /// Where the kernel is defined.
     pub fn start(&self) -> Pos {
-        Pos { call: 0, loc: u32::from(self.calls.0[0].0.locs.len() > 1) }
+        Pos {
+            call: 0,
+            loc: u32::from(self.calls.0[0].0.locs.len() > 1),
+        }
     }
 
     /// The group that the toolkit function around a position synchronises, if there is one.
     pub fn toolkit_scope(&self, pos: Pos) -> Option<Scope> {
         let scope = |frame: Frame| {
-            let entry = TOOLKIT_BARRIERS
-                .iter()
-                .find(|(space, name, _)| frame.function.contains(space) && frame.function.contains(name));
+            let entry = TOOLKIT_BARRIERS.iter().find(|(space, name, _)| {
+                frame.function.contains(space) && frame.function.contains(name)
+            });
             entry.map(|&(.., scope)| scope)
         };
         self.frames(pos).filter_map(scope).max()
@@ -83,7 +90,12 @@ pub(crate) fn build(program: &Program, index: usize) -> Result<Kernel, Error> {
     let mut end = 0u32;
     let params = source.params.iter().map(|param| {
         let bytes = byte_size(param).min(1 << 16) as u32;
-        let offset = end.next_multiple_of(param.align.max(type_bits(param.ty).div_ceil(8).into()).clamp(1, 256));
+        let offset = end.next_multiple_of(
+            param
+                .align
+                .max(type_bits(param.ty).div_ceil(8).into())
+                .clamp(1, 256),
+        );
         end = (offset + bytes).min(1 << 24);
         Param {
             name: param.name.into(),
@@ -94,7 +106,12 @@ pub(crate) fn build(program: &Program, index: usize) -> Result<Kernel, Error> {
         }
     });
     let params: Vec<Param> = params.collect();
-    let inline::Inlined { mut function, mut objects, unmodelled, calls } = inline::flatten(program, index, &params)?;
+    let inline::Inlined {
+        mut function,
+        mut objects,
+        unmodelled,
+        calls,
+    } = inline::flatten(program, index, &params)?;
     for round in 1..=MAX_ROUNDS {
         let before = (function.insts.len(), function.blocks.len());
         function = inline::simplify(function);
@@ -108,7 +125,9 @@ pub(crate) fn build(program: &Program, index: usize) -> Result<Kernel, Error> {
     let mut kernel = Kernel {
         symbol: source.name.into(),
         params,
-        max_threads: source.max_threads.map(|extents| extents.into_iter().fold(1, u32::saturating_mul)),
+        max_threads: source
+            .max_threads
+            .map(|extents| extents.into_iter().fold(1, u32::saturating_mul)),
         required_block: source.required_threads,
         required_cluster: source.required_cluster,
         pointers: Pointers::new(&function, &cfg, &objects),
@@ -119,7 +138,12 @@ pub(crate) fn build(program: &Program, index: usize) -> Result<Kernel, Error> {
         calls,
     };
     mark_toolkit_barriers(&mut kernel);
-    debug_assert_eq!(crate::verify(&kernel.function), Vec::<String>::new(), "in {}", kernel.symbol);
+    debug_assert_eq!(
+        crate::verify(&kernel.function),
+        Vec::<String>::new(),
+        "in {}",
+        kernel.symbol
+    );
     Ok(kernel)
 }
 
@@ -129,7 +153,11 @@ fn mark_toolkit_barriers(kernel: &mut Kernel) {
         if let Op::Barrier(barrier) = inst.op
             && let Some(scope) = kernel.toolkit_scope(inst.pos)
         {
-            kernel.function.insts[index].op = Op::Barrier(crate::Barrier { scope, is_group_sync: true, ..barrier });
+            kernel.function.insts[index].op = Op::Barrier(crate::Barrier {
+                scope,
+                is_group_sync: true,
+                ..barrier
+            });
         }
     }
 }
@@ -147,14 +175,27 @@ fn place_objects(function: &Function, objects: &mut [Object]) -> Result<(), Erro
     let (mut shared_end, mut local_end) = (u64::from(RESERVED_SHARED), 0);
     for index in used {
         let object = &mut objects[index];
-        let (end, most) =
-            if object.space == Space::Shared { (&mut shared_end, 1 << 23) } else { (&mut local_end, 1 << 24) };
-        let start = end.next_multiple_of(object.align.max(if object.is_dynamic { 1024 } else { 16 }).into());
+        let (end, most) = if object.space == Space::Shared {
+            (&mut shared_end, 1 << 23)
+        } else {
+            (&mut local_end, 1 << 24)
+        };
+        let start = end.next_multiple_of(
+            object
+                .align
+                .max(if object.is_dynamic { 1024 } else { 16 })
+                .into(),
+        );
         object.address = object.space.window() + start;
         *end = start.saturating_add(object.bytes);
         if *end > most {
             return Err(Error(
-                format!("it needs more than {} MiB of {:?} memory", most >> 20, object.space).to_lowercase(),
+                format!(
+                    "it needs more than {} MiB of {:?} memory",
+                    most >> 20,
+                    object.space
+                )
+                .to_lowercase(),
             ));
         }
     }
@@ -218,7 +259,11 @@ impl Objects {
         let space = space_of(variable);
         // All dynamic arrays start at the same address.
         let is_dynamic = space == Space::Shared && variable.is_extern && byte_size(variable) == 0;
-        if let Some(&id) = self.variables.get(&(function, index)).or(self.dynamic.as_ref().filter(|_| is_dynamic)) {
+        if let Some(&id) = self
+            .variables
+            .get(&(function, index))
+            .or(self.dynamic.as_ref().filter(|_| is_dynamic))
+        {
             return id;
         }
         let id = self.add(
@@ -231,7 +276,10 @@ impl Objects {
         self.unfilled.push((id, function, index));
         let object = &mut self.list[id.index()];
         match space {
-            Space::Global => object.address = (FIRST_VARIABLE_BUFFER + self.variables.len() as u64) << BUFFER_BITS,
+            Space::Global => {
+                object.address =
+                    (FIRST_VARIABLE_BUFFER + self.variables.len() as u64) << BUFFER_BITS
+            }
             Space::Const => {
                 let start = self.const_end.next_multiple_of(object.align.max(16).into());
                 object.bytes = object.bytes.min(1 << 20);
@@ -249,11 +297,17 @@ impl Objects {
             let ty = element_type(variable);
             let mut init = Vec::new();
             for item in &variable.init {
-                let (mask, item) =
-                    if let Operand::Masked(mask, inner) = item { (*mask, &**inner) } else { (u64::MAX, item) };
-                let value = literal(item, ty).or_else(|| self.address_of(program, item)).unwrap_or(0);
+                let (mask, item) = if let Operand::Masked(mask, inner) = item {
+                    (*mask, &**inner)
+                } else {
+                    (u64::MAX, item)
+                };
+                let value = literal(item, ty)
+                    .or_else(|| self.address_of(program, item))
+                    .unwrap_or(0);
                 init.extend(
-                    &((value & mask) >> (mask.trailing_zeros() % 64)).to_le_bytes()[..usize::from(ty.bits() / 8)],
+                    &((value & mask) >> (mask.trailing_zeros() % 64)).to_le_bytes()
+                        [..usize::from(ty.bits() / 8)],
                 );
             }
             init.truncate(self.list[id.index()].bytes as usize);

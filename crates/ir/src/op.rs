@@ -141,7 +141,13 @@ pub struct Access {
 
 impl Access {
     pub const fn plain(space: Option<Space>, bytes: u8) -> Access {
-        Access { space, bytes, align: bytes, order: Order::Plain, scope: Scope::Grid }
+        Access {
+            space,
+            bytes,
+            align: bytes,
+            order: Order::Plain,
+            scope: Scope::Grid,
+        }
     }
 }
 
@@ -218,7 +224,9 @@ impl Shuffle {
             Shuffle::Up => lane.checked_sub(operand).filter(|&source| source >= bound),
             Shuffle::Down => Some(lane + operand).filter(|&source| source <= bound),
             Shuffle::Xor => Some(lane ^ operand).filter(|&source| source <= bound),
-            Shuffle::Index => Some(lane & segment | operand & !segment).filter(|&source| source <= bound),
+            Shuffle::Index => {
+                Some(lane & segment | operand & !segment).filter(|&source| source <= bound)
+            }
         }
     }
 }
@@ -289,9 +297,14 @@ impl Op {
     /// Whether it must run even when nothing uses its result.
     pub fn has_effect(self) -> bool {
         match self {
-            Op::Load(access) => access.space != Some(Space::Local) && access.space != Some(Space::Param),
+            Op::Load(access) => {
+                access.space != Some(Space::Local) && access.space != Some(Space::Param)
+            }
             Op::Unmodelled { effect, .. } => effect != Effect::None,
-            Op::Transient(op) => matches!(op, Transient::Set(_) | Transient::Call(_) | Transient::Return),
+            Op::Transient(op) => matches!(
+                op,
+                Transient::Set(_) | Transient::Call(_) | Transient::Return
+            ),
             Op::Phi | Op::Result(_) | Op::Special(_) | Op::ActiveMask => false,
             _ => !self.is_pure(),
         }
@@ -300,7 +313,11 @@ impl Op {
     /// Whether it needs other threads to take part.
     pub fn is_sync(self) -> bool {
         match self {
-            Op::Barrier(_) | Op::ClusterArrive { .. } | Op::ClusterWait { .. } | Op::Warp(_) | Op::Matrix(_) => true,
+            Op::Barrier(_)
+            | Op::ClusterArrive { .. }
+            | Op::ClusterWait { .. }
+            | Op::Warp(_)
+            | Op::Matrix(_) => true,
             Op::Mbarrier(op) => matches!(op, Mbarrier::Arrive { .. } | Mbarrier::Test { .. }),
             _ => false,
         }
@@ -314,7 +331,9 @@ impl Op {
             Op::Store(_) | Op::Async(Async::TensorLoad) => (None, Some(0)),
             Op::Matrix(Matrix::Store { .. } | Matrix::FragmentStore(_)) => (None, Some(0)),
             Op::Atomic(..) | Op::Mbarrier(_) => (Some(0), Some(0)),
-            Op::Async(Async::Copy { .. } | Async::BulkLoad | Async::BulkStore) => (Some(1), Some(0)),
+            Op::Async(Async::Copy { .. } | Async::BulkLoad | Async::BulkStore) => {
+                (Some(1), Some(0))
+            }
             _ => (None, None),
         }
     }

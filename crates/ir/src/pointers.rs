@@ -2,7 +2,9 @@
 //!
 //! An access is assumed to stay inside the object that its address was derived from.
 
-use crate::{Alu, Cfg, Effect, Function, IntOp, Interval, Object, ObjectId, Op, Ranges, Space, Value, signed};
+use crate::{
+    Alu, Cfg, Effect, Function, IntOp, Interval, Object, ObjectId, Op, Ranges, Space, Value, signed,
+};
 use rustc_hash::FxHashMap;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -27,8 +29,14 @@ pub struct Pointer {
 }
 
 const ANYWHERE: Interval = Interval::all(64);
-const NOTHING: Pointer = Pointer { target: Target::Nothing, offset: Interval::exactly(0) };
-const UNKNOWN: Pointer = Pointer { target: Target::Unknown, offset: ANYWHERE };
+const NOTHING: Pointer = Pointer {
+    target: Target::Nothing,
+    offset: Interval::exactly(0),
+};
+const UNKNOWN: Pointer = Pointer {
+    target: Target::Unknown,
+    offset: ANYWHERE,
+};
 
 #[derive(Debug, Clone, Default)]
 pub struct Pointers {
@@ -44,7 +52,10 @@ impl Pointers {
             cfg,
             objects,
             ranges: Ranges::new(function, cfg, &order, &|_| None),
-            result: Pointers { values: vec![NOTHING; function.insts.len()], escaped: vec![false; objects.len()] },
+            result: Pointers {
+                values: vec![NOTHING; function.insts.len()],
+                escaped: vec![false; objects.len()],
+            },
             cells: vec![FxHashMap::default(); objects.len()],
             smeared: vec![Vec::new(); objects.len()],
             changed: true,
@@ -114,14 +125,19 @@ impl Solver<'_> {
     }
 
     fn escape_all(&mut self, values: &[Value]) -> Pointer {
-        values.iter().fold(UNKNOWN, |_, &value| self.escape(self.result.of(value)))
+        values
+            .iter()
+            .fold(UNKNOWN, |_, &value| self.escape(self.result.of(value)))
     }
 
     fn join(&mut self, a: Pointer, b: Pointer) -> Pointer {
         match (a.target, b.target) {
             (Target::Nothing, _) => b,
             (_, Target::Nothing) => a,
-            _ if a.target == b.target => Pointer { offset: a.offset.hull(b.offset), ..a },
+            _ if a.target == b.target => Pointer {
+                offset: a.offset.hull(b.offset),
+                ..a
+            },
             _ => {
                 self.escape(a);
                 self.escape(b)
@@ -133,8 +149,16 @@ impl Solver<'_> {
     fn raise(&mut self, old: Pointer, new: Pointer) -> Pointer {
         let mut joined = self.join(old, new);
         if self.widens && joined.target == old.target {
-            joined.offset.low = if joined.offset.low < old.offset.low { i64::MIN } else { old.offset.low };
-            joined.offset.high = if joined.offset.high > old.offset.high { i64::MAX } else { old.offset.high };
+            joined.offset.low = if joined.offset.low < old.offset.low {
+                i64::MIN
+            } else {
+                old.offset.low
+            };
+            joined.offset.high = if joined.offset.high > old.offset.high {
+                i64::MAX
+            } else {
+                old.offset.high
+            };
         }
         self.changed |= joined != old;
         joined
@@ -142,17 +166,26 @@ impl Solver<'_> {
 
     fn visit(&mut self, value: Value) {
         let inst = &self.function[value];
-        let first = inst.args.first().map_or(NOTHING, |&arg| self.result.of(arg));
+        let first = inst
+            .args
+            .first()
+            .map_or(NOTHING, |&arg| self.result.of(arg));
         let pointer = match inst.op {
             Op::Const(0) => NOTHING,
-            Op::Address(object) => Pointer { target: Target::Object(object), ..NOTHING },
-            Op::Param { index, offset } if inst.bits == 64 => {
-                Pointer { target: Target::Argument { index, offset }, ..NOTHING }
-            }
+            Op::Address(object) => Pointer {
+                target: Target::Object(object),
+                ..NOTHING
+            },
+            Op::Param { index, offset } if inst.bits == 64 => Pointer {
+                target: Target::Argument { index, offset },
+                ..NOTHING
+            },
             Op::Alu(alu) => self.computed(alu, value),
             Op::MapShared => first,
             Op::Phi => {
-                let merged = inst.args.iter().fold(NOTHING, |merged, &arg| self.join(merged, self.result.of(arg)));
+                let merged = inst.args.iter().fold(NOTHING, |merged, &arg| {
+                    self.join(merged, self.result.of(arg))
+                });
                 if self.cfg.loop_headed_by(inst.block).is_some() {
                     self.raise(self.result.of(value), merged)
                 } else {
@@ -161,11 +194,16 @@ impl Solver<'_> {
             }
             Op::Load(access) => self.loaded(first, access.bytes),
             Op::Store(access) => self.stored(first, access.bytes, self.result.of(inst.args[1])),
-            Op::Unmodelled { effect: Effect::None, .. } | Op::Result(_) => self.escape_all(&inst.args),
+            Op::Unmodelled {
+                effect: Effect::None,
+                ..
+            }
+            | Op::Result(_) => self.escape_all(&inst.args),
             op => {
                 let (read, written) = op.addresses();
                 for (place, &arg) in inst.args.iter().enumerate() {
-                    let is_address = read == Some(place) || written == Some(place) || matches!(op, Op::Async(_));
+                    let is_address =
+                        read == Some(place) || written == Some(place) || matches!(op, Op::Async(_));
                     if !is_address || self.stack_object(self.result.of(arg)).is_some() {
                         self.escape_all(&[arg]);
                     }
@@ -180,7 +218,10 @@ impl Solver<'_> {
         let inst = &self.function[value];
         let [a, b] = [0, inst.args.len() - 1].map(|place| self.result.of(inst.args[place]));
         let is_object = |pointer: Pointer| matches!(pointer.target, Target::Object(_));
-        let constant = self.function.constant(inst.args[inst.args.len() - 1]).map(|bits| signed(bits, inst.bits));
+        let constant = self
+            .function
+            .constant(inst.args[inst.args.len() - 1])
+            .map(|bits| signed(bits, inst.bits));
         let moved = |base: Pointer, by: Interval| match base.target {
             // The base may turn out to be a pointer on a later pass.
             Target::Nothing => {
@@ -190,7 +231,10 @@ impl Solver<'_> {
                     NOTHING
                 }
             }
-            _ => Pointer { offset: base.offset.plus(by), ..base },
+            _ => Pointer {
+                offset: base.offset.plus(by),
+                ..base
+            },
         };
         let range = |place: usize| self.ranges.at(self.cfg, inst.args[place], inst.block);
         match alu {
@@ -199,20 +243,25 @@ impl Solver<'_> {
             Alu::Window(_)
             | Alu::ZeroExtend
             | Alu::SignExtend { from: 32, .. }
-            | Alu::Extract { offset: 0, bits: 32 }
-                if is_object(a) =>
-            {
-                a
-            }
+            | Alu::Extract {
+                offset: 0,
+                bits: 32,
+            } if is_object(a) => a,
             Alu::Int(IntOp::Add, _) if is_object(b) != is_object(a) || !is_object(a) => {
-                let second_is_base =
-                    is_object(b) || (a.target == Target::Unknown && !self.may_be_loaded_pointer(inst.args[0]));
-                if second_is_base && b.target != Target::Nothing { moved(b, range(0)) } else { moved(a, range(1)) }
+                let second_is_base = is_object(b)
+                    || (a.target == Target::Unknown && !self.may_be_loaded_pointer(inst.args[0]));
+                if second_is_base && b.target != Target::Nothing {
+                    moved(b, range(0))
+                } else {
+                    moved(a, range(1))
+                }
             }
             Alu::Int(IntOp::Sub, _) if is_object(a) && a.target == b.target => UNKNOWN,
             Alu::Int(IntOp::Sub, _) if !is_object(b) => moved(a, range(1).negated()),
             // The compiler writes `or` for an addition to an aligned address.
-            Alu::Int(IntOp::Or, _) if is_object(a) && constant.is_some_and(|bits| self.is_clear(a, bits)) => {
+            Alu::Int(IntOp::Or, _)
+                if is_object(a) && constant.is_some_and(|bits| self.is_clear(a, bits)) =>
+            {
                 moved(a, range(1))
             }
             Alu::Int(IntOp::And, _) if constant.is_some_and(|bits| bits < 0) => {
@@ -226,23 +275,36 @@ impl Solver<'_> {
     fn may_be_loaded_pointer(&self, value: Value) -> bool {
         !matches!(
             self.function[value].op,
-            Op::Const(_) | Op::Alu(Alu::SignExtend { .. } | Alu::ZeroExtend | Alu::Int(IntOp::Mul | IntOp::Shl, _))
+            Op::Const(_)
+                | Op::Alu(
+                    Alu::SignExtend { .. } | Alu::ZeroExtend | Alu::Int(IntOp::Mul | IntOp::Shl, _)
+                )
         )
     }
 
     fn is_clear(&self, pointer: Pointer, bits: i64) -> bool {
-        let Target::Object(object) = pointer.target else { return false };
+        let Target::Object(object) = pointer.target else {
+            return false;
+        };
         (0..self.objects[object.index()].align.into()).contains(&bits)
-            && pointer.offset.single().is_some_and(|offset| offset & bits == 0)
+            && pointer
+                .offset
+                .single()
+                .is_some_and(|offset| offset & bits == 0)
     }
 
     fn stack_object(&self, pointer: Pointer) -> Option<usize> {
-        let Target::Object(object) = pointer.target else { return None };
+        let Target::Object(object) = pointer.target else {
+            return None;
+        };
         (self.objects[object.index()].space == Space::Local).then_some(object.index())
     }
 
     fn smear(&mut self, object: usize, extent: Interval) -> Pointer {
-        if !self.smeared[object].iter().any(|known| known.covers(extent)) {
+        if !self.smeared[object]
+            .iter()
+            .any(|known| known.covers(extent))
+        {
             self.smeared[object].push(extent);
             self.changed = true;
         }
@@ -250,14 +312,23 @@ impl Solver<'_> {
     }
 
     fn is_smeared(&self, object: usize, extent: Interval) -> bool {
-        self.result.escaped[object] || self.smeared[object].iter().any(|smeared| smeared.overlaps(extent))
+        self.result.escaped[object]
+            || self.smeared[object]
+                .iter()
+                .any(|smeared| smeared.overlaps(extent))
     }
 
     fn loaded(&mut self, address: Pointer, bytes: u8) -> Pointer {
         let Some(object) = self.stack_object(address) else {
-            return if address == NOTHING && !self.widens { NOTHING } else { UNKNOWN };
+            return if address == NOTHING && !self.widens {
+                NOTHING
+            } else {
+                UNKNOWN
+            };
         };
-        let Some(offset) = address.offset.single() else { return self.smear(object, address.extent(bytes)) };
+        let Some(offset) = address.offset.single() else {
+            return self.smear(object, address.extent(bytes));
+        };
         if self.is_smeared(object, address.extent(bytes)) {
             return UNKNOWN;
         }
@@ -266,9 +337,14 @@ impl Solver<'_> {
         for size in [1u8, 2, 4, 8] {
             let first = offset - offset.rem_euclid(size.into());
             for start in (first..offset.saturating_add(bytes.into())).step_by(size.into()) {
-                let Some(&stored) = self.cells[object].get(&(start, size)) else { continue };
-                let whole =
-                    if (start, size) == (offset, bytes) || stored == NOTHING { stored } else { self.escape(stored) };
+                let Some(&stored) = self.cells[object].get(&(start, size)) else {
+                    continue;
+                };
+                let whole = if (start, size) == (offset, bytes) || stored == NOTHING {
+                    stored
+                } else {
+                    self.escape(stored)
+                };
                 content = self.join(content, whole);
             }
         }
@@ -278,7 +354,10 @@ impl Solver<'_> {
     fn stored(&mut self, address: Pointer, bytes: u8, content: Pointer) -> Pointer {
         match (self.stack_object(address), address.offset.single()) {
             (Some(object), Some(offset)) if offset % i64::from(bytes) == 0 => {
-                let old = self.cells[object].get(&(offset, bytes)).copied().unwrap_or(NOTHING);
+                let old = self.cells[object]
+                    .get(&(offset, bytes))
+                    .copied()
+                    .unwrap_or(NOTHING);
                 let new = self.raise(old, content);
                 self.cells[object].insert((offset, bytes), new);
                 UNKNOWN
@@ -298,9 +377,14 @@ impl Solver<'_> {
     /// A pointer escapes with the cell that holds it.
     fn leak_escaped_cells(&mut self) {
         for object in 0..self.cells.len() {
-            let cells = self.cells[object].iter().filter(|(_, content)| matches!(content.target, Target::Object(_)));
+            let cells = self.cells[object]
+                .iter()
+                .filter(|(_, content)| matches!(content.target, Target::Object(_)));
             let exposed = cells.filter(|&(&(offset, bytes), _)| {
-                self.is_smeared(object, Interval::new(offset, offset.saturating_add(i64::from(bytes) - 1)))
+                self.is_smeared(
+                    object,
+                    Interval::new(offset, offset.saturating_add(i64::from(bytes) - 1)),
+                )
             });
             for content in exposed.map(|(_, &content)| content).collect::<Vec<_>>() {
                 self.escape(content);

@@ -48,10 +48,22 @@ impl Calls {
                 let pos = next?;
                 let (table, caller) = &self.0[pos.call as usize];
                 let loc = &table.locs[pos.loc as usize];
-                next = loc.inlined.as_ref().map(|&(_, loc)| Pos { loc, ..pos }).or(*caller);
+                next = loc
+                    .inlined
+                    .as_ref()
+                    .map(|&(_, loc)| Pos { loc, ..pos })
+                    .or(*caller);
                 if loc.line != 0 {
-                    let function = loc.inlined.as_ref().map_or(&*table.function, |(name, _)| name);
-                    return Some(Frame { file: loc.file.as_deref(), line: loc.line, column: loc.column, function });
+                    let function = loc
+                        .inlined
+                        .as_ref()
+                        .map_or(&*table.function, |(name, _)| name);
+                    return Some(Frame {
+                        file: loc.file.as_deref(),
+                        line: loc.line,
+                        column: loc.column,
+                        function,
+                    });
                 }
             }
         })

@@ -38,9 +38,22 @@ impl<'a> Program<'a> {
             functions.extend(functions.get(name).map(|&index| (*alias, index)));
         }
         Program {
-            variables: module.variables.iter().map(|variable| variable.name).zip(0..).collect(),
-            files: module.files.iter().map(|(index, path)| (*index, path.as_str().into())).collect(),
-            strings: module.strings.iter().map(|(label, text)| (*label, text.as_str().into())).collect(),
+            variables: module
+                .variables
+                .iter()
+                .map(|variable| variable.name)
+                .zip(0..)
+                .collect(),
+            files: module
+                .files
+                .iter()
+                .map(|(index, path)| (*index, path.as_str().into()))
+                .collect(),
+            strings: module
+                .strings
+                .iter()
+                .map(|(label, text)| (*label, text.as_str().into()))
+                .collect(),
             routines: module.functions.iter().map(|_| OnceLock::new()).collect(),
             address_taken: OnceLock::new(),
             functions,
@@ -63,8 +76,13 @@ impl<'a> Program<'a> {
     }
 
     pub fn build(&self, symbol: &str) -> Result<Kernel, Error> {
-        let index = self.function_index(symbol).filter(|&index| self.module.functions[index].is_kernel);
-        crate::kernel::build(self, index.ok_or_else(|| Error(format!("there is no kernel `{symbol}`")))?)
+        let index = self
+            .function_index(symbol)
+            .filter(|&index| self.module.functions[index].is_kernel);
+        crate::kernel::build(
+            self,
+            index.ok_or_else(|| Error(format!("there is no kernel `{symbol}`")))?,
+        )
     }
 
     pub(crate) fn function_index(&self, name: &str) -> Option<usize> {
@@ -72,48 +90,82 @@ impl<'a> Program<'a> {
     }
 
     pub(crate) fn variable(&self, function: Option<u32>, index: u32) -> &ptx::Variable<'a> {
-        let body = function.and_then(|function| self.module.functions[function as usize].body.as_ref());
+        let body =
+            function.and_then(|function| self.module.functions[function as usize].body.as_ref());
         &body.map_or(&self.module.variables, |body| &body.variables)[index as usize]
     }
 
     /// `None` for a function that the module only declares.
     pub(crate) fn routine(&self, index: usize) -> Result<Option<&Routine>, Error> {
         let decoded = self.routines[index].get_or_init(|| {
-            Some(decode::decode(self, index, self.module.functions[index].body.as_ref()?).map_err(Error))
+            Some(
+                decode::decode(self, index, self.module.functions[index].body.as_ref()?)
+                    .map_err(Error),
+            )
         });
-        decoded.as_ref().map(|routine| routine.as_ref().map_err(Error::clone)).transpose()
+        decoded
+            .as_ref()
+            .map(|routine| routine.as_ref().map_err(Error::clone))
+            .transpose()
     }
 
     /// The functions that a pointer may name, given the sizes of the call's arguments.
     pub(crate) fn indirect_targets(&self, param_bytes: &[u64]) -> Vec<usize> {
-        let fits =
-            |index: &usize| self.module.functions[*index].params.iter().map(byte_size).eq(param_bytes.iter().copied());
-        self.address_taken.get_or_init(|| self.find_address_taken()).iter().copied().filter(fits).collect()
+        let fits = |index: &usize| {
+            self.module.functions[*index]
+                .params
+                .iter()
+                .map(byte_size)
+                .eq(param_bytes.iter().copied())
+        };
+        self.address_taken
+            .get_or_init(|| self.find_address_taken())
+            .iter()
+            .copied()
+            .filter(fits)
+            .collect()
     }
 
     /// Whether pointers to functions of other modules can reach this one.
     pub(crate) fn is_relocatable(&self) -> bool {
-        self.module.functions.iter().any(|function| function.is_visible && !function.is_kernel)
+        self.module
+            .functions
+            .iter()
+            .any(|function| function.is_visible && !function.is_kernel)
     }
 
     fn find_address_taken(&self) -> Vec<usize> {
-        let bodies = self.module.functions.iter().filter_map(|function| function.body.as_ref());
+        let bodies = self
+            .module
+            .functions
+            .iter()
+            .filter_map(|function| function.body.as_ref());
         let moved = bodies.flat_map(|body| {
-            body.statements.iter().flat_map(|statement| match statement {
-                Statement::Instruction(instruction) if !instruction.opcode.starts_with("call") => {
-                    body.operands(instruction)
-                }
-                _ => &[],
-            })
+            body.statements
+                .iter()
+                .flat_map(|statement| match statement {
+                    Statement::Instruction(instruction)
+                        if !instruction.opcode.starts_with("call") =>
+                    {
+                        body.operands(instruction)
+                    }
+                    _ => &[],
+                })
         });
-        let named =
-            moved.chain(self.module.variables.iter().flat_map(|variable| &variable.init)).filter_map(|operand| {
-                match operand {
-                    Operand::Masked(_, inner) => crate::kernel::named_address(inner),
-                    other => crate::kernel::named_address(other),
-                }
+        let named = moved
+            .chain(
+                self.module
+                    .variables
+                    .iter()
+                    .flat_map(|variable| &variable.init),
+            )
+            .filter_map(|operand| match operand {
+                Operand::Masked(_, inner) => crate::kernel::named_address(inner),
+                other => crate::kernel::named_address(other),
             });
-        let mut found: Vec<usize> = named.filter_map(|(name, _)| self.function_index(name)).collect();
+        let mut found: Vec<usize> = named
+            .filter_map(|(name, _)| self.function_index(name))
+            .collect();
         found.sort_unstable();
         found.dedup();
         found.retain(|&index| !self.module.functions[index].is_kernel);
@@ -133,18 +185,33 @@ impl<'a> Program<'a> {
             let code = &routine.function;
             let is_suspect = |op: Op| {
                 op.is_sync()
-                    || matches!(op, Op::Unmodelled { effect: crate::Effect::Anything, .. })
-                    || op.access().is_some_and(|access| access.order != crate::Order::Plain)
+                    || matches!(
+                        op,
+                        Op::Unmodelled {
+                            effect: crate::Effect::Anything,
+                            ..
+                        }
+                    )
+                    || op
+                        .access()
+                        .is_some_and(|access| access.order != crate::Order::Plain)
             };
             let ends_thread = |block: &crate::BlockData| {
                 block.end == crate::Terminator::Exit
-                    && block.insts.last().is_none_or(|&last| code[last].op != Op::Transient(Transient::Return))
+                    && block
+                        .insts
+                        .last()
+                        .is_none_or(|&last| code[last].op != Op::Transient(Transient::Return))
             };
-            if code.values().any(|value| is_suspect(code[value].op)) || code.blocks.iter().any(ends_thread) {
+            if code.values().any(|value| is_suspect(code[value].op))
+                || code.blocks.iter().any(ends_thread)
+            {
                 return true;
             }
             for call in &routine.calls {
-                let Some(callee) = call.callee else { return true };
+                let Some(callee) = call.callee else {
+                    return true;
+                };
                 work.extend(seen.insert(callee).then_some(callee));
             }
         }

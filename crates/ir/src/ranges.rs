@@ -2,7 +2,9 @@
 //!
 //! Words of 32 and 64 bits are read as signed, narrower ones as unsigned. A small step is assumed not to overflow.
 
-use crate::{Alu, Block, Cfg, Function, IntOp, Op, Relation, Special, Terminator, Ty, Value, mask, signed};
+use crate::{
+    Alu, Block, Cfg, Function, IntOp, Op, Relation, Special, Terminator, Ty, Value, mask, signed,
+};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -41,7 +43,11 @@ impl Interval {
 
     /// An empty overlap means dead code, where either answer will do.
     pub fn within(self, other: Interval) -> Interval {
-        if self.overlaps(other) { Interval::new(self.low.max(other.low), self.high.min(other.high)) } else { self }
+        if self.overlaps(other) {
+            Interval::new(self.low.max(other.low), self.high.min(other.high))
+        } else {
+            self
+        }
     }
 
     pub fn overlaps(self, other: Interval) -> bool {
@@ -53,13 +59,20 @@ impl Interval {
     }
 
     pub fn plus(self, other: Interval) -> Interval {
-        Interval::new(self.low.saturating_add(other.low), self.high.saturating_add(other.high))
+        Interval::new(
+            self.low.saturating_add(other.low),
+            self.high.saturating_add(other.high),
+        )
     }
 
     pub fn times(self, other: Interval) -> Interval {
-        let corners =
-            [self.low, self.high].map(|x| [other.low, other.high].map(|y| Interval::exactly(x.saturating_mul(y))));
-        corners.into_iter().flatten().reduce(Interval::hull).unwrap_or(self)
+        let corners = [self.low, self.high]
+            .map(|x| [other.low, other.high].map(|y| Interval::exactly(x.saturating_mul(y))));
+        corners
+            .into_iter()
+            .flatten()
+            .reduce(Interval::hull)
+            .unwrap_or(self)
     }
 
     pub fn negated(self) -> Interval {
@@ -103,9 +116,18 @@ fn hardware_limit(special: Special) -> Option<Interval> {
 impl Ranges {
     /// Works out `values`, which are in layout order and include their own operands.
     /// `given` may bound a special register or a parameter.
-    pub fn new(function: &Function, cfg: &Cfg, values: &[Value], given: &dyn Fn(Op) -> Option<Interval>) -> Ranges {
+    pub fn new(
+        function: &Function,
+        cfg: &Cfg,
+        values: &[Value],
+        given: &dyn Fn(Op) -> Option<Interval>,
+    ) -> Ranges {
         let mut ranges = Ranges {
-            intervals: function.insts.iter().map(|inst| Interval::all(inst.bits)).collect(),
+            intervals: function
+                .insts
+                .iter()
+                .map(|inst| Interval::all(inst.bits))
+                .collect(),
             guards: FxHashMap::default(),
         };
         for block in &function.blocks {
@@ -122,13 +144,26 @@ impl Ranges {
         ranges
     }
 
-    fn learn(&mut self, function: &Function, condition: Value, holds: bool, block: Block, depth: u32) {
+    fn learn(
+        &mut self,
+        function: &Function,
+        condition: Value,
+        holds: bool,
+        block: Block,
+        depth: u32,
+    ) {
         match function.alu(condition) {
             Some((Alu::Compare(relation, ty, _), &[left, right]))
                 if !ty.is_float() && (ty.bits() >= 32 || !ty.is_signed()) =>
             {
-                let relation = if holds { relation } else { relation.negated(ty) };
-                for (value, relation, other) in [(left, relation, right), (right, relation.swapped(), left)] {
+                let relation = if holds {
+                    relation
+                } else {
+                    relation.negated(ty)
+                };
+                for (value, relation, other) in
+                    [(left, relation, right), (right, relation.swapped(), left)]
+                {
                     if function.constant(value).is_none() {
                         self.guards.entry(value).or_default().push(Guard {
                             block,
@@ -139,8 +174,11 @@ impl Ranges {
                     }
                 }
             }
-            Some((Alu::Int(op, _), args)) if depth > 0 && op == if holds { IntOp::And } else { IntOp::Or } => {
-                args.iter().for_each(|&arg| self.learn(function, arg, holds, block, depth - 1));
+            Some((Alu::Int(op, _), args))
+                if depth > 0 && op == if holds { IntOp::And } else { IntOp::Or } =>
+            {
+                args.iter()
+                    .for_each(|&arg| self.learn(function, arg, holds, block, depth - 1));
             }
             _ => {}
         }
@@ -153,25 +191,33 @@ impl Ranges {
     pub fn at(&self, cfg: &Cfg, value: Value, block: Block) -> Interval {
         let guards = self.guards.get(&value).into_iter().flat_map(|guards| {
             // Only the nearest few, or a value that is tested everywhere would cost quadratic time.
-            let before = guards.len().min(guards.partition_point(|guard| guard.block <= block) + 4);
+            let before = guards
+                .len()
+                .min(guards.partition_point(|guard| guard.block <= block) + 4);
             &guards[before.saturating_sub(16)..before]
         });
-        guards.filter(|guard| cfg.dominates(guard.block, block)).fold(self.of(value), |range, guard| {
-            let other = self.of(guard.other);
-            let floor = if guard.signed { i64::MIN } else { 0 };
-            let is_ordered = guard.signed || (other.low >= 0 && range.low >= 0);
-            range.within(match guard.relation {
-                Relation::EQ => other,
-                Relation::LT if other.low >= floor => Interval::new(floor, other.high.saturating_sub(1)),
-                Relation::LE if other.low >= floor => Interval::new(floor, other.high),
-                Relation::GT if is_ordered => Interval::new(other.low.saturating_add(1), i64::MAX),
-                Relation::GE if is_ordered => Interval::new(other.low, i64::MAX),
-                Relation::NE if other.single() == Some(range.low) => {
-                    Interval::new(range.low.saturating_add(1), i64::MAX)
-                }
-                _ => range,
+        guards
+            .filter(|guard| cfg.dominates(guard.block, block))
+            .fold(self.of(value), |range, guard| {
+                let other = self.of(guard.other);
+                let floor = if guard.signed { i64::MIN } else { 0 };
+                let is_ordered = guard.signed || (other.low >= 0 && range.low >= 0);
+                range.within(match guard.relation {
+                    Relation::EQ => other,
+                    Relation::LT if other.low >= floor => {
+                        Interval::new(floor, other.high.saturating_sub(1))
+                    }
+                    Relation::LE if other.low >= floor => Interval::new(floor, other.high),
+                    Relation::GT if is_ordered => {
+                        Interval::new(other.low.saturating_add(1), i64::MAX)
+                    }
+                    Relation::GE if is_ordered => Interval::new(other.low, i64::MAX),
+                    Relation::NE if other.single() == Some(range.low) => {
+                        Interval::new(range.low.saturating_add(1), i64::MAX)
+                    }
+                    _ => range,
+                })
             })
-        })
     }
 
     /// Widens a loop's phis on each pass, and narrows them once when there is no pass number. Says whether to go on.
@@ -188,24 +234,37 @@ impl Ranges {
             let inst = &function[value];
             let all = Interval::all(inst.bits);
             let range = match inst.op {
-                Op::Const(bits) => {
-                    Interval::exactly(if inst.bits < 32 { bits as i64 } else { signed(bits, inst.bits) })
-                }
+                Op::Const(bits) => Interval::exactly(if inst.bits < 32 {
+                    bits as i64
+                } else {
+                    signed(bits, inst.bits)
+                }),
                 Op::Special(special) => given(inst.op).or(hardware_limit(special)).unwrap_or(all),
                 Op::Param { .. } => given(inst.op).map_or(all, |bounds| all.within(bounds)),
                 Op::Alu(alu) => {
                     let mut args = [all; 4];
-                    args.iter_mut().zip(&inst.args).for_each(|(range, &arg)| *range = self.at(cfg, arg, inst.block));
-                    transfer(alu, args, all).filter(|&range| all.covers(range)).unwrap_or(all)
+                    args.iter_mut()
+                        .zip(&inst.args)
+                        .for_each(|(range, &arg)| *range = self.at(cfg, arg, inst.block));
+                    transfer(alu, args, all)
+                        .filter(|&range| all.covers(range))
+                        .unwrap_or(all)
                 }
                 Op::Phi => {
                     let is_header = cfg.loop_headed_by(inst.block).is_some();
-                    let known = if is_header && pass == Some(0) { 1 } else { inst.args.len() };
+                    let known = if is_header && pass == Some(0) {
+                        1
+                    } else {
+                        inst.args.len()
+                    };
                     let incoming = inst.args[..known]
                         .iter()
                         .zip(&function[inst.block].preds)
                         .map(|(&arg, &pred)| self.at(cfg, arg, pred));
-                    let (new, old) = (incoming.reduce(Interval::hull).unwrap_or(all), self.of(value));
+                    let (new, old) = (
+                        incoming.reduce(Interval::hull).unwrap_or(all),
+                        self.of(value),
+                    );
                     match pass {
                         Some(0) if is_header => {
                             again = true;
@@ -223,7 +282,14 @@ impl Ranges {
                             if pass > 16 {
                                 all
                             } else {
-                                Interval::new(low, if new.high > old.high { all.high } else { old.high })
+                                Interval::new(
+                                    low,
+                                    if new.high > old.high {
+                                        all.high
+                                    } else {
+                                        old.high
+                                    },
+                                )
                             }
                         }
                         _ => new,
@@ -238,7 +304,13 @@ impl Ranges {
 }
 
 fn transfer(alu: Alu, [a, b, c, _]: [Interval; 4], all: Interval) -> Option<Interval> {
-    let stepped = |sum: Interval| if all.low < 0 && (a.is_small() || b.is_small()) { sum.within(all) } else { sum };
+    let stepped = |sum: Interval| {
+        if all.low < 0 && (a.is_small() || b.is_small()) {
+            sum.within(all)
+        } else {
+            sum
+        }
+    };
     let exact = |range: Interval| (range.low > i64::MIN && range.high < i64::MAX).then_some(range);
     match alu {
         Alu::Select => Some(b.hull(c)),
@@ -246,9 +318,20 @@ fn transfer(alu: Alu, [a, b, c, _]: [Interval; 4], all: Interval) -> Option<Inte
         Alu::ZeroExtend | Alu::Extract { offset: 0, .. } => Some(a),
         Alu::SignExtend { from, .. } if from >= 32 || a.high < 1 << (from - 1) => Some(a),
         Alu::Compare(relation, ty, _) if !ty.is_float() => {
-            let is_ordered = if ty.is_signed() { ty.bits() >= 32 } else { a.low >= 0 && b.low >= 0 };
-            let possible = u8::from(a.low < b.high) | u8::from(a.overlaps(b)) << 1 | u8::from(a.high > b.low) << 2;
-            is_ordered.then(|| Interval::new((possible & !relation.0 == 0).into(), (possible & relation.0 != 0).into()))
+            let is_ordered = if ty.is_signed() {
+                ty.bits() >= 32
+            } else {
+                a.low >= 0 && b.low >= 0
+            };
+            let possible = u8::from(a.low < b.high)
+                | u8::from(a.overlaps(b)) << 1
+                | u8::from(a.high > b.low) << 2;
+            is_ordered.then(|| {
+                Interval::new(
+                    (possible & !relation.0 == 0).into(),
+                    (possible & relation.0 != 0).into(),
+                )
+            })
         }
         Alu::Int(op, ty) if ty.bits() >= 32 || !ty.is_signed() => {
             let natural = a.low >= 0 && b.low >= 0;
@@ -259,21 +342,33 @@ fn transfer(alu: Alu, [a, b, c, _]: [Interval; 4], all: Interval) -> Option<Inte
                 IntOp::Sub if b.is_small() => Some(stepped(a.plus(b.negated()))),
                 IntOp::Sub => exact(a.plus(b.negated())),
                 IntOp::Mul => exact(a.times(b)),
-                IntOp::Shl => shift().and_then(|by| exact(a.times(Interval::new(1 << by.low, 1 << by.high)))),
+                IntOp::Shl => {
+                    shift().and_then(|by| exact(a.times(Interval::new(1 << by.low, 1 << by.high))))
+                }
                 IntOp::Shr if ty.is_signed() || a.low >= 0 => shift().map(|by| {
                     Interval::new(a.low >> by.low, a.high >> by.low)
                         .hull(Interval::new(a.low >> by.high, a.high >> by.high))
                 }),
-                IntOp::Shr => {
-                    shift().filter(|by| by.low > 0).map(|by| Interval::new(0, (mask(ty.bits()) >> by.low) as i64))
-                }
+                IntOp::Shr => shift()
+                    .filter(|by| by.low > 0)
+                    .map(|by| Interval::new(0, (mask(ty.bits()) >> by.low) as i64)),
                 IntOp::Div if b.low > 0 && (ty.is_signed() || natural) => Some(
-                    Interval::new(a.low / b.low, a.high / b.low).hull(Interval::new(a.low / b.high, a.high / b.high)),
+                    Interval::new(a.low / b.low, a.high / b.low)
+                        .hull(Interval::new(a.low / b.high, a.high / b.high)),
                 ),
-                IntOp::Rem if b.low > 0 && a.low >= 0 => Some(Interval::new(0, a.high.min(b.high - 1))),
-                IntOp::Rem if b.low > 0 => Some(Interval::new(if ty.is_signed() { 1 - b.high } else { 0 }, b.high - 1)),
-                IntOp::Min if ty.is_signed() || natural => Some(Interval::new(a.low.min(b.low), a.high.min(b.high))),
-                IntOp::Max if ty.is_signed() || natural => Some(Interval::new(a.low.max(b.low), a.high.max(b.high))),
+                IntOp::Rem if b.low > 0 && a.low >= 0 => {
+                    Some(Interval::new(0, a.high.min(b.high - 1)))
+                }
+                IntOp::Rem if b.low > 0 => Some(Interval::new(
+                    if ty.is_signed() { 1 - b.high } else { 0 },
+                    b.high - 1,
+                )),
+                IntOp::Min if ty.is_signed() || natural => {
+                    Some(Interval::new(a.low.min(b.low), a.high.min(b.high)))
+                }
+                IntOp::Max if ty.is_signed() || natural => {
+                    Some(Interval::new(a.low.max(b.low), a.high.max(b.high)))
+                }
                 IntOp::And if ty == Ty::Pred => Some(Interval::new(a.low & b.low, a.high & b.high)),
                 IntOp::Or if ty == Ty::Pred => Some(Interval::new(a.low | b.low, a.high | b.high)),
                 IntOp::And | IntOp::Min => [a, b]
@@ -282,9 +377,10 @@ fn transfer(alu: Alu, [a, b, c, _]: [Interval; 4], all: Interval) -> Option<Inte
                     .map(|side| side.high)
                     .min()
                     .map(|high| Interval::new(0, high)),
-                IntOp::Or | IntOp::Xor if natural => {
-                    Some(Interval::new(0, i64::MAX >> ((a.high | b.high | 1).leading_zeros() - 1)))
-                }
+                IntOp::Or | IntOp::Xor if natural => Some(Interval::new(
+                    0,
+                    i64::MAX >> ((a.high | b.high | 1).leading_zeros() - 1),
+                )),
                 IntOp::CountOnes | IntOp::LeadingZeros => Some(Interval::new(0, ty.bits().into())),
                 _ => None,
             }

@@ -1,7 +1,9 @@
 //! The names of the faults, which the analysis and the simulator both report.
 
 /// A kind of fault.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Rule {
@@ -45,7 +47,11 @@ impl Rule {
 
     /// A site has one finding for each family: `divergent-barrier` outranks `skipped-barrier`.
     pub fn family(self) -> Rule {
-        if self == Rule::SkippedBarrier { Rule::DivergentBarrier } else { self }
+        if self == Rule::SkippedBarrier {
+            Rule::DivergentBarrier
+        } else {
+            self
+        }
     }
 
     /// Whether a proof rules this fault out.
@@ -63,6 +69,9 @@ impl std::fmt::Display for Rule {
 impl std::str::FromStr for Rule {
     type Err = ();
     fn from_str(name: &str) -> Result<Rule, ()> {
-        Rule::ALL.into_iter().find(|rule| rule.name() == name).ok_or(())
+        Rule::ALL
+            .into_iter()
+            .find(|rule| rule.name() == name)
+            .ok_or(())
     }
 }

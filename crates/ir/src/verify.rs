@@ -15,24 +15,41 @@ pub fn verify(function: &Function) -> Vec<String> {
     let mut errors = Vec::new();
     let mut defined = vec![false; function.insts.len()];
     for block in function.block_ids() {
-        let mut check = |holds: bool, what: &str| errors.extend((!holds).then(|| format!("b{}: {what}", block.0)));
+        let mut check = |holds: bool, what: &str| {
+            errors.extend((!holds).then(|| format!("b{}: {what}", block.0)))
+        };
         let data = &function[block];
         check(
-            data.preds.iter().all(|&pred| function[pred].end.successors().contains(&block)),
+            data.preds
+                .iter()
+                .all(|&pred| function[pred].end.successors().contains(&block)),
             "a predecessor does not lead here",
         );
         check(
-            data.end.successors().iter().all(|&next| function[next].preds.contains(&block)),
+            data.end
+                .successors()
+                .iter()
+                .all(|&next| function[next].preds.contains(&block)),
             "a successor does not list it",
         );
-        check((block == Block::ENTRY) == data.preds.is_empty(), "only the entry has no predecessor");
         check(
-            cfg.loop_of(block).is_none_or(|id| cfg.dominates(cfg.loops[id].header, block)),
+            (block == Block::ENTRY) == data.preds.is_empty(),
+            "only the entry has no predecessor",
+        );
+        check(
+            cfg.loop_of(block)
+                .is_none_or(|id| cfg.dominates(cfg.loops[id].header, block)),
             "its loop has a second entry",
         );
         if let Terminator::Branch(condition, targets) = data.end {
-            check(targets.iter().all(|&next| function[next].preds.len() == 1), "a critical edge");
-            check(function[condition].bits == 1, "the condition is no predicate");
+            check(
+                targets.iter().all(|&next| function[next].preds.len() == 1),
+                "a critical edge",
+            );
+            check(
+                function[condition].bits == 1,
+                "the condition is no predicate",
+            );
         }
         if let Some(id) = cfg.loop_headed_by(block) {
             check(
@@ -43,22 +60,37 @@ pub fn verify(function: &Function) -> Vec<String> {
         let phis = function.phis(block).count();
         for (place, &value) in data.insts.iter().enumerate() {
             let inst = &function[value];
-            let mut check = |holds: bool, what: &str| check(holds, &format!("v{}: {what}", value.0));
+            let mut check =
+                |holds: bool, what: &str| check(holds, &format!("v{}: {what}", value.0));
             let reaches = |arg: Value, user: Block| cfg.dominates(function[arg].block, user);
-            check(inst.block == block && !matches!(inst.op, Op::Transient(_)), "it does not belong here");
+            check(
+                inst.block == block && !matches!(inst.op, Op::Transient(_)),
+                "it does not belong here",
+            );
             if inst.op == Op::Phi {
-                check(place < phis && inst.args.len() == data.preds.len(), "a misplaced phi");
                 check(
-                    inst.args.iter().zip(&data.preds).all(|(&arg, &pred)| reaches(arg, pred)),
+                    place < phis && inst.args.len() == data.preds.len(),
+                    "a misplaced phi",
+                );
+                check(
+                    inst.args
+                        .iter()
+                        .zip(&data.preds)
+                        .all(|(&arg, &pred)| reaches(arg, pred)),
                     "an argument does not dominate its edge",
                 );
             } else {
                 check(
-                    inst.args.iter().all(|&arg| defined[arg.index()] && reaches(arg, block)),
+                    inst.args
+                        .iter()
+                        .all(|&arg| defined[arg.index()] && reaches(arg, block)),
                     "an argument does not dominate it",
                 );
             }
-            check(is_well_typed(function, value), "an operand has the wrong width");
+            check(
+                is_well_typed(function, value),
+                "an operand has the wrong width",
+            );
             defined[value.index()] = true;
         }
     }

@@ -44,7 +44,10 @@ impl LoopExit {
 
 /// One entry for each loop of the graph.
 pub fn loop_exits(function: &Function, cfg: &Cfg) -> Vec<LoopExit> {
-    cfg.loops.iter().map(|this| slice(function, cfg, this)).collect()
+    cfg.loops
+        .iter()
+        .map(|this| slice(function, cfg, this))
+        .collect()
 }
 
 /// Follows the exit tests backwards, through data and through the branches that lead to them.
@@ -56,17 +59,29 @@ fn slice(function: &Function, cfg: &Cfg, this: &Loop) -> LoopExit {
     loop {
         if let Some(block) = blocks.pop() {
             // Whether a block runs is settled by the branch above it, and at a join by those above its arms.
-            let skips = this.contains(block) && block != this.header && is_whole_join(function, cfg, block);
+            let skips =
+                this.contains(block) && block != this.header && is_whole_join(function, cfg, block);
             let dominator = [cfg.immediate_dominator(block)];
-            for &pred in if skips { &dominator[..] } else { &function[block].preds } {
-                values.extend(function[pred].end.condition().filter(|_| !skips && this.contains(pred)));
-                blocks.extend(
-                    Some(pred).filter(|&pred| this.contains(pred) && pred != this.header && seen_blocks.insert(pred)),
+            for &pred in if skips {
+                &dominator[..]
+            } else {
+                &function[block].preds
+            } {
+                values.extend(
+                    function[pred]
+                        .end
+                        .condition()
+                        .filter(|_| !skips && this.contains(pred)),
                 );
+                blocks.extend(Some(pred).filter(|&pred| {
+                    this.contains(pred) && pred != this.header && seen_blocks.insert(pred)
+                }));
             }
             continue;
         }
-        let Some(value) = values.pop() else { return exit };
+        let Some(value) = values.pop() else {
+            return exit;
+        };
         let inst = &function[value];
         if !this.contains(inst.block) || !seen_values.insert(value) {
             continue;
@@ -76,13 +91,21 @@ fn slice(function: &Function, cfg: &Cfg, this: &Loop) -> LoopExit {
             Op::Phi if inst.block == this.header => exit.carried.push(value),
             Op::Phi => {
                 blocks.extend(&function[inst.block].preds);
-                blocks.extend(cfg.loop_headed_by(inst.block).iter().flat_map(|&inner| &cfg.loops[inner].exits));
+                blocks.extend(
+                    cfg.loop_headed_by(inst.block)
+                        .iter()
+                        .flat_map(|&inner| &cfg.loops[inner].exits),
+                );
             }
             Op::Load(access) if matches!(access.space, Some(Space::Param | Space::Const)) => {}
             Op::Load(access) if access.space == Some(Space::Local) => exit.has_hidden_state = true,
-            Op::Load(_) | Op::Atomic(..) | Op::Mbarrier(Mbarrier::Test { .. }) => exit.reads.push(value),
+            Op::Load(_) | Op::Atomic(..) | Op::Mbarrier(Mbarrier::Test { .. }) => {
+                exit.reads.push(value)
+            }
             Op::Barrier(_) => exit.is_voted = true,
-            Op::Special(Special::Clock) | Op::Unmodelled { .. } | Op::Mbarrier(_) => exit.has_hidden_state = true,
+            Op::Special(Special::Clock) | Op::Unmodelled { .. } | Op::Mbarrier(_) => {
+                exit.has_hidden_state = true
+            }
             _ => {}
         }
     }
@@ -91,6 +114,12 @@ fn slice(function: &Function, cfg: &Cfg, this: &Loop) -> LoopExit {
 /// Whether every path from the block's dominator comes to it.
 fn is_whole_join(function: &Function, cfg: &Cfg, block: Block) -> bool {
     let start = cfg.immediate_dominator(block);
-    let stays = |between: Block| function[between].end.successors().iter().all(|next| (start..=block).contains(next));
+    let stays = |between: Block| {
+        function[between]
+            .end
+            .successors()
+            .iter()
+            .all(|next| (start..=block).contains(next))
+    };
     function[block].preds.len() > 1 && (start.0..block.0).map(Block).all(stays)
 }

@@ -6,7 +6,8 @@ const fn word_bytes() -> [bool; 256] {
     let mut table = [false; 256];
     let mut byte = 0;
     while byte < 128 {
-        table[byte] = (byte as u8).is_ascii_alphanumeric() || matches!(byte as u8, b'_' | b'$' | b'%' | b'.');
+        table[byte] =
+            (byte as u8).is_ascii_alphanumeric() || matches!(byte as u8, b'_' | b'$' | b'%' | b'.');
         byte += 1;
     }
     table
@@ -23,13 +24,22 @@ pub(crate) struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str) -> Self {
-        Cursor { text, at: 0, line: 1, depth: 0 }
+        Cursor {
+            text,
+            at: 0,
+            line: 1,
+            depth: 0,
+        }
     }
 
     /// The byte `ahead` places on, or 0 past the end.
     #[inline]
     pub fn byte(&self, ahead: usize) -> u8 {
-        self.text.as_bytes().get(self.at + ahead).copied().unwrap_or(0)
+        self.text
+            .as_bytes()
+            .get(self.at + ahead)
+            .copied()
+            .unwrap_or(0)
     }
 
     pub fn at_end(&mut self) -> bool {
@@ -78,7 +88,8 @@ impl<'a> Cursor<'a> {
     }
 
     fn advance(&mut self, length: usize) {
-        self.line += memchr::memchr_iter(b'\n', &self.text.as_bytes()[self.at..self.at + length]).count() as u32;
+        self.line += memchr::memchr_iter(b'\n', &self.text.as_bytes()[self.at..self.at + length])
+            .count() as u32;
         self.at += length;
     }
 
@@ -86,7 +97,9 @@ impl<'a> Cursor<'a> {
     pub fn skip_past(&mut self, end: u8) -> Result<()> {
         let found = memchr::memchr(end, &self.text.as_bytes()[self.at..]);
         self.advance(found.map_or(self.text.len() - self.at, |length| length + 1));
-        found.map(drop).ok_or_else(|| self.expected(&format!("`{}`", end as char)))
+        found
+            .map(drop)
+            .ok_or_else(|| self.expected(&format!("`{}`", end as char)))
     }
 
     #[inline]
@@ -101,7 +114,11 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub fn expect(&mut self, byte: u8) -> Result<()> {
-        if self.eat(byte) { Ok(()) } else { Err(self.expected(&format!("`{}`", byte as char))) }
+        if self.eat(byte) {
+            Ok(())
+        } else {
+            Err(self.expected(&format!("`{}`", byte as char)))
+        }
     }
 
     /// A name, opcode, directive or number.
@@ -110,20 +127,29 @@ impl<'a> Cursor<'a> {
         self.peek();
         let (start, bytes) = (self.at, self.text.as_bytes());
         loop {
-            self.at += bytes[self.at..].iter().take_while(|&&byte| IN_WORD[byte as usize]).count();
+            self.at += bytes[self.at..]
+                .iter()
+                .take_while(|&&byte| IN_WORD[byte as usize])
+                .count();
             if self.byte(0) != b':' || self.byte(1) != b':' {
                 break;
             }
             self.at += 2;
         }
-        if self.at == start { Err(self.expected("a name")) } else { Ok(&self.text[start..self.at]) }
+        if self.at == start {
+            Err(self.expected("a name"))
+        } else {
+            Ok(&self.text[start..self.at])
+        }
     }
 
     /// One dotted word without its dot. Inline assembly may write `.reg.b32` with no blank between.
     pub fn directive(&mut self) -> Result<&'a str> {
         self.expect(b'.')?;
         let start = self.at;
-        while IN_WORD[self.byte(0) as usize] && !matches!(self.byte(0), b'.' | b'%') || self.byte(0) == b':' {
+        while IN_WORD[self.byte(0) as usize] && !matches!(self.byte(0), b'.' | b'%')
+            || self.byte(0) == b':'
+        {
             self.at += 1;
         }
         Ok(&self.text[start..self.at])
@@ -136,7 +162,9 @@ impl<'a> Cursor<'a> {
         }
         let mut value = 0u32;
         while self.byte(0).is_ascii_digit() {
-            value = value.saturating_mul(10).saturating_add(u32::from(self.byte(0) - b'0'));
+            value = value
+                .saturating_mul(10)
+                .saturating_add(u32::from(self.byte(0) - b'0'));
             self.at += 1;
         }
         Ok(value)
@@ -154,7 +182,9 @@ impl<'a> Cursor<'a> {
             let (byte, length) = match [0, 1, 2, 3].map(|ahead| self.byte(ahead)) {
                 [0 | b'\n', ..] | [b'\\', 0, ..] => return Err(self.expected("`\"`")),
                 [b'"', ..] => break,
-                [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7'] => ((a & 7) << 6 | (b & 7) << 3 | c & 7, 4),
+                [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7'] => {
+                    ((a & 7) << 6 | (b & 7) << 3 | c & 7, 4)
+                }
                 [b'\\', b'n', ..] => (b'\n', 2),
                 [b'\\', b't', ..] => (b'\t', 2),
                 [b'\\', escaped, ..] => (escaped, 2),
@@ -169,7 +199,11 @@ impl<'a> Cursor<'a> {
 
     pub fn descend(&mut self) -> Result<()> {
         self.depth += 1;
-        if self.depth > MAX_NESTING { Err(self.error(format!("nested more than {MAX_NESTING} deep"))) } else { Ok(()) }
+        if self.depth > MAX_NESTING {
+            Err(self.error(format!("nested more than {MAX_NESTING} deep")))
+        } else {
+            Ok(())
+        }
     }
 
     pub fn ascend(&mut self) {
@@ -178,14 +212,23 @@ impl<'a> Cursor<'a> {
 
     #[cold]
     pub fn error(&self, message: String) -> Box<Error> {
-        Box::new(Error { line: self.line, message })
+        Box::new(Error {
+            line: self.line,
+            message,
+        })
     }
 
     #[cold]
     pub fn expected(&self, what: &str) -> Box<Error> {
-        self.error(match self.text.get(self.at..).and_then(|rest| rest.chars().next()) {
-            None => format!("the text is cut off: expected {what}"),
-            Some(found) => format!("expected {what}, found `{}`", found.escape_debug()),
-        })
+        self.error(
+            match self
+                .text
+                .get(self.at..)
+                .and_then(|rest| rest.chars().next())
+            {
+                None => format!("the text is cut off: expected {what}"),
+                Some(found) => format!("expected {what}, found `{}`", found.escape_debug()),
+            },
+        )
     }
 }

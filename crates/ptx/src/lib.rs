@@ -21,5 +21,7 @@ pub struct Error {
 type Result<T> = std::result::Result<T, Box<Error>>;
 
 pub fn parse(text: &str) -> std::result::Result<Module<'_>, Error> {
-    cursor::Cursor::new(text.trim_start_matches('\u{feff}').trim_end_matches('\0')).module().map_err(|error| *error)
+    cursor::Cursor::new(text.trim_start_matches('\u{feff}').trim_end_matches('\0'))
+        .module()
+        .map_err(|error| *error)
 }

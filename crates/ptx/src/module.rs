@@ -23,17 +23,26 @@ impl<'a> Cursor<'a> {
             }
         }
         if module.target.is_empty() || !linkage.is_empty() {
-            return Err(self.expected(if linkage.is_empty() { "`.target`" } else { "a declaration" }));
+            return Err(self.expected(if linkage.is_empty() {
+                "`.target`"
+            } else {
+                "a declaration"
+            }));
         }
         Ok(module)
     }
 
     fn item(&mut self, directive: &'a str, linkage: &str, module: &mut Module<'a>) -> Result<()> {
         match (directive, space(directive)) {
-            (_, Some(space)) => self.declarations(space, linkage == "extern", &mut module.variables)?,
+            (_, Some(space)) => {
+                self.declarations(space, linkage == "extern", &mut module.variables)?
+            }
             ("entry" | "func", _) => {
                 let function = self.function(directive == "entry")?;
-                module.functions.push(Function { is_visible: linkage == "visible", ..function });
+                module.functions.push(Function {
+                    is_visible: linkage == "visible",
+                    ..function
+                });
             }
             ("target", _) => {
                 module.target = self.word()?;
@@ -51,7 +60,10 @@ impl<'a> Cursor<'a> {
                 let mut path = self.string()?;
                 // clang may give the directory and the name apart.
                 if self.peek() == b'"' {
-                    path = std::path::Path::new(&path).join(self.string()?).to_string_lossy().into_owned();
+                    path = std::path::Path::new(&path)
+                        .join(self.string()?)
+                        .to_string_lossy()
+                        .into_owned();
                 }
                 while self.eat(b',') {
                     self.word()?;
@@ -97,7 +109,11 @@ impl<'a> Cursor<'a> {
     }
 
     fn function(&mut self, is_kernel: bool) -> Result<Function<'a>> {
-        let mut function = Function { is_kernel, line: self.line, ..Function::default() };
+        let mut function = Function {
+            is_kernel,
+            line: self.line,
+            ..Function::default()
+        };
         if self.peek() == b'.' {
             self.skip_past(b')')?;
             self.eat(b')');
@@ -139,7 +155,8 @@ impl<'a> Cursor<'a> {
             return Ok(params);
         }
         while !self.eat(b')') {
-            let space = space(self.directive()?).ok_or_else(|| self.expected("`.param` or `.reg`"))?;
+            let space =
+                space(self.directive()?).ok_or_else(|| self.expected("`.param` or `.reg`"))?;
             let shape = self.qualifiers(space)?;
             params.push(self.declarator(shape)?);
             self.eat(b',');

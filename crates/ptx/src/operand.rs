@@ -37,7 +37,9 @@ impl<'a> Cursor<'a> {
             b'[' => return self.address(),
             b'{' => Operand::Vector(self.sequence(b'}')?),
             b'(' => match self.sequence(b')')? {
-                list if matches!(*list, [Operand::Int(_)]) && !matches!(self.peek(), b',' | b';') => {
+                list if matches!(*list, [Operand::Int(_)])
+                    && !matches!(self.peek(), b',' | b';') =>
+                {
                     return self.continued(list[0].clone());
                 }
                 list => Operand::List(list),
@@ -51,7 +53,11 @@ impl<'a> Cursor<'a> {
                 return self.continued(literal);
             }
         };
-        if self.eat(b'|') { Ok(Operand::Pair(Box::new([first, self.named()?]))) } else { Ok(first) }
+        if self.eat(b'|') {
+            Ok(Operand::Pair(Box::new([first, self.named()?])))
+        } else {
+            Ok(first)
+        }
     }
 
     #[inline]
@@ -72,16 +78,28 @@ impl<'a> Cursor<'a> {
     }
 
     fn offset(&mut self) -> Result<i64> {
-        if matches!(self.peek(), b'+' | b'-') { self.integer() } else { Ok(0) }
+        if matches!(self.peek(), b'+' | b'-') {
+            self.integer()
+        } else {
+            Ok(0)
+        }
     }
 
     fn address(&mut self) -> Result<Operand<'a>> {
         self.at += 1;
-        let (name, offset) =
-            if starts_name(self.peek()) { (self.word()?, self.offset()?) } else { ("", self.integer()?) };
+        let (name, offset) = if starts_name(self.peek()) {
+            (self.word()?, self.offset()?)
+        } else {
+            ("", self.integer()?)
+        };
         if self.peek() == b',' {
             let rest = self.sequence(b']')?;
-            return Ok(Operand::Indexed([Operand::Address(name, offset)].into_iter().chain(rest).collect()));
+            return Ok(Operand::Indexed(
+                [Operand::Address(name, offset)]
+                    .into_iter()
+                    .chain(rest)
+                    .collect(),
+            ));
         }
         self.expect(b']')?;
         Ok(Operand::Address(name, offset))
@@ -116,7 +134,11 @@ impl<'a> Cursor<'a> {
 
     pub fn integer(&mut self) -> Result<i64> {
         let left = self.unary_integer()?;
-        if self.peek() == b']' { Ok(left) } else { self.binary(left, 0) }
+        if self.peek() == b']' {
+            Ok(left)
+        } else {
+            self.binary(left, 0)
+        }
     }
 
     fn unary_integer(&mut self) -> Result<i64> {
@@ -129,14 +151,18 @@ impl<'a> Cursor<'a> {
     fn binary(&mut self, mut left: i64, weakest: u8) -> Result<i64> {
         loop {
             let next = [self.peek(), self.byte(1)];
-            let found = OPERATORS.iter().find(|(spelling, _)| next.starts_with(spelling.as_bytes()));
-            let Some(&(spelling, strength)) = found.filter(|(_, strength)| *strength > weakest) else {
+            let found = OPERATORS
+                .iter()
+                .find(|(spelling, _)| next.starts_with(spelling.as_bytes()));
+            let Some(&(spelling, strength)) = found.filter(|(_, strength)| *strength > weakest)
+            else {
                 return Ok(left);
             };
             self.at += spelling.len();
             let right = self.unary_integer()?;
             let right = self.binary(right, strength)?;
-            left = apply(spelling, left, right).ok_or_else(|| self.error("division by zero".into()))?;
+            left = apply(spelling, left, right)
+                .ok_or_else(|| self.error("division by zero".into()))?;
         }
     }
 
@@ -169,7 +195,9 @@ impl<'a> Cursor<'a> {
     fn number(&mut self) -> Result<Operand<'a>> {
         let start = self.at;
         let word = self.word().map_err(|_| self.expected("an operand"))?;
-        let radix = |digits: &str, radix| u64::from_str_radix(digits.trim_end_matches(['U', 'u']), radix).ok();
+        let radix = |digits: &str, radix| {
+            u64::from_str_radix(digits.trim_end_matches(['U', 'u']), radix).ok()
+        };
         let integer = |digits, base| radix(digits, base).map(|value| Operand::Int(value as i64));
         let value = match word.as_bytes() {
             [b'0', b'x' | b'X', ..] => integer(&word[2..], 16),
@@ -182,7 +210,10 @@ impl<'a> Cursor<'a> {
                     self.at += 1;
                     self.decimal().ok()?;
                 }
-                self.since(start).parse().ok().map(|value: f64| Operand::F64(value.to_bits()))
+                self.since(start)
+                    .parse()
+                    .ok()
+                    .map(|value: f64| Operand::F64(value.to_bits()))
             }),
         };
         value.ok_or_else(|| self.error(format!("`{word:.40}` is not a number")))

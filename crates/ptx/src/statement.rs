@@ -30,7 +30,9 @@ impl<'a> Cursor<'a> {
                 }
                 b'}' => {
                     self.at += 1;
-                    let Some(fewer) = open_scopes.checked_sub(1) else { return Ok(body) };
+                    let Some(fewer) = open_scopes.checked_sub(1) else {
+                        return Ok(body);
+                    };
                     self.ascend();
                     open_scopes = fewer;
                     body.statements.push(Statement::Close);
@@ -46,10 +48,16 @@ impl<'a> Cursor<'a> {
     #[inline]
     fn label_or_instruction(&mut self, body: &mut Body<'a>) -> Result<()> {
         let line = self.line;
-        let (guard_negated, guard) = if self.eat(b'@') { (self.eat(b'!'), Some(self.word()?)) } else { (false, None) };
+        let (guard_negated, guard) = if self.eat(b'@') {
+            (self.eat(b'!'), Some(self.word()?))
+        } else {
+            (false, None)
+        };
         self.peek();
         let start = self.at;
-        let mut opcode = self.word().map_err(|_| self.expected("an instruction or `}`"))?;
+        let mut opcode = self
+            .word()
+            .map_err(|_| self.expected("an instruction or `}`"))?;
         if self.eat(b':') {
             body.statements.push(Statement::Label(opcode));
             return Ok(());
@@ -72,7 +80,13 @@ impl<'a> Cursor<'a> {
             self.expect(b';')?;
         }
         let operands = first..body.operands.len() as u32;
-        body.statements.push(Statement::Instruction(Instruction { opcode, guard, guard_negated, line, operands }));
+        body.statements.push(Statement::Instruction(Instruction {
+            opcode,
+            guard,
+            guard_negated,
+            line,
+            operands,
+        }));
         Ok(())
     }
 
@@ -87,7 +101,8 @@ impl<'a> Cursor<'a> {
             (_, Some(space)) => {
                 let first = body.variables.len() as u32;
                 self.declarations(space, is_extern, &mut body.variables)?;
-                body.statements.extend((first..body.variables.len() as u32).map(Statement::Declare));
+                body.statements
+                    .extend((first..body.variables.len() as u32).map(Statement::Declare));
             }
             ("branchtargets", _) => {
                 let mut labels = vec![self.word()?];
@@ -103,7 +118,11 @@ impl<'a> Cursor<'a> {
     }
 
     fn place(&mut self) -> Result<Place> {
-        Ok(Place { file: self.decimal()?, line: self.decimal()?, column: self.decimal()? })
+        Ok(Place {
+            file: self.decimal()?,
+            line: self.decimal()?,
+            column: self.decimal()?,
+        })
     }
 
     fn loc(&mut self) -> Result<Loc<'a>> {
@@ -121,12 +140,23 @@ impl<'a> Cursor<'a> {
                 _ => self.skip_line(),
             }
         }
-        Ok(Loc { place, inlined: caller.map(|caller| (name, caller)) })
+        Ok(Loc {
+            place,
+            inlined: caller.map(|caller| (name, caller)),
+        })
     }
 
     /// The rest of a declaration after its state space, through the semicolon.
-    pub fn declarations(&mut self, space: Space, is_extern: bool, into: &mut Vec<Variable<'a>>) -> Result<()> {
-        let shape = Variable { is_extern, ..self.qualifiers(space)? };
+    pub fn declarations(
+        &mut self,
+        space: Space,
+        is_extern: bool,
+        into: &mut Vec<Variable<'a>>,
+    ) -> Result<()> {
+        let shape = Variable {
+            is_extern,
+            ..self.qualifiers(space)?
+        };
         loop {
             let mut variable = self.declarator(shape.clone())?;
             if self.eat(b'=') {
@@ -175,7 +205,11 @@ impl<'a> Cursor<'a> {
             self.expect(b'>')?;
         }
         while self.eat(b'[') {
-            let extent = if self.peek() == b']' { 0 } else { self.integer()? as u64 };
+            let extent = if self.peek() == b']' {
+                0
+            } else {
+                self.integer()? as u64
+            };
             variable.length = Some(variable.length.unwrap_or(1).saturating_mul(extent));
             self.expect(b']')?;
         }

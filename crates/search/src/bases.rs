@@ -18,52 +18,84 @@ pub(crate) struct Bases<'a> {
 impl<'a> Bases<'a> {
     pub fn new(kernel: &'a Kernel, candidate: &'a dyn Fn(Op) -> Option<usize>) -> Self {
         let mut stores: FxHashMap<ObjectId, Vec<Value>> = FxHashMap::default();
-        for store in kernel
-            .function
-            .values()
-            .filter(|&value| matches!(kernel.function[value].op, Op::Store(access) if access.bytes == 8))
-        {
+        for store in kernel.function.values().filter(
+            |&value| matches!(kernel.function[value].op, Op::Store(access) if access.bytes == 8),
+        ) {
             kernel
                 .pointers
                 .object(kernel.function[store].args[0])
                 .into_iter()
                 .for_each(|object| stores.entry(object).or_default().push(store));
         }
-        Bases { kernel, candidate, stores, known: FxHashMap::default(), depth: 0 }
+        Bases {
+            kernel,
+            candidate,
+            stores,
+            known: FxHashMap::default(),
+            depth: 0,
+        }
     }
 
     /// `None` for a plain number. A pointer of unknown origin has no slots.
     pub fn of(&mut self, value: Value) -> Option<Slots> {
         let (kernel, inst) = (self.kernel, &self.kernel.function[value]);
         // A value met again on the way round a loop is the pointer that the loop advances.
-        if let Some(&known) = self.known.get(&value).or((self.depth > MAX_DEPTH).then_some(&Some(0))) {
+        if let Some(&known) = self
+            .known
+            .get(&value)
+            .or((self.depth > MAX_DEPTH).then_some(&Some(0)))
+        {
             return known;
         }
         self.known.insert(value, Some(0));
         self.depth += 1;
-        let found = match (inst.op, kernel.pointers.object(*inst.args.first().unwrap_or(&value))) {
+        let found = match (
+            inst.op,
+            kernel.pointers.object(*inst.args.first().unwrap_or(&value)),
+        ) {
             // A pointer that is shuffled, or lies in a union, travels in two halves. The low one stands for it.
-            (Op::Alu(Alu::Concat { low_bits: 32.. } | Alu::Extract { offset: 0, bits: 32.. }), _) => {
-                self.of(inst.args[0])
-            }
-            (Op::Result(0), _) if matches!(kernel.function[inst.args[0]].op, Op::Warp(Collective::Shuffle(_))) => {
+            (
+                Op::Alu(
+                    Alu::Concat { low_bits: 32.. }
+                    | Alu::Extract {
+                        offset: 0,
+                        bits: 32..,
+                    },
+                ),
+                _,
+            ) => self.of(inst.args[0]),
+            (Op::Result(0), _)
+                if matches!(
+                    kernel.function[inst.args[0]].op,
+                    Op::Warp(Collective::Shuffle(_))
+                ) =>
+            {
                 self.of(kernel.function[inst.args[0]].args[1])
             }
             (Op::Alu(_) | Op::Load(_), _) if inst.bits != 64 => None,
             _ if inst.bits < 32 => None,
-            (Op::Alu(Alu::Int(IntOp::Add, _)), _) => self.of(inst.args[0]).or_else(|| self.of(inst.args[1])),
+            (Op::Alu(Alu::Int(IntOp::Add, _)), _) => {
+                self.of(inst.args[0]).or_else(|| self.of(inst.args[1]))
+            }
             (Op::Alu(Alu::Int(IntOp::Sub | IntOp::And, _)), _) => self.of(inst.args[0]),
-            (Op::Phi, _) if kernel.cfg.loop_headed_by(inst.block).is_some() => self.of(inst.args[0]),
+            (Op::Phi, _) if kernel.cfg.loop_headed_by(inst.block).is_some() => {
+                self.of(inst.args[0])
+            }
             (Op::Phi | Op::Alu(Alu::Select), _) => self.any_of(&inst.args),
             (Op::Load(_), Some(object)) => {
-                let place = |access: Value| kernel.pointers.of(kernel.function[access].args[0]).offset;
+                let place =
+                    |access: Value| kernel.pointers.of(kernel.function[access].args[0]).offset;
                 let stores = self
                     .stores
                     .get(&object)
                     .into_iter()
                     .flatten()
                     .filter(|&&store| place(store).overlaps(place(value)));
-                self.any_of(&stores.map(|&store| kernel.function[store].args[1]).collect::<Vec<_>>())
+                self.any_of(
+                    &stores
+                        .map(|&store| kernel.function[store].args[1])
+                        .collect::<Vec<_>>(),
+                )
             }
             (Op::Load(_) | Op::Address(_), _) => Some(0),
             (op, _) => (self.candidate)(op).map(bit),
@@ -74,6 +106,9 @@ impl<'a> Bases<'a> {
     }
 
     fn any_of(&mut self, values: &[Value]) -> Option<Slots> {
-        values.iter().filter_map(|&value| self.of(value)).reduce(|all, slots| all | slots)
+        values
+            .iter()
+            .filter_map(|&value| self.of(value))
+            .reduce(|all, slots| all | slots)
     }
 }

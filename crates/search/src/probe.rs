@@ -37,7 +37,10 @@ impl Probe<'_> {
             _ if depth > MAX_DEPTH => None,
             Op::Const(bits) => Some(bits),
             Op::Address(object) => Some(self.kernel.objects[object.index()].address),
-            Op::Param { .. } => self.inputs.slot(inst.op).map(|slot| self.scalars[slot] as u64 & mask(inst.bits)),
+            Op::Param { .. } => self
+                .inputs
+                .slot(inst.op)
+                .map(|slot| self.scalars[slot] as u64 & mask(inst.bits)),
             Op::Special(special) => Some(u64::from(match special {
                 Special::ThreadIdx(axis) => self.thread[usize::from(axis)],
                 Special::BlockDim(axis) => self.block[usize::from(axis)],
@@ -48,19 +51,36 @@ impl Probe<'_> {
             })),
             Op::Phi => {
                 let goes_round = is_later && self.kernel.cfg.loop_headed_by(inst.block).is_some();
-                self.visit(inst.args[usize::from(goes_round)], is_later && !goes_round, known, depth + 1)
+                self.visit(
+                    inst.args[usize::from(goes_round)],
+                    is_later && !goes_round,
+                    known,
+                    depth + 1,
+                )
             }
             Op::Alu(alu) => {
                 let mut operands = [0; 4];
-                let all = operands.iter_mut().zip(&inst.args).try_for_each(|(operand, &arg)| {
-                    self.visit(arg, is_later, known, depth + 1).map(|bits| *operand = bits)
-                });
+                let all = operands
+                    .iter_mut()
+                    .zip(&inst.args)
+                    .try_for_each(|(operand, &arg)| {
+                        self.visit(arg, is_later, known, depth + 1)
+                            .map(|bits| *operand = bits)
+                    });
                 all.map(|()| eval(alu, operands))
             }
             Op::Result(0)
-                if matches!(self.kernel.function[inst.args[0]].op, Op::Warp(syncwise_ir::Collective::Shuffle(_))) =>
+                if matches!(
+                    self.kernel.function[inst.args[0]].op,
+                    Op::Warp(syncwise_ir::Collective::Shuffle(_))
+                ) =>
             {
-                self.visit(self.kernel.function[inst.args[0]].args[1], is_later, known, depth + 1)
+                self.visit(
+                    self.kernel.function[inst.args[0]].args[1],
+                    is_later,
+                    known,
+                    depth + 1,
+                )
             }
             _ => Some(0),
         };

@@ -24,14 +24,23 @@ pub(crate) fn plausible(request: &Request, inputs: &Inputs) -> Vec<Shape> {
         return request
             .blocks
             .iter()
-            .map(|&block| Shape { block, is_implied: true, is_bound: true, is_telling: true })
+            .map(|&block| Shape {
+                block,
+                is_implied: true,
+                is_bound: true,
+                is_telling: true,
+            })
             .collect();
     }
     let kernel = request.kernel;
     // Code that reads all three axes mostly just numbers the threads.
     let is_flat = !inputs.thread_axes[1] || inputs.thread_axes[2];
     let (fitting, rows) = array_fits(request, inputs);
-    let row_widths: Vec<u32> = rows.into_iter().chain(request.widths.iter().copied()).chain([32]).collect();
+    let row_widths: Vec<u32> = rows
+        .into_iter()
+        .chain(request.widths.iter().copied())
+        .chain([32])
+        .collect();
     let mut implied: Vec<[u32; 3]> = Vec::new();
     if let Some(most) = kernel.max_threads {
         implied.extend(if is_flat {
@@ -40,11 +49,23 @@ pub(crate) fn plausible(request: &Request, inputs: &Inputs) -> Vec<Shape> {
             row_widths.iter().map(|&x| [x, most / x, 1]).collect()
         });
     }
-    implied.extend(request.widths.iter().filter(|_| is_flat).map(|&x| [x, 1, 1]));
-    implied.extend(fitting);
-    implied.extend(compared_with(request, Special::BlockDim(0)).filter(|x| is_flat && x % 32 == 0).map(|x| [x, 1, 1]));
     implied.extend(
-        compared_with(request, Special::ThreadIdx(1)).filter(|&y| !is_flat && y > 1).map(|y| [row_widths[0], y, 1]),
+        request
+            .widths
+            .iter()
+            .filter(|_| is_flat)
+            .map(|&x| [x, 1, 1]),
+    );
+    implied.extend(fitting);
+    implied.extend(
+        compared_with(request, Special::BlockDim(0))
+            .filter(|x| is_flat && x % 32 == 0)
+            .map(|x| [x, 1, 1]),
+    );
+    implied.extend(
+        compared_with(request, Special::ThreadIdx(1))
+            .filter(|&y| !is_flat && y > 1)
+            .map(|y| [row_widths[0], y, 1]),
     );
     let common: Vec<[u32; 3]> = match is_flat {
         true => [128, 256, 64, 512, 32, 1024]
@@ -58,10 +79,14 @@ pub(crate) fn plausible(request: &Request, inputs: &Inputs) -> Vec<Shape> {
             .chain([[16, 16, 1], [32, 32, 1], [8, 8, 1], [32, 1, 1], [128, 1, 1]])
             .collect(),
     };
-    let needs_warpgroups = kernel.ops().any(|op| matches!(op, Op::Matrix(matrix) if matrix.needs_warpgroup()));
+    let needs_warpgroups = kernel
+        .ops()
+        .any(|op| matches!(op, Op::Matrix(matrix) if matrix.needs_warpgroup()));
     let mut shapes: Vec<Shape> = Vec::new();
-    for (block, is_implied) in
-        implied.into_iter().map(|block| (block, true)).chain(common.into_iter().map(|block| (block, false)))
+    for (block, is_implied) in implied
+        .into_iter()
+        .map(|block| (block, true))
+        .chain(common.into_iter().map(|block| (block, false)))
     {
         let is_covered = !request.proof.doubts.is_empty() || request.proof.requires.admits(block);
         if is_covered
@@ -71,7 +96,8 @@ pub(crate) fn plausible(request: &Request, inputs: &Inputs) -> Vec<Shape> {
         {
             let threads: u32 = block.iter().product();
             let is_bound = kernel.max_threads == Some(threads);
-            let is_made_for_one = is_bound || request.widths.contains(&32) || !thinks_of_warps(request, inputs);
+            let is_made_for_one =
+                is_bound || request.widths.contains(&32) || !thinks_of_warps(request, inputs);
             shapes.push(Shape {
                 block,
                 is_implied,
@@ -95,14 +121,19 @@ pub(crate) fn widest(request: &Request) -> Option<Shape> {
     })
 }
 
-pub(crate) fn compared_with<'r>(request: &'r Request, special: Special) -> impl Iterator<Item = u32> + 'r {
+pub(crate) fn compared_with<'r>(
+    request: &'r Request,
+    special: Special,
+) -> impl Iterator<Item = u32> + 'r {
     let function = &request.kernel.function;
-    function.values().filter_map(move |value| match function.alu(value)? {
-        (Alu::Compare(..), &[index, bound]) if function[index].op == Op::Special(special) => {
-            function.constant(bound).map(|bound| bound.min(2048) as u32)
-        }
-        _ => None,
-    })
+    function
+        .values()
+        .filter_map(move |value| match function.alu(value)? {
+            (Alu::Compare(..), &[index, bound]) if function[index].op == Op::Special(special) => {
+                function.constant(bound).map(|bound| bound.min(2048) as u32)
+            }
+            _ => None,
+        })
 }
 
 /// Whether the kernel works out a warp or lane number from the thread's index.
@@ -113,7 +144,10 @@ fn thinks_of_warps(request: &Request, inputs: &Inputs) -> bool {
             (alu, function.constant(constant)),
             (Alu::Int(IntOp::Shr, _), Some(5))
                 | (Alu::Int(IntOp::And, _), Some(31))
-                | (Alu::Int(IntOp::Div | IntOp::Rem, _) | Alu::Compare(..), Some(32))
+                | (
+                    Alu::Int(IntOp::Div | IntOp::Rem, _) | Alu::Compare(..),
+                    Some(32)
+                )
         ),
         _ => false,
     })
@@ -125,13 +159,20 @@ fn array_fits(request: &Request, inputs: &Inputs) -> (Vec<[u32; 3]>, Vec<u32>) {
     let scalars = vec![1; inputs.slots.len()];
     let (mut shapes, mut rows) = (Vec::new(), Vec::new());
     for inst in function.values().map(|value| &function[value]) {
-        if let (Op::Alu(Alu::Int(op @ (IntOp::Mul | IntOp::Shl), _)), &[base, by]) = (inst.op, &inst.args[..])
+        if let (Op::Alu(Alu::Int(op @ (IntOp::Mul | IntOp::Shl), _)), &[base, by]) =
+            (inst.op, &inst.args[..])
             && function[base].op == Op::Special(Special::ThreadIdx(1))
         {
             rows.extend(
                 function
                     .constant(by)
-                    .map(|by| if op == IntOp::Shl { 1 << by.min(16) } else { by as u32 })
+                    .map(|by| {
+                        if op == IntOp::Shl {
+                            1 << by.min(16)
+                        } else {
+                            by as u32
+                        }
+                    })
                     .filter(|width| (16..=256).contains(width)),
             );
         }
@@ -146,14 +187,32 @@ fn array_fits(request: &Request, inputs: &Inputs) -> (Vec<[u32; 3]>, Vec<u32>) {
             continue;
         }
         let at = |thread| {
-            Probe { kernel, inputs, scalars: &scalars, block: [32, 8, 1], grid: [1; 3], thread, block_index: [0; 3] }
-                .value(inst.args[0], false)
+            Probe {
+                kernel,
+                inputs,
+                scalars: &scalars,
+                block: [32, 8, 1],
+                grid: [1; 3],
+                thread,
+                block_index: [0; 3],
+            }
+            .value(inst.args[0], false)
         };
-        let step = |thread| at(thread).zip(at([0; 3])).map_or(0, |(there, start)| there.wrapping_sub(start) as u32);
+        let step = |thread| {
+            at(thread)
+                .zip(at([0; 3]))
+                .map_or(0, |(there, start)| there.wrapping_sub(start) as u32)
+        };
         let (across, down, bytes) = (step([1, 0, 0]), step([0, 1, 0]), object.bytes as u32);
         let is_linear = across > 0 && step([33, 0, 0]) == across.wrapping_mul(33);
         // An odd row length is padding against bank conflicts.
-        let unpadded = |length: u32| if length > 8 && length % 8 == 1 { length - 1 } else { length };
+        let unpadded = |length: u32| {
+            if length > 8 && length % 8 == 1 {
+                length - 1
+            } else {
+                length
+            }
+        };
         let shape = match (across, down) {
             _ if !is_linear => continue,
             (_, 0) if !inputs.thread_axes[1] || inputs.thread_axes[2] => [bytes / across, 1, 1],

@@ -20,10 +20,14 @@ impl Bench<'_> {
                 thread: guess.block.map(|extent| extent / 2),
                 block_index: [0; 3],
             };
-            probe.value(value, false).map(|bits| signed(bits, function[value].bits))
+            probe
+                .value(value, false)
+                .map(|bits| signed(bits, function[value].bits))
         };
         let solve = |test: Value| match function.alu(test)? {
-            (Alu::Int(IntOp::And, _), &[flags, mask]) if self.inputs.slot(function[flags].op) == Some(slot) => {
+            (Alu::Int(IntOp::And, _), &[flags, mask])
+                if self.inputs.slot(function[flags].op) == Some(slot) =>
+            {
                 Some(now ^ function.constant(mask)? as i64)
             }
             // The sides are taken to be linear in the scalar. If they are not, a trial is wasted.
@@ -34,7 +38,13 @@ impl Bench<'_> {
             }
             _ => None,
         };
-        let tests = function.values().filter(|test| self.inputs.sources[test.index()].scalars & bit(slot) != 0);
-        tests.filter_map(solve).filter(|&root| root != now && u32::try_from(root).is_ok()).take(MAX_SOLUTIONS).collect()
+        let tests = function
+            .values()
+            .filter(|test| self.inputs.sources[test.index()].scalars & bit(slot) != 0);
+        tests
+            .filter_map(solve)
+            .filter(|&root| root != now && u32::try_from(root).is_ok())
+            .take(MAX_SOLUTIONS)
+            .collect()
     }
 }

@@ -4,7 +4,9 @@ use crate::Request;
 use crate::inputs::{Inputs, Role, Slot};
 use syncwise_ir::eval::from_f64;
 use syncwise_ir::{Block, Rounding, Rule, Terminator, Ty};
-use syncwise_sim::{Buffer, Executable, Fault, Fill, Launch, Note, Options, Outcome, buffer_address};
+use syncwise_sim::{
+    Buffer, Executable, Fault, Fill, Launch, Note, Options, Outcome, buffer_address,
+};
 
 /// Buffers grow on demand, up to this.
 const ROOMY: u64 = 1 << 36;
@@ -65,17 +67,51 @@ pub(crate) struct Bench<'a> {
 }
 
 fn fill(kind: i64, slot: &Slot, seed: u64, threads: u32) -> Fill {
-    let ty = if let Role::Buffer(ty) = slot.role { ty } else { Ty::U32 };
-    if let Some(&[start, step]) = usize::try_from(kind - contents::RAMP).ok().and_then(|ramp| slot.ramps.get(ramp)) {
+    let ty = if let Role::Buffer(ty) = slot.role {
+        ty
+    } else {
+        Ty::U32
+    };
+    if let Some(&[start, step]) = usize::try_from(kind - contents::RAMP)
+        .ok()
+        .and_then(|ramp| slot.ramps.get(ramp))
+    {
         return Fill::Steps { ty, start, step };
     }
     match kind {
-        contents::REVERSED => Fill::Steps { ty, start: f64::from(threads) - 1.0, step: -1.0 },
-        contents::ONES => Fill::Steps { ty, start: 1.0, step: 0.0 },
-        contents::COUNTING => Fill::Steps { ty, start: 0.0, step: 1.0 },
-        contents::SMALL => Fill::Random { ty, low: 0.0, high: 4.0, seed },
-        contents::VARIED if ty.is_float() => Fill::Random { ty, low: -1.0, high: 1.0, seed },
-        contents::VARIED => Fill::Random { ty, low: 0.0, high: 100.0, seed },
+        contents::REVERSED => Fill::Steps {
+            ty,
+            start: f64::from(threads) - 1.0,
+            step: -1.0,
+        },
+        contents::ONES => Fill::Steps {
+            ty,
+            start: 1.0,
+            step: 0.0,
+        },
+        contents::COUNTING => Fill::Steps {
+            ty,
+            start: 0.0,
+            step: 1.0,
+        },
+        contents::SMALL => Fill::Random {
+            ty,
+            low: 0.0,
+            high: 4.0,
+            seed,
+        },
+        contents::VARIED if ty.is_float() => Fill::Random {
+            ty,
+            low: -1.0,
+            high: 1.0,
+            seed,
+        },
+        contents::VARIED => Fill::Random {
+            ty,
+            low: 0.0,
+            high: 100.0,
+            seed,
+        },
         _ => Fill::Zeros,
     }
 }
@@ -83,7 +119,11 @@ fn fill(kind: i64, slot: &Slot, seed: u64, threads: u32) -> Fill {
 impl Bench<'_> {
     fn launch(&self, guess: &Guess) -> Launch {
         let kernel = self.request.kernel;
-        let mut params: Vec<Vec<u8>> = kernel.params.iter().map(|param| vec![0; param.bytes as usize]).collect();
+        let mut params: Vec<Vec<u8>> = kernel
+            .params
+            .iter()
+            .map(|param| vec![0; param.bytes as usize])
+            .collect();
         let mut buffers = Vec::new();
         let mut slots: Vec<_> = self.inputs.slots.iter().zip(&guess.values).collect();
         // Where fields overlap, the wider one is the real one, and is written last.
@@ -92,7 +132,12 @@ impl Bench<'_> {
             let bits = match slot.role {
                 Role::Buffer(_) | Role::Counter if value == contents::NULL => 0,
                 Role::Buffer(_) | Role::Counter => {
-                    let fill = fill(value, slot, buffers.len() as u64, guess.block.iter().product());
+                    let fill = fill(
+                        value,
+                        slot,
+                        buffers.len() as u64,
+                        guess.block.iter().product(),
+                    );
                     buffers.push(Buffer { bytes: ROOMY, fill });
                     buffer_address(buffers.len() - 1)
                 }
@@ -103,7 +148,9 @@ impl Bench<'_> {
                 .iter_mut()
                 .skip(slot.offset as usize)
                 .take(slot.bits.div_ceil(8).into());
-            bytes.zip(bits.to_le_bytes()).for_each(|(to, byte)| *to = byte);
+            bytes
+                .zip(bits.to_le_bytes())
+                .for_each(|(to, byte)| *to = byte);
         }
         let cluster = self.cluster;
         let has_dynamic = kernel.objects.iter().any(|object| object.is_dynamic);
@@ -120,23 +167,45 @@ impl Bench<'_> {
 
     /// Whether the kernel works across a cluster whose shape only the host knows.
     pub fn guesses_cluster(&self) -> bool {
-        let crosses_blocks = |op| matches!(op, syncwise_ir::Op::MapShared | syncwise_ir::Op::ClusterWait { .. });
-        self.request.kernel.required_cluster.is_none() && self.request.kernel.ops().any(crosses_blocks)
+        let crosses_blocks = |op| {
+            matches!(
+                op,
+                syncwise_ir::Op::MapShared | syncwise_ir::Op::ClusterWait { .. }
+            )
+        };
+        self.request.kernel.required_cluster.is_none()
+            && self.request.kernel.ops().any(crosses_blocks)
     }
 
     /// Whether the blocks of such a cluster also take their work from a struct, whose fields the host fits to each other.
     fn guesses_schedule(&self) -> bool {
-        let is_field =
-            |slot: &usize| self.request.kernel.params[usize::from(self.inputs.slots[*slot].index)].ty.is_none();
+        let is_field = |slot: &usize| {
+            self.request.kernel.params[usize::from(self.inputs.slots[*slot].index)]
+                .ty
+                .is_none()
+        };
         self.guesses_cluster() && self.slots_with(&[Role::Size]).filter(is_field).count() > 1
     }
 
     /// Settles on the first cluster with the fewest faults in a round launch, or else on the usual pair of blocks.
     pub fn choose_cluster(&mut self, block: [u32; 3]) {
         let guess = self.without_optional(&self.round_guess(block, [1; 3]));
-        let may_be_alone = self.request.kernel.ops().any(|op| matches!(op, syncwise_ir::Op::Async(_)));
+        let may_be_alone = self
+            .request
+            .kernel
+            .ops()
+            .any(|op| matches!(op, syncwise_ir::Op::Async(_)));
         let mut best = (usize::MAX, [2, 1, 1]);
-        for cluster in [[2, 1, 1], [1, 1, 1], [1, 2, 1], [2, 2, 1], [4, 1, 1], [4, 2, 1], [2, 4, 1], [8, 1, 1]] {
+        for cluster in [
+            [2, 1, 1],
+            [1, 1, 1],
+            [1, 2, 1],
+            [2, 2, 1],
+            [4, 1, 1],
+            [4, 2, 1],
+            [2, 4, 1],
+            [8, 1, 1],
+        ] {
             if best.0 > 0 && (may_be_alone || cluster != [1; 3]) {
                 self.cluster = cluster;
                 let trial = self.run(&guess, 16 * self.request.budget);
@@ -149,8 +218,18 @@ impl Bench<'_> {
     }
 
     pub fn is_admitted(&self, guess: &Guess) -> bool {
-        let whole = |index: usize| self.inputs.slot_of.get(&(index as u16, 0)).map(|&slot| guess.values[slot]);
-        (self.request.admits)(&(0..self.request.kernel.params.len()).map(whole).collect::<Vec<_>>(), guess.block)
+        let whole = |index: usize| {
+            self.inputs
+                .slot_of
+                .get(&(index as u16, 0))
+                .map(|&slot| guess.values[slot])
+        };
+        (self.request.admits)(
+            &(0..self.request.kernel.params.len())
+                .map(whole)
+                .collect::<Vec<_>>(),
+            guess.block,
+        )
     }
 
     pub fn run(&self, guess: &Guess, limit: u64) -> Trial {
@@ -170,25 +249,42 @@ impl Bench<'_> {
                 reached,
             };
         }
-        let run = self.executable.run(&launch, Options { max_steps: limit, max_bytes: 1 << 28, ..Options::default() });
+        let run = self.executable.run(
+            &launch,
+            Options {
+                max_steps: limit,
+                max_bytes: 1 << 28,
+                ..Options::default()
+            },
+        );
         for (index, buffer) in launch.buffers.iter_mut().enumerate() {
             buffer.bytes = run.extent(index).max(1024);
         }
-        if !self.request.kernel.ops().any(|op| op == syncwise_ir::Op::Special(syncwise_ir::Special::DynamicSharedBytes))
+        if !self
+            .request
+            .kernel
+            .ops()
+            .any(|op| op == syncwise_ir::Op::Special(syncwise_ir::Special::DynamicSharedBytes))
         {
             launch.dynamic_shared = run.dynamic_shared.next_multiple_of(16);
         }
         for block in function.block_ids() {
-            let follows = |pred: &Block| reached[pred.index()] && matches!(function[*pred].end, Terminator::Jump(_));
-            reached[block.index()] =
-                block == Block::ENTRY || run.taken[block.index()] || function[block].preds.iter().any(follows);
+            let follows = |pred: &Block| {
+                reached[pred.index()] && matches!(function[*pred].end, Terminator::Jump(_))
+            };
+            reached[block.index()] = block == Block::ENTRY
+                || run.taken[block.index()]
+                || function[block].preds.iter().any(follows);
         }
         let touched = run.bytes_used();
 
         let is_void = matches!(run.outcome, Outcome::Trap | Outcome::MemoryFault)
             || run.divided_by_zero
             || (run.outcome == Outcome::Hang && self.guesses_schedule())
-            || run.faults.iter().any(|fault| fault.rule == Rule::OutOfBounds);
+            || run
+                .faults
+                .iter()
+                .any(|fault| fault.rule == Rule::OutOfBounds);
 
         let leaves_buffer = |fault: &Fault| {
             let (inst, kernel) = (&function[fault.site], self.request.kernel);
@@ -197,9 +293,14 @@ impl Bench<'_> {
                 && kernel.pointers.object(inst.args[0]).is_none()
         };
         let has_unfit_sizes = run.faults.iter().any(leaves_buffer);
-        let faults = run.faults.into_iter().filter(|fault| !is_void && !self.is_our_doing(fault, guess)).collect();
+        let faults = run
+            .faults
+            .into_iter()
+            .filter(|fault| !is_void && !self.is_our_doing(fault, guess))
+            .collect();
         // Making pages and starting warps cost time too.
-        let steps = run.steps + touched / 12 + u64::from(guess.block.iter().product::<u32>()) * 8 + 500;
+        let steps =
+            run.steps + touched / 12 + u64::from(guess.block.iter().product::<u32>()) * 8 + 500;
         Trial {
             guess: guess.clone(),
             launch,

@@ -40,7 +40,9 @@ pub(crate) fn best_runner() -> Runner {
                 }
             };
         }
-        variant!("avx512f", "avx512bw", "avx512dq", "avx512vl", "bmi1", "bmi2");
+        variant!(
+            "avx512f", "avx512bw", "avx512dq", "avx512vl", "bmi1", "bmi2"
+        );
         variant!("avx2", "fma", "bmi1", "bmi2");
     }
     |machine, at, pc, until| machine.run_strand(*at, pc, until)
@@ -48,7 +50,11 @@ pub(crate) fn best_runner() -> Runner {
 
 #[inline(always)]
 fn float(value: f32) -> u32 {
-    if value.is_nan() { CANONICAL_NAN } else { value.to_bits() }
+    if value.is_nan() {
+        CANONICAL_NAN
+    } else {
+        value.to_bits()
+    }
 }
 
 #[inline(always)]
@@ -66,7 +72,13 @@ fn half_to_float(half: u32) -> u32 {
 ///
 /// Where all lanes are active, `active` may be left out, which saves reading each register that is written.
 #[inline(always)]
-fn run_vectors(steps: &[Step], regs: &mut [Lanes], active: Option<&Lanes>, mut pc: usize, is_single: bool) -> usize {
+fn run_vectors(
+    steps: &[Step],
+    regs: &mut [Lanes],
+    active: Option<&Lanes>,
+    mut pc: usize,
+    is_single: bool,
+) -> usize {
     loop {
         let step = &steps[pc];
         macro_rules! map {
@@ -108,7 +120,8 @@ fn run_vectors(steps: &[Step], regs: &mut [Lanes], active: Option<&Lanes>, mut p
             Code::AtMostSigned => map!(|a, b| (a as i32 <= b as i32).into()),
             Code::Select => map!(|a, b, c| if a != 0 { b } else { c }),
             Code::Dot => map!(|a, b, c| {
-                let product = |shift: u32| ((a << shift) as i32 >> 24) * ((b << shift) as i32 >> 24);
+                let product =
+                    |shift: u32| ((a << shift) as i32 >> 24) * ((b << shift) as i32 >> 24);
                 c.wrapping_add_signed(product(0) + product(8) + product(16) + product(24))
             }),
             Code::Permute => map!(|a, b, c| permute(a, b, c)),
@@ -121,12 +134,20 @@ fn run_vectors(steps: &[Step], regs: &mut [Lanes], active: Option<&Lanes>, mut p
             Code::FloatMin => map!(|a, b| if real(a) == real(b) {
                 a | b
             } else {
-                float(if real(a) < real(b) || real(b).is_nan() { real(a) } else { real(b) })
+                float(if real(a) < real(b) || real(b).is_nan() {
+                    real(a)
+                } else {
+                    real(b)
+                })
             }),
             Code::FloatMax => map!(|a, b| if real(a) == real(b) {
                 a & b
             } else {
-                float(if real(a) > real(b) || real(b).is_nan() { real(a) } else { real(b) })
+                float(if real(a) > real(b) || real(b).is_nan() {
+                    real(a)
+                } else {
+                    real(b)
+                })
             }),
             Code::FloatCompare => map!(|a, b| {
                 let (a, b) = (real(a), real(b));
@@ -177,12 +198,14 @@ impl Machine<'_> {
                 Code::Jump | Code::Branch => {
                     pc = step.dst as usize;
                     if step.code == Code::Branch {
-                        let taken = warp.regs[step.src[0] as usize].mask_where(|word| word != 0) & at.lanes;
+                        let taken =
+                            warp.regs[step.src[0] as usize].mask_where(|word| word != 0) & at.lanes;
                         if is_tracking {
                             self.use_condition(at, step)?;
                         }
                         let sides = &mut self.taken[step.src[3] as usize];
-                        (sides[0], sides[1]) = (sides[0] | (taken != 0), sides[1] | (taken != at.lanes));
+                        (sides[0], sides[1]) =
+                            (sides[0] | (taken != 0), sides[1] | (taken != at.lanes));
                         if taken == 0 {
                             pc = step.aux as usize;
                         } else if taken != at.lanes {
@@ -197,7 +220,9 @@ impl Machine<'_> {
                 Code::Repeat => {
                     let spin = &exe.spins[step.aux as usize];
                     let moves = |&[old, new]: &[u32; 2]| {
-                        each(at.lanes).any(|lane| warp.regs[old as usize].0[lane] != warp.regs[new as usize].0[lane])
+                        each(at.lanes).any(|lane| {
+                            warp.regs[old as usize].0[lane] != warp.regs[new as usize].0[lane]
+                        })
                     };
                     let is_idle = !spin.has_hidden_state && !spin.state.iter().any(moves);
                     self.progress += u64::from(!is_idle);
@@ -219,7 +244,9 @@ impl Machine<'_> {
     fn divide(&mut self, at: At, active: &Lanes, detail: &Detail) {
         let warp = self.warp_mut(at);
         let (a, b) = (warp.word(detail.args[0]), warp.word(detail.args[1]));
-        let Op::Alu(Alu::Int(op, ty)) = detail.op else { return };
+        let Op::Alu(Alu::Int(op, ty)) = detail.op else {
+            return;
+        };
         let is_unusual = Lanes::new(|lane| a.0[lane] | b.0[lane].wrapping_sub(1) | b.0[lane])
             .mask_where(|word| word >> 31 == 1)
             & at.lanes
@@ -230,7 +257,8 @@ impl Machine<'_> {
         }
         // Both are below 2^31, so the quotient in `f64` has the right whole part, which adding 2^52 moves to the low bits.
         let quotient = Lanes::new(|lane| {
-            ((f64::from(a.0[lane] as i32) / f64::from(b.0[lane] as i32)).floor() + 2f64.powi(52)).to_bits() as u32
+            ((f64::from(a.0[lane] as i32) / f64::from(b.0[lane] as i32)).floor() + 2f64.powi(52))
+                .to_bits() as u32
         });
         let result = if op == IntOp::Div {
             quotient
@@ -251,11 +279,15 @@ impl Machine<'_> {
         let (mut last, mut result, mut cost) = ([0; 4], 0, 0);
         for lane in each(at.lanes) {
             let mut operands = [0; 4];
-            operands.iter_mut().zip(&detail.args).for_each(|(operand, &pair)| *operand = warp.get(pair, lane));
+            operands
+                .iter_mut()
+                .zip(&detail.args)
+                .for_each(|(operand, &pair)| *operand = warp.get(pair, lane));
             if operands != last || lane == first(at.lanes) {
                 (last, result, cost) = (operands, eval(alu, operands), cost + 3);
-                self.divided_by_zero |=
-                    divides && operands[1] == 0 && warp.undefined.origin(detail.args[1], lane).is_none();
+                self.divided_by_zero |= divides
+                    && operands[1] == 0
+                    && warp.undefined.origin(detail.args[1], lane).is_none();
             }
             warp.put(detail.results[0], lane, result);
         }

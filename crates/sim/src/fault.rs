@@ -15,7 +15,15 @@ pub enum Outcome {
 
 impl Outcome {
     pub fn name(self) -> &'static str {
-        ["ok", "hang", "illegal-instruction", "trap", "memory-fault", "limit", "unsupported"][self as usize]
+        [
+            "ok",
+            "hang",
+            "illegal-instruction",
+            "trap",
+            "memory-fault",
+            "limit",
+            "unsupported",
+        ][self as usize]
     }
 }
 
@@ -66,7 +74,9 @@ pub struct Crowd(pub(crate) [u32; 32]);
 impl FromIterator<usize> for Crowd {
     fn from_iter<I: IntoIterator<Item = usize>>(threads: I) -> Crowd {
         let mut crowd = Crowd::default();
-        threads.into_iter().for_each(|thread| crowd.0[thread / 32] |= 1 << (thread % 32));
+        threads
+            .into_iter()
+            .for_each(|thread| crowd.0[thread / 32] |= 1 << (thread % 32));
         crowd
     }
 }
@@ -88,7 +98,10 @@ impl Crowd {
 
     /// The threads and a verb in agreement with them, such as "threads 0..15, 32 wait".
     pub fn with_verb(&self, singular: &str, plural: &str) -> String {
-        format!("{self} {}", if self.count() == 1 { singular } else { plural })
+        format!(
+            "{self} {}",
+            if self.count() == 1 { singular } else { plural }
+        )
     }
 }
 
@@ -98,15 +111,27 @@ impl std::fmt::Display for Crowd {
         let threads: Vec<usize> = (0..1024).filter(|&thread| self.contains(thread)).collect();
         if let [first, second, _, _, .., last] = threads[..]
             && second > first + 1
-            && threads.windows(2).all(|pair| pair[1] - pair[0] == second - first)
+            && threads
+                .windows(2)
+                .all(|pair| pair[1] - pair[0] == second - first)
         {
             return write!(f, "threads {first}, {second}, ..., {last}");
         }
         let runs: Vec<&[usize]> = threads.chunk_by(|a, b| a + 1 == *b).collect();
-        let text =
-            |run: &&[usize]| if let [first, .., last] = run { format!("{first}..{last}") } else { run[0].to_string() };
+        let text = |run: &&[usize]| {
+            if let [first, .., last] = run {
+                format!("{first}..{last}")
+            } else {
+                run[0].to_string()
+            }
+        };
         let listed: Vec<String> = runs.iter().take(SHOWN).map(text).collect();
-        write!(f, "thread{} {}", if threads.len() == 1 { "" } else { "s" }, listed.join(", "))?;
+        write!(
+            f,
+            "thread{} {}",
+            if threads.len() == 1 { "" } else { "s" },
+            listed.join(", ")
+        )?;
         match runs.iter().skip(SHOWN).map(|run| run.len()).sum() {
             0usize => Ok(()),
             more => write!(f, " and {more} more"),

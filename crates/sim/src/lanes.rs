@@ -41,7 +41,10 @@ impl Lanes {
         unsafe {
             let [low, high] = std::mem::transmute::<Lanes, [[__m128i; 4]; 2]>(holds);
             let bits = |[a, b, c, d]: [__m128i; 4]| {
-                _mm_movemask_epi8(_mm_packs_epi16(_mm_packs_epi32(a, b), _mm_packs_epi32(c, d))) as u32
+                _mm_movemask_epi8(_mm_packs_epi16(
+                    _mm_packs_epi32(a, b),
+                    _mm_packs_epi32(c, d),
+                )) as u32
             };
             bits(low) | bits(high) << 16
         }
@@ -80,10 +83,15 @@ pub(crate) fn each(mut lanes: u32) -> impl Iterator<Item = usize> {
 }
 
 /// Splits lanes into groups that have the same key.
-pub(crate) fn groups<K: PartialEq>(mut lanes: u32, key: impl Fn(usize) -> K) -> impl Iterator<Item = (K, u32)> {
+pub(crate) fn groups<K: PartialEq>(
+    mut lanes: u32,
+    key: impl Fn(usize) -> K,
+) -> impl Iterator<Item = (K, u32)> {
     std::iter::from_fn(move || {
         let wanted = (lanes != 0).then(|| key(first(lanes)))?;
-        let group = each(lanes).filter(|&lane| key(lane) == wanted).fold(0, |group, lane| group | 1 << lane);
+        let group = each(lanes)
+            .filter(|&lane| key(lane) == wanted)
+            .fold(0, |group, lane| group | 1 << lane);
         lanes &= !group;
         Some((wanted, group))
     })

@@ -66,10 +66,18 @@ impl Fill {
     pub(crate) fn write(&self, offset: u64, into: &mut [u8]) {
         match *self {
             Fill::Zeros => {}
-            Fill::Steps { ty, start, step } => elements(ty, offset, into, |index| start + index as f64 * step),
-            Fill::Random { ty, low, high, seed } => {
+            Fill::Steps { ty, start, step } => {
+                elements(ty, offset, into, |index| start + index as f64 * step)
+            }
+            Fill::Random {
+                ty,
+                low,
+                high,
+                seed,
+            } => {
                 elements(ty, offset, into, |index| {
-                    low + (scramble(seed, index) >> 11) as i64 as f64 / (1u64 << 53) as f64 * (high - low)
+                    low + (scramble(seed, index) >> 11) as i64 as f64 / (1u64 << 53) as f64
+                        * (high - low)
                 });
             }
             Fill::Bytes(ref bytes) => {
@@ -105,7 +113,10 @@ fn elements_of(ty: Ty, offset: u64, into: &mut [u8], value: impl Fn(u64) -> f64)
             (_, value) if ty.bits() < 64 => value as i64 as u64,
             (_, value) => value as u64,
         };
-        element.iter_mut().zip(bits.to_le_bytes()).for_each(|(to, byte)| *to = byte);
+        element
+            .iter_mut()
+            .zip(bits.to_le_bytes())
+            .for_each(|(to, byte)| *to = byte);
     }
 }
 
@@ -198,16 +209,18 @@ impl Run {
 /// Says why no GPU would launch the kernel with this block.
 pub fn check_block(kernel: Option<&Kernel>, block: [u32; 3]) -> Result<(), String> {
     let ([x, y, z], threads) = (block, block.into_iter().fold(1, u32::saturating_mul));
-    match kernel.map_or((None, None), |kernel| (kernel.required_block, kernel.max_threads)) {
-        _ if threads == 0 || threads > 1024 || z > 64 => {
-            Err(format!("no GPU accepts a block of {x},{y},{z}: it needs 1 to 1024 threads, and at most 64 in z"))
-        }
+    match kernel.map_or((None, None), |kernel| {
+        (kernel.required_block, kernel.max_threads)
+    }) {
+        _ if threads == 0 || threads > 1024 || z > 64 => Err(format!(
+            "no GPU accepts a block of {x},{y},{z}: it needs 1 to 1024 threads, and at most 64 in z"
+        )),
         (Some(required @ [x, y, z]), _) if required != block => {
             Err(format!("the kernel requires a block of {x},{y},{z}"))
         }
-        (_, Some(most)) if threads > most => {
-            Err(format!("the kernel's launch bounds allow {most} threads, not {threads}"))
-        }
+        (_, Some(most)) if threads > most => Err(format!(
+            "the kernel's launch bounds allow {most} threads, not {threads}"
+        )),
         _ => Ok(()),
     }
 }
@@ -217,16 +230,29 @@ impl Launch {
     pub fn check(&self, kernel: &Kernel) -> Result<(), String> {
         check_block(Some(kernel), self.block)?;
         let [x, y, z] = self.grid;
-        let is_tiled = self.grid.iter().zip(self.cluster).all(|(&blocks, step)| step > 0 && blocks % step == 0);
+        let is_tiled = self
+            .grid
+            .iter()
+            .zip(self.cluster)
+            .all(|(&blocks, step)| step > 0 && blocks % step == 0);
         if x.min(y).min(z) == 0 || x > i32::MAX as u32 || y.max(z) > 65535 {
-            Err(format!("no GPU accepts a grid of {x},{y},{z}: each extent is at least 1, and y and z at most 65535"))
+            Err(format!(
+                "no GPU accepts a grid of {x},{y},{z}: each extent is at least 1, and y and z at most 65535"
+            ))
         } else if !is_tiled || self.cluster.into_iter().fold(1, u32::saturating_mul) > 16 {
             Err("a cluster has 1 to 16 blocks, and divides the grid along each axis".into())
-        } else if let Some([x, y, z]) = kernel.required_cluster.filter(|&required| required != self.cluster) {
+        } else if let Some([x, y, z]) = kernel
+            .required_cluster
+            .filter(|&required| required != self.cluster)
+        {
             Err(format!("the kernel requires a cluster of {x},{y},{z}"))
         } else if self.dynamic_shared > 1 << 20 {
             Err("no GPU has that much shared memory".into())
-        } else if self.buffers.iter().any(|buffer| buffer.bytes >= 1 << (BUFFER_BITS - 1)) {
+        } else if self
+            .buffers
+            .iter()
+            .any(|buffer| buffer.bytes >= 1 << (BUFFER_BITS - 1))
+        {
             Err("a buffer must be smaller than 512 GiB".into())
         } else {
             Ok(())

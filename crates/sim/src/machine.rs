@@ -67,7 +67,8 @@ impl Warp {
 
     #[inline(always)]
     pub fn get(&self, [low, high]: Pair, lane: usize) -> u64 {
-        u64::from(self.regs[high as usize].0[lane]) << 32 | u64::from(self.regs[low as usize].0[lane])
+        u64::from(self.regs[high as usize].0[lane]) << 32
+            | u64::from(self.regs[low as usize].0[lane])
     }
 
     #[inline(always)]
@@ -77,7 +78,13 @@ impl Warp {
     }
 
     /// Sets a result, if anything reads it, to defined values.
-    pub fn put_result(&mut self, detail: &Detail, number: usize, lanes: u32, value: impl Fn(usize) -> u64) {
+    pub fn put_result(
+        &mut self,
+        detail: &Detail,
+        number: usize,
+        lanes: u32,
+        value: impl Fn(usize) -> u64,
+    ) {
         if let Some(&pair) = detail.results.get(number) {
             each(lanes).for_each(|lane| self.put(pair, lane, value(lane)));
             self.undefined.define(pair, lanes);
@@ -126,7 +133,9 @@ impl Block {
     }
 
     pub fn crowd(&self, lanes: impl Fn(&Warp) -> u32) -> Crowd {
-        Crowd(std::array::from_fn(|warp| self.warps.get(warp).map_or(0, &lanes)))
+        Crowd(std::array::from_fn(|warp| {
+            self.warps.get(warp).map_or(0, &lanes)
+        }))
     }
 }
 
@@ -179,7 +188,12 @@ pub(crate) struct Machine<'a> {
 }
 
 impl<'a> Machine<'a> {
-    pub fn new(exe: &'a Executable<'a>, launch: &'a Launch, options: Options, tracks_all: bool) -> Self {
+    pub fn new(
+        exe: &'a Executable<'a>,
+        launch: &'a Launch,
+        options: Options,
+        tracks_all: bool,
+    ) -> Self {
         let global = Global::new(exe, launch, tracks_all);
         Machine {
             exe,
@@ -212,10 +226,27 @@ impl<'a> Machine<'a> {
         let function = &self.exe.kernel.function;
         let mut taken = vec![false; function.blocks.len()];
         for (block, sides) in function.blocks.iter().zip(&self.taken) {
-            block.end.successors().iter().zip(sides).for_each(|(target, side)| taken[target.index()] |= side);
+            block
+                .end
+                .successors()
+                .iter()
+                .zip(sides)
+                .for_each(|(target, side)| taken[target.index()] |= side);
         }
-        let Machine { outcome, cause, waiting, faults, output, steps, divided_by_zero, global, .. } = self;
-        let dynamic_shared = self.shared_extent.saturating_sub(self.exe.facts.static_shared_end);
+        let Machine {
+            outcome,
+            cause,
+            waiting,
+            faults,
+            output,
+            steps,
+            divided_by_zero,
+            global,
+            ..
+        } = self;
+        let dynamic_shared = self
+            .shared_extent
+            .saturating_sub(self.exe.facts.static_shared_end);
         Run {
             outcome,
             cause,
@@ -240,28 +271,42 @@ impl<'a> Machine<'a> {
         let (launch, size) = (self.launch, self.cluster_size());
         let counts = [0, 1, 2].map(|axis| launch.grid[axis] / launch.cluster[axis]);
         let threads: u32 = launch.block.iter().product();
-        self.blocks.resize_with(self.blocks.len().max(leader + size), Block::default);
+        self.blocks
+            .resize_with(self.blocks.len().max(leader + size), Block::default);
         self.time += 1;
         self.progress += 1;
         for rank in 0..size {
-            let (cluster_index, within) = (unflatten(cluster, counts), unflatten(rank as u64, launch.cluster));
-            let index = [0, 1, 2].map(|axis| cluster_index[axis] * launch.cluster[axis] + within[axis]);
+            let (cluster_index, within) = (
+                unflatten(cluster, counts),
+                unflatten(rank as u64, launch.cluster),
+            );
+            let index =
+                [0, 1, 2].map(|axis| cluster_index[axis] * launch.cluster[axis] + within[axis]);
             let block = &mut self.blocks[leader + rank];
-            let (mut warps, mut shared) = (std::mem::take(&mut block.warps), std::mem::take(&mut block.shared));
+            let (mut warps, mut shared) = (
+                std::mem::take(&mut block.warps),
+                std::mem::take(&mut block.shared),
+            );
             shared.reset(self.exe, self.time);
             warps.resize_with(threads.div_ceil(32) as usize, Warp::default);
             for (number, warp) in (0u32..).zip(&mut warps) {
-                let (mut regs, mut local) = (std::mem::take(&mut warp.regs), std::mem::take(&mut warp.local));
+                let (mut regs, mut local) = (
+                    std::mem::take(&mut warp.regs),
+                    std::mem::take(&mut warp.local),
+                );
                 let is_new = regs.is_empty();
                 if is_new {
                     regs = vec![Lanes::default(); self.exe.registers];
-                    self.presets.iter().for_each(|&(word, reg)| regs[reg as usize] = Lanes::splat(word));
+                    self.presets
+                        .iter()
+                        .for_each(|&(word, reg)| regs[reg as usize] = Lanes::splat(word));
                 }
                 for &(special, reg) in &self.exe.specials {
                     regs[reg as usize] = match special {
                         Special::ThreadIdx(_) | Special::Lane if !is_new => continue,
                         Special::ThreadIdx(axis) => Lanes::new(|lane| {
-                            unflatten((number * 32 + lane as u32).into(), launch.block)[usize::from(axis)]
+                            unflatten((number * 32 + lane as u32).into(), launch.block)
+                                [usize::from(axis)]
                         }),
                         Special::Lane => Lanes::new(|lane| lane as u32),
                         Special::BlockIdx(axis) => Lanes::splat(index[usize::from(axis)]),
@@ -273,8 +318,19 @@ impl<'a> Machine<'a> {
                 }
                 local.clear();
                 let lanes = mask((threads - number * 32).min(32) as u8) as u32;
-                let strands = SmallVec::from_slice(&[Strand { pc: 0, lanes, wait: Wait::Ready }]);
-                *warp = Warp { regs, local, strands, launched: lanes, live: lanes, ..Warp::default() };
+                let strands = SmallVec::from_slice(&[Strand {
+                    pc: 0,
+                    lanes,
+                    wait: Wait::Ready,
+                }]);
+                *warp = Warp {
+                    regs,
+                    local,
+                    strands,
+                    launched: lanes,
+                    live: lanes,
+                    ..Warp::default()
+                };
             }
             *block = Block {
                 id: (cluster as usize * size + rank) as u32,
@@ -305,28 +361,48 @@ impl<'a> Machine<'a> {
     /// What these lanes are doing now.
     #[inline(always)]
     pub fn event(&self, at: At) -> Event {
-        Event { agent: Agent::warp(self.blocks[at.block].id, at.warp), lanes: at.lanes, time: self.time }
+        Event {
+            agent: Agent::warp(self.blocks[at.block].id, at.warp),
+            lanes: at.lanes,
+            time: self.time,
+        }
     }
 
     /// Everything that these lanes have done or come after.
     pub fn release(&mut self, at: At) -> View {
         self.time += 1;
         let block = &self.blocks[at.block];
-        let floor = Event { agent: Agent::whole_block(block.id), lanes: u32::MAX, time: block.floor };
-        self.warp(at).views.joined(at.lanes).join(&block.view).with([floor, self.event(at)])
+        let floor = Event {
+            agent: Agent::whole_block(block.id),
+            lanes: u32::MAX,
+            time: block.floor,
+        };
+        self.warp(at)
+            .views
+            .joined(at.lanes)
+            .join(&block.view)
+            .with([floor, self.event(at)])
     }
 
     pub fn note(&self, inst: Value, label: impl Into<String>) -> Note {
-        Note { pos: self.exe.kernel.function[inst].pos, label: label.into() }
+        Note {
+            pos: self.exe.kernel.function[inst].pos,
+            label: label.into(),
+        }
     }
 
     /// " of block 1", unless there is only one.
     pub fn of_block(&self, id: u32) -> String {
         let (launch, size) = (self.launch, self.cluster_size() as u64);
         let counts = [0, 1, 2].map(|axis| launch.grid[axis] / launch.cluster[axis]);
-        let (cluster, within) =
-            (unflatten(u64::from(id) / size, counts), unflatten(u64::from(id) % size, launch.cluster));
-        match (launch.grid, [0, 1, 2].map(|axis| cluster[axis] * launch.cluster[axis] + within[axis])) {
+        let (cluster, within) = (
+            unflatten(u64::from(id) / size, counts),
+            unflatten(u64::from(id) % size, launch.cluster),
+        );
+        match (
+            launch.grid,
+            [0, 1, 2].map(|axis| cluster[axis] * launch.cluster[axis] + within[axis]),
+        ) {
             ([1, 1, 1], _) => String::new(),
             ([_, 1, 1], [x, ..]) => format!(" of block {x}"),
             (_, [x, y, z]) => format!(" of block ({x}, {y}, {z})"),
@@ -346,13 +422,29 @@ impl<'a> Machine<'a> {
         other: Option<Value>,
         describe: impl FnOnce(&Self) -> (String, Vec<Note>),
     ) -> &mut Fault {
-        let index = self.known_faults.get(&(rule, site, other)).copied().unwrap_or_else(|| {
-            let (message, notes) = describe(self);
-            self.faults.push(Fault { rule, site, other, message, notes, race: None });
-            self.known_faults.insert((rule, site, other), self.faults.len() - 1);
-            self.record(self.running, crate::Happening::Fault(self.faults.len() - 1), |_| Vec::new());
-            self.faults.len() - 1
-        });
+        let index = self
+            .known_faults
+            .get(&(rule, site, other))
+            .copied()
+            .unwrap_or_else(|| {
+                let (message, notes) = describe(self);
+                self.faults.push(Fault {
+                    rule,
+                    site,
+                    other,
+                    message,
+                    notes,
+                    race: None,
+                });
+                self.known_faults
+                    .insert((rule, site, other), self.faults.len() - 1);
+                self.record(
+                    self.running,
+                    crate::Happening::Fault(self.faults.len() - 1),
+                    |_| Vec::new(),
+                );
+                self.faults.len() - 1
+            });
         &mut self.faults[index]
     }
 
@@ -360,9 +452,14 @@ impl<'a> Machine<'a> {
     pub fn report_at(&mut self, rule: Rule, site: Value, at: At, message: impl FnOnce() -> String) {
         let known = self.faults.len();
         self.report(rule, site, None, |machine| {
-            (message(), vec![machine.note(site, format!("{} here", machine.who(at)))])
+            (
+                message(),
+                vec![machine.note(site, format!("{} here", machine.who(at)))],
+            )
         });
-        self.record_culprits(known, at.block, |machine| vec![machine.party(site, at.crowd())]);
+        self.record_culprits(known, at.block, |machine| {
+            vec![machine.party(site, at.crowd())]
+        });
     }
 
     pub fn stop<T>(&mut self, outcome: Outcome, inst: Value, label: impl Into<String>) -> Flow<T> {
@@ -401,7 +498,9 @@ fn presets(exe: &Executable, launch: &Launch) -> Vec<(u32, u32)> {
                 Special::BlockDim(axis) => launch.block[usize::from(axis)],
                 Special::GridDim(axis) => launch.grid[usize::from(axis)],
                 Special::ClusterDim(axis) => launch.cluster[usize::from(axis)],
-                Special::ClusterCount(axis) => launch.grid[usize::from(axis)] / launch.cluster[usize::from(axis)],
+                Special::ClusterCount(axis) => {
+                    launch.grid[usize::from(axis)] / launch.cluster[usize::from(axis)]
+                }
                 Special::ClusterSize => launch.cluster.iter().product(),
                 Special::DynamicSharedBytes => launch.dynamic_shared,
                 Special::GridWorkspace { high: true } => (WORKSPACE >> 32) as u32,
@@ -411,7 +510,11 @@ fn presets(exe: &Executable, launch: &Launch) -> Vec<(u32, u32)> {
             _ => kernel.function.constant(value).unwrap_or(0),
         };
         values.insert(value, bits);
-        presets.extend([(bits as u32, low), ((bits >> 32) as u32, high)].into_iter().filter(|&(_, reg)| reg > 1));
+        presets.extend(
+            [(bits as u32, low), ((bits >> 32) as u32, high)]
+                .into_iter()
+                .filter(|&(_, reg)| reg > 1),
+        );
     }
     presets
 }

@@ -5,7 +5,9 @@ use crate::machine::{At, Flow, Machine};
 use crate::memory::{Actor, Content};
 use crate::undefined::{Kind, Origin};
 use syncwise_ir::eval::{from_f64, number, to_f64};
-use syncwise_ir::{Fragment, Matrix, Multiply, Op, Queue, Role, Rounding, Rule, Shape, Space, Ty, mask};
+use syncwise_ir::{
+    Fragment, Matrix, Multiply, Op, Queue, Role, Rounding, Rule, Shape, Space, Ty, mask,
+};
 
 /// Where one element of an operand lives.
 #[derive(Clone, Copy)]
@@ -27,8 +29,15 @@ fn elements(shape: Shape, role: Role, ty: Ty) -> impl Iterator<Item = Element> {
     (0..32u32).flat_map(move |lane| {
         (0..rows * columns / 32).map(move |index| {
             let (tile, tiles) = (index / run, lines / 8);
-            let (line, along) = (tile % tiles * 8 + lane / 4, (tile / tiles * 4 + lane % 4) * run + index % run);
-            let (row, column) = if role == Role::B { (along, line) } else { (line, along) };
+            let (line, along) = (
+                tile % tiles * 8 + lane / 4,
+                (tile / tiles * 4 + lane % 4) * run + index % run,
+            );
+            let (row, column) = if role == Role::B {
+                (along, line)
+            } else {
+                (line, along)
+            };
             Element {
                 lane: lane as usize,
                 register: (index / packed) as usize,
@@ -45,34 +54,54 @@ fn part(content: Content, shift: u32, bits: u8) -> Content {
         .undefined
         .map(|(undefined, origin)| (undefined >> shift & mask(bits), origin))
         .filter(|&(bits, _)| bits != 0);
-    Content { value: content.value >> shift & mask(bits), undefined }
+    Content {
+        value: content.value >> shift & mask(bits),
+        undefined,
+    }
 }
 
 fn insert(whole: &mut Content, part: Content, shift: u32) {
     whole.value |= part.value << shift;
     if let Some((bits, origin)) = part.undefined {
-        whole.undefined = Some((whole.undefined.map_or(0, |(bits, _)| bits) | bits << shift, origin));
+        whole.undefined = Some((
+            whole.undefined.map_or(0, |(bits, _)| bits) | bits << shift,
+            origin,
+        ));
     }
 }
 
 impl Machine<'_> {
     pub fn matrix(&mut self, at: At, pc: u32) -> Flow {
         let detail = self.detail_at(pc);
-        let Op::Matrix(op) = detail.op else { return Ok(()) };
+        let Op::Matrix(op) = detail.op else {
+            return Ok(());
+        };
         if at.lanes != u32::MAX {
-            let message = format!("only {} lanes run an instruction that needs the whole warp", at.lanes.count_ones());
+            let message = format!(
+                "only {} lanes run an instruction that needs the whole warp",
+                at.lanes.count_ones()
+            );
             self.report_at(Rule::WarpMask, detail.inst, at, || message);
-            self.undefine_results(at, detail, Origin { kind: Kind::AbsentLane, inst: detail.inst });
+            self.undefine_results(
+                at,
+                detail,
+                Origin {
+                    kind: Kind::AbsentLane,
+                    inst: detail.inst,
+                },
+            );
             return Ok(());
         }
         let leads_group = op.needs_warpgroup() && self.follow_warpgroup(at, pc);
         if detail.op.addresses() != (None, None) {
             self.use_operand(
-                at.only(if let Matrix::Load { count, .. } | Matrix::Store { count, .. } = op {
-                    mask(8 * count) as u32
-                } else {
-                    at.lanes
-                }),
+                at.only(
+                    if let Matrix::Load { count, .. } | Matrix::Store { count, .. } = op {
+                        mask(8 * count) as u32
+                    } else {
+                        at.lanes
+                    },
+                ),
                 detail,
                 0,
                 "forms an address",
@@ -86,9 +115,16 @@ impl Machine<'_> {
             }
             Matrix::Transpose => {
                 for (row, column) in (0..64).map(|index| (index / 8, index % 8)) {
-                    let element =
-                        part(self.content(at, detail.args[0], row * 4 + column / 2), column as u32 % 2 * 16, 16);
-                    insert(&mut results[0][column * 4 + row / 2], element, row as u32 % 2 * 16);
+                    let element = part(
+                        self.content(at, detail.args[0], row * 4 + column / 2),
+                        column as u32 % 2 * 16,
+                        16,
+                    );
+                    insert(
+                        &mut results[0][column * 4 + row / 2],
+                        element,
+                        row as u32 % 2 * 16,
+                    );
                 }
             }
             Matrix::FragmentLoad(fragment) | Matrix::FragmentStore(fragment) => {
@@ -97,16 +133,33 @@ impl Machine<'_> {
             Matrix::Multiply(multiply) => self.multiply(at, detail, multiply, &mut results),
             Matrix::GroupControl => return Ok(()),
             Matrix::Opaque | Matrix::GroupMultiply { .. } => {
-                if let (Matrix::GroupMultiply { columns, transposed }, true) = (op, leads_group) {
+                if let (
+                    Matrix::GroupMultiply {
+                        columns,
+                        transposed,
+                    },
+                    true,
+                ) = (op, leads_group)
+                {
                     self.read_descriptor(at, detail, 0, 0..64, transposed[0])?;
                     self.read_descriptor(at, detail, 1, 0..columns.into(), transposed[1])?;
                 }
-                self.undefine_results(at, detail, Origin { kind: Kind::Opaque, inst: detail.inst });
+                self.undefine_results(
+                    at,
+                    detail,
+                    Origin {
+                        kind: Kind::Opaque,
+                        inst: detail.inst,
+                    },
+                );
                 return Ok(());
             }
         }
         for (&pair, lanes) in detail.results.iter().zip(results) {
-            lanes.into_iter().enumerate().for_each(|(lane, content)| self.set_content(at, pair, lane, content));
+            lanes
+                .into_iter()
+                .enumerate()
+                .for_each(|(lane, content)| self.set_content(at, pair, lane, content));
         }
         Ok(())
     }
@@ -116,7 +169,10 @@ impl Machine<'_> {
     fn follow_warpgroup(&mut self, at: At, pc: u32) -> bool {
         let (meeting, _) = self.meetings(at, pc).swap_remove(0);
         let block = &mut self.blocks[at.block];
-        let (trail, turn) = (&mut block.group_trails[at.warp / 4], block.warps[at.warp].group_steps);
+        let (trail, turn) = (
+            &mut block.group_trails[at.warp / 4],
+            block.warps[at.warp].group_steps,
+        );
         block.warps[at.warp].group_steps += 1;
         let is_first = turn == trail.len();
         if is_first {
@@ -133,8 +189,15 @@ impl Machine<'_> {
     /// A warp that finishes must have run all that the rest of its warpgroup runs.
     pub fn check_warpgroup(&mut self, at: At) {
         let block = &self.blocks[at.block];
-        let mut group = block.warps.iter().skip(at.warp / 4 * 4).take(4).filter(|warp| warp.live == 0);
-        if let Some(missed) = group.find_map(|warp| block.group_trails[at.warp / 4].get(warp.group_steps)) {
+        let mut group = block
+            .warps
+            .iter()
+            .skip(at.warp / 4 * 4)
+            .take(4)
+            .filter(|warp| warp.live == 0);
+        if let Some(missed) =
+            group.find_map(|warp| block.group_trails[at.warp / 4].get(warp.group_steps))
+        {
             let site = self.detail_at(missed.pc).inst;
             self.report(Rule::WarpMask, site, None, |machine| {
                 (
@@ -155,32 +218,61 @@ impl Machine<'_> {
         results: &mut [[Content; 32]],
     ) -> Flow {
         let size = if transposed { 2 } else { 4 };
-        for (tile, row, offset) in
-            (0..usize::from(count) * 128).step_by(size).map(|byte| (byte / 128, byte / 16 % 8, byte % 16))
+        for (tile, row, offset) in (0..usize::from(count) * 128)
+            .step_by(size)
+            .map(|byte| (byte / 128, byte / 16 % 8, byte % 16))
         {
-            let (lane, shift) =
-                if transposed { (offset / 2 * 4 + row / 2, row as u32 % 2 * 16) } else { (row * 4 + offset / 4, 0) };
-            let address = self.warp(at).get(detail.args[0], tile * 8 + row).wrapping_add(offset as u64);
+            let (lane, shift) = if transposed {
+                (offset / 2 * 4 + row / 2, row as u32 % 2 * 16)
+            } else {
+                (row * 4 + offset / 4, 0)
+            };
+            let address = self
+                .warp(at)
+                .get(detail.args[0], tile * 8 + row)
+                .wrapping_add(offset as u64);
             let actor = self.actor(at, lane, detail);
-            let place = self.locate(actor, address, size as u32, if offset == 0 { 16 } else { 1 })?;
+            let place = self.locate(
+                actor,
+                address,
+                size as u32,
+                if offset == 0 { 16 } else { 1 },
+            )?;
             match detail.args.get(1 + tile) {
-                Some(&pair) => self.write(actor, place, part(self.content(at, pair, lane), shift, 8 * size as u8))?,
+                Some(&pair) => self.write(
+                    actor,
+                    place,
+                    part(self.content(at, pair, lane), shift, 8 * size as u8),
+                )?,
                 None => insert(&mut results[tile][lane], self.read(actor, place), shift),
             }
         }
         Ok(())
     }
 
-    fn move_fragment(&mut self, at: At, detail: &Detail, fragment: Fragment, results: &mut [[Content; 32]]) -> Flow {
+    fn move_fragment(
+        &mut self,
+        at: At,
+        detail: &Detail,
+        fragment: Fragment,
+        results: &mut [[Content; 32]],
+    ) -> Flow {
         let (warp, size) = (self.warp(at), u64::from(fragment.ty.bits() / 8));
         let [base, stride] = [0, 1].map(|place| warp.get(detail.args[place], 0));
-        if (1..32).any(|lane| [0, 1].map(|place| warp.get(detail.args[place], lane)) != [base, stride]) {
-            self.report_at(Rule::WarpMask, detail.inst, at, || "the lanes give different addresses or strides".into());
+        if (1..32)
+            .any(|lane| [0, 1].map(|place| warp.get(detail.args[place], lane)) != [base, stride])
+        {
+            self.report_at(Rule::WarpMask, detail.inst, at, || {
+                "the lanes give different addresses or strides".into()
+            });
         }
         let registers = fragment.shape.registers(fragment.role, fragment.ty);
         for element in elements(fragment.shape, fragment.role, fragment.ty) {
-            let (major, minor) =
-                if fragment.column_major { (element.column, element.row) } else { (element.row, element.column) };
+            let (major, minor) = if fragment.column_major {
+                (element.column, element.row)
+            } else {
+                (element.row, element.column)
+            };
             let actor = self.actor(at, element.lane, detail);
             let place = self.locate(
                 actor,
@@ -192,7 +284,11 @@ impl Machine<'_> {
                 Some(&pair) => self.write(
                     actor,
                     place,
-                    part(self.content(at, pair, element.lane), element.shift, fragment.ty.bits()),
+                    part(
+                        self.content(at, pair, element.lane),
+                        element.shift,
+                        fragment.ty.bits(),
+                    ),
                 )?,
                 None => {
                     let content = self.read(actor, place);
@@ -208,12 +304,27 @@ impl Machine<'_> {
     }
 
     /// An operand in row-major order, with the origin of each undefined element.
-    fn unpack(&self, at: At, registers: &[Pair], shape: Shape, role: Role, ty: Ty) -> Vec<(f64, Option<Origin>)> {
+    fn unpack(
+        &self,
+        at: At,
+        registers: &[Pair],
+        shape: Shape,
+        role: Role,
+        ty: Ty,
+    ) -> Vec<(f64, Option<Origin>)> {
         let (rows, columns) = shape.extent(role);
         let mut matrix = vec![(0.0, None); (rows * columns) as usize];
         for element in elements(shape, role, ty) {
-            let content = part(self.content(at, registers[element.register], element.lane), element.shift, ty.bits());
-            let value = if ty.is_float() { to_f64(content.value, ty) } else { number(content.value, ty) as f64 };
+            let content = part(
+                self.content(at, registers[element.register], element.lane),
+                element.shift,
+                ty.bits(),
+            );
+            let value = if ty.is_float() {
+                to_f64(content.value, ty)
+            } else {
+                number(content.value, ty) as f64
+            };
             matrix[(element.row * columns + element.column) as usize] =
                 (value, content.undefined.map(|(_, origin)| origin));
         }
@@ -225,11 +336,20 @@ impl Machine<'_> {
         &mut self,
         at: At,
         detail: &Detail,
-        Multiply { shape, types, saturates }: Multiply,
+        Multiply {
+            shape,
+            types,
+            saturates,
+        }: Multiply,
         results: &mut [[Content; 32]],
     ) {
         let mut registers = &detail.args[..];
-        let [a, b, c] = [(Role::A, types[1]), (Role::B, types[2]), (Role::Accumulator, types[3])].map(|(role, ty)| {
+        let [a, b, c] = [
+            (Role::A, types[1]),
+            (Role::B, types[2]),
+            (Role::Accumulator, types[3]),
+        ]
+        .map(|(role, ty)| {
             let own;
             (own, registers) = registers.split_at(shape.registers(role, ty));
             self.unpack(at, own, shape, role, ty)
@@ -239,16 +359,27 @@ impl Machine<'_> {
             let (row, column) = (element.row as usize, element.column as usize);
             let terms = (0..k).map(|step| (a[row * k + step], b[step * n + column]));
             let (sum, origin) = terms.fold(c[row * n + column], |(sum, origin), (x, y)| {
-                let sum = if types[0] == Ty::F64 { x.0.mul_add(y.0, sum) } else { x.0 * y.0 + sum };
+                let sum = if types[0] == Ty::F64 {
+                    x.0.mul_add(y.0, sum)
+                } else {
+                    x.0 * y.0 + sum
+                };
                 (sum, origin.or(x.1).or(y.1))
             });
             let value = match types[0] {
                 ty if ty.is_float() => from_f64(sum, ty, Rounding::Nearest, saturates),
-                _ => u64::from(if saturates { sum as i32 } else { sum as i64 as i32 } as u32),
+                _ => u64::from(if saturates {
+                    sum as i32
+                } else {
+                    sum as i64 as i32
+                } as u32),
             };
             insert(
                 &mut results[element.register][element.lane],
-                Content { value, undefined: origin.map(|origin| (mask(types[0].bits()), origin)) },
+                Content {
+                    value,
+                    undefined: origin.map(|origin| (mask(types[0].bits()), origin)),
+                },
                 element.shift,
             );
         }
@@ -268,7 +399,10 @@ impl Machine<'_> {
         let (start, group_stride) = ((descriptor & 0x3fff) << 4, (descriptor >> 32 & 0x3fff) << 4);
         let row_bytes: u64 = [16, 128, 64, 32][(descriptor >> 62) as usize];
         let actor = self.actor(at, 0, detail);
-        let reader = Actor { agent: actor.agent.queue(Queue::Matrix), ..actor };
+        let reader = Actor {
+            agent: actor.agent.queue(Queue::Matrix),
+            ..actor
+        };
         for row in rows.filter(|&row| descriptor != 0 && (row == 0 || !transposed)) {
             let offset = start + row / 8 * group_stride + row % 8 * row_bytes;
             let swizzled = offset ^ offset >> 3 & (row_bytes - 16);

@@ -19,7 +19,11 @@ impl Agent {
 
     /// The four warps of a warpgroup do their matrix work as one.
     pub fn queue(self, queue: syncwise_ir::Queue) -> Agent {
-        let owner = if queue == syncwise_ir::Queue::Matrix { self.0 & !3 } else { self.0 };
+        let owner = if queue == syncwise_ir::Queue::Matrix {
+            self.0 & !3
+        } else {
+            self.0
+        };
         Agent(owner + 32 * (queue as u32 + 1))
     }
 
@@ -84,7 +88,9 @@ impl View {
 
     /// The lanes of an event that the view comes after.
     pub fn covers(&self, event: Event) -> u32 {
-        let of_block = self.of_agent(Agent::whole_block(event.agent.block())).filter(|_| event.agent.is_warp());
+        let of_block = self
+            .of_agent(Agent::whole_block(event.agent.block()))
+            .filter(|_| event.agent.is_warp());
         self.of_agent(event.agent)
             .chain(of_block)
             .filter(|known| known.time > event.time)
@@ -102,8 +108,14 @@ impl View {
                 .map_or(0, |event| event.time);
             for of_agent in of_block.chunk_by(|a, b| a.agent == b.agent) {
                 let mut seen = 0;
-                for event in of_agent.iter().filter(|event| !event.agent.is_warp() || event.time > floor) {
-                    kept.extend((event.lanes & !seen != 0).then_some(Event { lanes: event.lanes & !seen, ..*event }));
+                for event in of_agent
+                    .iter()
+                    .filter(|event| !event.agent.is_warp() || event.time > floor)
+                {
+                    kept.extend((event.lanes & !seen != 0).then_some(Event {
+                        lanes: event.lanes & !seen,
+                        ..*event
+                    }));
                     seen |= event.lanes;
                 }
             }
@@ -113,7 +125,9 @@ impl View {
 
     pub fn join(&self, other: &View) -> View {
         match (&self.0, &other.0) {
-            (Some(mine), Some(theirs)) if !Arc::ptr_eq(mine, theirs) => self.with(theirs.iter().copied()),
+            (Some(mine), Some(theirs)) if !Arc::ptr_eq(mine, theirs) => {
+                self.with(theirs.iter().copied())
+            }
             (None, _) => other.clone(),
             _ => self.clone(),
         }
@@ -122,7 +136,8 @@ impl View {
     /// Drops what a block's new floor makes needless.
     pub fn without_warps_of(&self, block: u32) -> View {
         let is_own = |event: &Event| {
-            event.agent.block() == block && (event.agent.is_warp() || event.agent == Agent::whole_block(block))
+            event.agent.block() == block
+                && (event.agent.is_warp() || event.agent == Agent::whole_block(block))
         };
         View::default().with(self.events().iter().copied().filter(|event| !is_own(event)))
     }
@@ -134,11 +149,17 @@ pub(crate) struct LaneViews(SmallVec<[(u32, View); 1]>);
 
 impl LaneViews {
     pub fn of(&self, lane: usize) -> Option<&View> {
-        self.0.iter().find(|(lanes, _)| lanes >> lane & 1 == 1).map(|(_, view)| view)
+        self.0
+            .iter()
+            .find(|(lanes, _)| lanes >> lane & 1 == 1)
+            .map(|(_, view)| view)
     }
 
     pub fn joined(&self, lanes: u32) -> View {
-        self.0.iter().filter(|(group, _)| group & lanes != 0).fold(View::default(), |all, (_, view)| all.join(view))
+        self.0
+            .iter()
+            .filter(|(group, _)| group & lanes != 0)
+            .fold(View::default(), |all, (_, view)| all.join(view))
     }
 
     pub fn set(&mut self, lanes: u32, view: View) {
@@ -146,19 +167,26 @@ impl LaneViews {
             *group &= !lanes;
             *group != 0
         });
-        self.0.extend((!view.is_empty() && lanes != 0).then_some((lanes, view)));
+        self.0
+            .extend((!view.is_empty() && lanes != 0).then_some((lanes, view)));
     }
 
     /// Splits lanes into groups that share a view.
     pub fn split(&self, lanes: u32) -> SmallVec<[(u32, View); 2]> {
         let rest = self.0.iter().fold(lanes, |rest, (group, _)| rest & !group);
-        let groups = self.0.iter().map(|(group, view)| (group & lanes, view.clone())).chain([(rest, View::default())]);
+        let groups = self
+            .0
+            .iter()
+            .map(|(group, view)| (group & lanes, view.clone()))
+            .chain([(rest, View::default())]);
         groups.filter(|(group, _)| *group != 0).collect()
     }
 
     pub fn add(&mut self, lanes: u32, more: &View) {
         if !more.is_empty() {
-            self.split(lanes).into_iter().for_each(|(group, view)| self.set(group, view.join(more)));
+            self.split(lanes)
+                .into_iter()
+                .for_each(|(group, view)| self.set(group, view.join(more)));
         }
     }
 }
@@ -177,8 +205,16 @@ impl Viewpoint<'_> {
     #[inline(always)]
     pub fn unordered(&self, lane: usize, event: Event) -> u32 {
         let is_ours = event.agent.is_warp() && event.agent.block() == self.agent.block();
-        let open = if event.agent == self.agent { event.lanes & !(1 << lane) } else { event.lanes };
-        if open == 0 || (is_ours && event.time < self.floor) { 0 } else { open & !self.covered(lane, event) }
+        let open = if event.agent == self.agent {
+            event.lanes & !(1 << lane)
+        } else {
+            event.lanes
+        };
+        if open == 0 || (is_ours && event.time < self.floor) {
+            0
+        } else {
+            open & !self.covered(lane, event)
+        }
     }
 
     #[inline(never)]

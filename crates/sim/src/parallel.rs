@@ -12,13 +12,23 @@ impl Executable<'_> {
         let mut run = self.run_model(launch, options);
         // What is wrong with a kernel does not depend on the hardware that happens to forgive it.
         if options.model.is_lockstep() {
-            run.faults = self.run_model(launch, Options { model: Model::Volta, ..options }).faults;
+            run.faults = self
+                .run_model(
+                    launch,
+                    Options {
+                        model: Model::Volta,
+                        ..options
+                    },
+                )
+                .faults;
         }
         run
     }
 
     fn run_model(&self, launch: &Launch, options: Options) -> Run {
-        let clusters: u64 = (0..3).map(|axis| u64::from(launch.grid[axis] / launch.cluster[axis])).product();
+        let clusters: u64 = (0..3)
+            .map(|axis| u64::from(launch.grid[axis] / launch.cluster[axis]))
+            .product();
         let run_stretch = |stretch, tracks_all| {
             let mut machine = Machine::new(self, launch, options, tracks_all);
             let _ = machine.run_clusters(stretch);
@@ -34,11 +44,14 @@ impl Executable<'_> {
                 }
             };
             let merged = std::thread::scope(|scope| {
-                let others: Vec<_> =
-                    (1..threads).map(|index| scope.spawn(move || run_stretch(stretch(index), false))).collect();
-                let mut others = others
-                    .into_iter()
-                    .map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+                let others: Vec<_> = (1..threads)
+                    .map(|index| scope.spawn(move || run_stretch(stretch(index), false)))
+                    .collect();
+                let mut others = others.into_iter().map(|worker| {
+                    worker
+                        .join()
+                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                });
                 others.try_fold(run_stretch(stretch(0), false), merge)
             });
             if let Some(machine) = merged {
@@ -46,22 +59,37 @@ impl Executable<'_> {
             }
         }
         let machine = run_stretch(0..clusters, false);
-        if machine.global.missed_write { run_stretch(0..clusters, true) } else { machine }.finish()
+        if machine.global.missed_write {
+            run_stretch(0..clusters, true)
+        } else {
+            machine
+        }
+        .finish()
     }
 }
 
 fn merge<'a>(mut all: Machine<'a>, next: Machine<'a>) -> Option<Machine<'a>> {
-    [&all, &next].iter().all(|machine| machine.outcome == Outcome::Ok && !machine.global.missed_write).then_some(())?;
+    [&all, &next]
+        .iter()
+        .all(|machine| machine.outcome == Outcome::Ok && !machine.global.missed_write)
+        .then_some(())?;
     all.global.absorb(next.global)?;
     all.steps += next.steps;
     all.output += &next.output;
     all.divided_by_zero |= next.divided_by_zero;
     all.shared_extent = all.shared_extent.max(next.shared_extent);
-    all.taken.iter_mut().flatten().zip(next.taken.iter().flatten()).for_each(|(mine, theirs)| *mine |= theirs);
+    all.taken
+        .iter_mut()
+        .flatten()
+        .zip(next.taken.iter().flatten())
+        .for_each(|(mine, theirs)| *mine |= theirs);
     for fault in next.faults {
-        let known = all.report(fault.rule, fault.site, fault.other, |_| (fault.message, fault.notes));
+        let known = all.report(fault.rule, fault.site, fault.other, |_| {
+            (fault.message, fault.notes)
+        });
         known.race = fault.race.map(|race| race.and(known.race));
     }
-    let is_within_limits = all.steps <= all.options.max_steps && all.global.bytes_used <= all.options.max_bytes / 2;
+    let is_within_limits =
+        all.steps <= all.options.max_steps && all.global.bytes_used <= all.options.max_bytes / 2;
     (is_within_limits && all.output.len() < crate::printf::MAX_OUTPUT).then_some(all)
 }

@@ -16,7 +16,12 @@ impl Machine<'_> {
         let place = self.locate(actor, address, bytes, 1)?;
         let content = self.peek(actor, place);
         if let Some((_, origin)) = content.undefined {
-            self.use_undefined(actor.at, origin, self.exe.kernel.function[actor.site].pos, "is printed")?;
+            self.use_undefined(
+                actor.at,
+                origin,
+                self.exe.kernel.function[actor.site].pos,
+                "is printed",
+            )?;
         }
         Ok(content.value)
     }
@@ -36,11 +41,15 @@ impl Machine<'_> {
     pub fn printf(&mut self, at: At, detail: &Detail) -> Flow {
         for lane in each(at.lanes) {
             let actor = self.actor(at, lane, detail);
-            let [format, mut next] = [0, 1].map(|place| self.warp(at).get(detail.args[place], lane));
+            let [format, mut next] =
+                [0, 1].map(|place| self.warp(at).get(detail.args[place], lane));
             let format = self.string(actor, format)?;
             let (mut rest, mut text, mut count) = (format.as_str(), String::new(), 0);
             while let Some((plain, tail)) = rest.split_once('%') {
-                let Some(end) = tail.find(|letter: char| !"-+ #.*0123456789hlzjt".contains(letter)) else { break };
+                let Some(end) = tail.find(|letter: char| !"-+ #.*0123456789hlzjt".contains(letter))
+                else {
+                    break;
+                };
                 let (flags, kind) = (&tail[..end], tail[end..].chars().next().unwrap_or('%'));
                 (text, rest) = (text + plain, &tail[end + kind.len_utf8()..]);
                 let mut take = |machine: &mut Self, bytes: u32| {
@@ -52,25 +61,36 @@ impl Machine<'_> {
                     .matches('*')
                     .map(|_| Ok(Arg::SInt(signed(take(self, 4)?, 32).clamp(-4096, 4096), 32)))
                     .collect::<Flow<_>>()?;
-                let bits = if flags.contains(['l', 'z', 'j', 't']) { 64 } else { 32 };
+                let bits = if flags.contains(['l', 'z', 'j', 't']) {
+                    64
+                } else {
+                    32
+                };
                 args.extend(match kind {
-                    'd' | 'i' => Some(Arg::SInt(signed(take(self, u32::from(bits / 8))?, bits), bits)),
+                    'd' | 'i' => Some(Arg::SInt(
+                        signed(take(self, u32::from(bits / 8))?, bits),
+                        bits,
+                    )),
                     'u' | 'x' | 'X' | 'o' => Some(Arg::UInt(take(self, u32::from(bits / 8))?)),
                     'p' => Some(Arg::UInt(take(self, 8)?)),
                     'c' => Some(Arg::UInt(take(self, 4)? & 0xff)),
-                    's' => Some(Arg::String(take(self, 8).and_then(|address| self.string(actor, address))?)),
+                    's' => Some(Arg::String(
+                        take(self, 8).and_then(|address| self.string(actor, address))?,
+                    )),
                     '%' => None,
                     _ => Some(Arg::Float(f64::from_bits(take(self, 8)?))),
                 });
                 let conversion = format!("%{flags}{kind}");
-                if fish_printf::printf_c_locale(&mut text, conversion.as_str(), &mut args).is_err() {
+                if fish_printf::printf_c_locale(&mut text, conversion.as_str(), &mut args).is_err()
+                {
                     text += &conversion;
                 }
             }
             if self.output.len() < MAX_OUTPUT {
                 self.output += &(text + rest);
             }
-            self.warp_mut(at).put_result(detail, 0, 1 << lane, |_| count);
+            self.warp_mut(at)
+                .put_result(detail, 0, 1 << lane, |_| count);
         }
         Ok(())
     }

@@ -23,9 +23,13 @@ impl Machine<'_> {
     pub fn run_clusters(&mut self, mut clusters: Range<u64>) -> Flow {
         let size = self.cluster_size();
         let threads: u32 = self.launch.block.iter().product();
-        let capacity = (RESIDENT_THREADS / threads.next_multiple_of(32) as usize).min(RESIDENT_BLOCKS);
+        let capacity =
+            (RESIDENT_THREADS / threads.next_multiple_of(32) as usize).min(RESIDENT_BLOCKS);
         if clusters.end.saturating_mul(size as u64) > Agent::MAX_BLOCKS {
-            return self.exceed(format!("the grid has more than {} blocks", Agent::MAX_BLOCKS));
+            return self.exceed(format!(
+                "the grid has more than {} blocks",
+                Agent::MAX_BLOCKS
+            ));
         }
         // A spinning strand may pass every barrier and collective of its loop between two idle trips.
         let patience = 3 + 2 * self
@@ -46,10 +50,15 @@ impl Machine<'_> {
                             .flat_map(|warp| &warp.strands)
                             .any(|strand| matches!(strand.wait, Wait::Spinning(_)))
                     };
-                    let may_help =
-                        running.is_empty() || (self.exe.facts.blocks_interact && self.blocks.iter().any(spins));
-                    let room = (capacity / size).saturating_sub(running.len()).min(running.len().max(1));
-                    let started: Vec<u64> = clusters.by_ref().take(if may_help { room } else { 0 }).collect();
+                    let may_help = running.is_empty()
+                        || (self.exe.facts.blocks_interact && self.blocks.iter().any(spins));
+                    let room = (capacity / size)
+                        .saturating_sub(running.len())
+                        .min(running.len().max(1));
+                    let started: Vec<u64> = clusters
+                        .by_ref()
+                        .take(if may_help { room } else { 0 })
+                        .collect();
                     match (started.is_empty(), running.is_empty()) {
                         (true, true) => return Ok(()),
                         (true, false) => return self.stall(),
@@ -65,17 +74,27 @@ impl Machine<'_> {
             for &leader in &running {
                 (leader..leader + size).try_for_each(|block| self.run_round(block))?;
             }
-            free.extend(
-                running.extract_if(.., |&mut leader| {
-                    self.blocks[leader..leader + size].iter().all(|block| block.is_done())
-                }),
-            );
-            idle_rounds = if self.progress == before { idle_rounds + 1 } else { 0 };
+            free.extend(running.extract_if(.., |&mut leader| {
+                self.blocks[leader..leader + size]
+                    .iter()
+                    .all(|block| block.is_done())
+            }));
+            idle_rounds = if self.progress == before {
+                idle_rounds + 1
+            } else {
+                0
+            };
         }
     }
 
     fn exceed(&mut self, what: String) -> Flow {
-        (self.outcome, self.cause) = (Outcome::Limit, Some(Note { pos: self.exe.kernel.start(), label: what }));
+        (self.outcome, self.cause) = (
+            Outcome::Limit,
+            Some(Note {
+                pos: self.exe.kernel.start(),
+                label: what,
+            }),
+        );
         Err(Stopped)
     }
 
@@ -94,9 +113,16 @@ impl Machine<'_> {
             let warp = first_warp + if choice % 2 == 0 { turn } else { count - turn };
             // Wraps without a division, which would be paid on every turn.
             let warp = if warp < count { warp } else { warp - count };
-            self.run_warp(At { block: index, warp, lanes: 0 })?;
+            self.run_warp(At {
+                block: index,
+                warp,
+                lanes: 0,
+            })?;
             if self.steps > self.options.max_steps || self.time > u32::MAX / 2 {
-                return self.exceed(format!("the run took more than {} steps", self.options.max_steps.min(self.steps)));
+                return self.exceed(format!(
+                    "the run took more than {} steps",
+                    self.options.max_steps.min(self.steps)
+                ));
             }
         }
         if self.options.model == Model::Intended {
@@ -104,7 +130,10 @@ impl Machine<'_> {
         }
         let used = self.global.bytes_used + size_of_val(&self.global.overflow.0[..]) as u64;
         if used > self.options.max_bytes {
-            self.exceed(format!("the run needs more than {} bytes of memory", self.options.max_bytes))
+            self.exceed(format!(
+                "the run needs more than {} bytes of memory",
+                self.options.max_bytes
+            ))
         } else {
             Ok(())
         }
@@ -114,14 +143,23 @@ impl Machine<'_> {
     fn pick(&mut self, at: At) -> Option<(Strand, u32)> {
         let is_lockstep = self.options.model.is_lockstep();
         let strands = &mut self.warp_mut(at).strands;
-        if let [only @ Strand { wait: Wait::Ready, .. }] = strands[..] {
+        if let [
+            only @ Strand {
+                wait: Wait::Ready, ..
+            },
+        ] = strands[..]
+        {
             strands.clear();
             return Some((only, u32::MAX));
         }
         if is_lockstep && strands.iter().any(|strand| strand.wait != Wait::Ready) {
             return None;
         }
-        let pc = strands.iter().filter(|strand| strand.wait == Wait::Ready).map(|strand| strand.pc).min()?;
+        let pc = strands
+            .iter()
+            .filter(|strand| strand.wait == Wait::Ready)
+            .map(|strand| strand.pc)
+            .min()?;
         let (mut lanes, mut next, mut kept) = (0, u32::MAX, 0);
         let all = strands.as_mut_slice();
         for place in 0..all.len() {
@@ -129,12 +167,23 @@ impl Machine<'_> {
             if strand.wait == Wait::Ready && strand.pc == pc {
                 lanes |= strand.lanes;
             } else {
-                next = if strand.wait == Wait::Ready { next.min(strand.pc) } else { next };
+                next = if strand.wait == Wait::Ready {
+                    next.min(strand.pc)
+                } else {
+                    next
+                };
                 (all[kept], kept) = (strand, kept + 1);
             }
         }
         strands.truncate(kept);
-        Some((Strand { pc, lanes, wait: Wait::Ready }, next))
+        Some((
+            Strand {
+                pc,
+                lanes,
+                wait: Wait::Ready,
+            },
+            next,
+        ))
     }
 
     fn run_warp(&mut self, warp: At) -> Flow {
@@ -165,7 +214,11 @@ impl Machine<'_> {
 
     #[inline]
     fn park(&mut self, at: At, pc: u32, wait: Wait) {
-        self.warp_mut(at).strands.push(Strand { pc, lanes: at.lanes, wait });
+        self.warp_mut(at).strands.push(Strand {
+            pc,
+            lanes: at.lanes,
+            wait,
+        });
     }
 
     fn step(&mut self, at: At, pc: u32) -> Flow {
@@ -175,8 +228,13 @@ impl Machine<'_> {
             Code::Exit => self.exit(at),
             Code::Trap => {
                 let label = format!("{} ran `trap`", self.who(at));
-                (self.outcome, self.cause) =
-                    (Outcome::Trap, Some(Note { pos: self.exe.kernel.function[Block(step.aux)].end_pos, label }));
+                (self.outcome, self.cause) = (
+                    Outcome::Trap,
+                    Some(Note {
+                        pos: self.exe.kernel.function[Block(step.aux)].end_pos,
+                        label,
+                    }),
+                );
                 Err(Stopped)
             }
             _ => self.instruction(at, pc, self.detail_at(pc)),
@@ -204,12 +262,16 @@ impl Machine<'_> {
         use Collective::*;
         match (self.options.model, detail.op) {
             (Model::Volta | Model::Intended, _) => true,
-            (_, Op::Matrix(_) | Op::Mbarrier(_) | Op::Async(_) | Op::ClusterArrive { .. } | Op::ClusterWait { .. }) => {
-                false
-            }
-            (_, Op::Warp(MatchAny | MatchAll | Reduce(..) | Elect)) | (Model::Gt200, Op::Warp(Shuffle(_) | Ballot)) => {
-                false
-            }
+            (
+                _,
+                Op::Matrix(_)
+                | Op::Mbarrier(_)
+                | Op::Async(_)
+                | Op::ClusterArrive { .. }
+                | Op::ClusterWait { .. },
+            ) => false,
+            (_, Op::Warp(MatchAny | MatchAll | Reduce(..) | Elect))
+            | (Model::Gt200, Op::Warp(Shuffle(_) | Ballot)) => false,
             (Model::Gt200, Op::Barrier(_)) => {
                 detail.results.is_empty() && self.warp(at).get(detail.args[1], first(at.lanes)) == 0
             }
@@ -234,8 +296,9 @@ impl Machine<'_> {
         self.park(at, pc + u32::from(wait == Wait::Ready), wait);
         match detail.op {
             Op::Barrier(_) => {
-                (0..detail.args.len())
-                    .try_for_each(|place| self.use_operand(at, detail, place, "reaches a barrier"))?;
+                (0..detail.args.len()).try_for_each(|place| {
+                    self.use_operand(at, detail, place, "reaches a barrier")
+                })?;
                 self.gather(at)?;
             }
             Op::Warp(_) | Op::Matrix(_) => self.enter_collective(at, pc)?,
@@ -246,7 +309,9 @@ impl Machine<'_> {
             Op::Mbarrier(op) => self.mbarrier(at, detail, op)?,
             Op::Async(op) => self.asynchronous(at, detail, op)?,
             Op::Printf => self.printf(at, detail)?,
-            Op::ActiveMask => self.warp_mut(at).put_result(detail, 0, at.lanes, |_| at.lanes.into()),
+            Op::ActiveMask => self
+                .warp_mut(at)
+                .put_result(detail, 0, at.lanes, |_| at.lanes.into()),
             Op::Special(Special::Clock) => {
                 let now = self.blocks[at.block].steps;
                 self.warp_mut(at).put_result(detail, 0, at.lanes, |_| now);
@@ -254,7 +319,10 @@ impl Machine<'_> {
             Op::MapShared => {
                 let warp = self.warp_mut(at);
                 let mapped: [u64; 32] = std::array::from_fn(|lane| {
-                    sync::in_block(warp.get(detail.args[0], lane), warp.get(detail.args[1], lane))
+                    sync::in_block(
+                        warp.get(detail.args[0], lane),
+                        warp.get(detail.args[1], lane),
+                    )
                 });
                 warp.put_result(detail, 0, at.lanes, |lane| mapped[lane]);
                 warp.undefined.spread(detail, at.lanes);
@@ -264,16 +332,31 @@ impl Machine<'_> {
                     self.actor(at, first(at.lanes), detail),
                     self.warp(at).get(detail.args[0], first(at.lanes)),
                 )?;
-                return self.stop(Outcome::Trap, detail.inst, format!("assertion `{text}` failed in {}", self.who(at)));
+                return self.stop(
+                    Outcome::Trap,
+                    detail.inst,
+                    format!("assertion `{text}` failed in {}", self.who(at)),
+                );
             }
-            Op::Unmodelled { effect: Effect::None, .. } => {
-                self.undefine_results(at, detail, Origin { kind: Kind::Opaque, inst: detail.inst })
-            }
+            Op::Unmodelled {
+                effect: Effect::None,
+                ..
+            } => self.undefine_results(
+                at,
+                detail,
+                Origin {
+                    kind: Kind::Opaque,
+                    inst: detail.inst,
+                },
+            ),
             _ => {
                 return self.stop(
                     Outcome::Unsupported,
                     detail.inst,
-                    format!("{} is not modelled", crate::undefined::describe(self.exe.kernel, detail.inst)),
+                    format!(
+                        "{} is not modelled",
+                        crate::undefined::describe(self.exe.kernel, detail.inst)
+                    ),
                 );
             }
         }

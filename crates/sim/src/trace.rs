@@ -35,22 +35,44 @@ pub struct Party {
 
 impl Machine<'_> {
     pub fn party(&self, site: Value, threads: Crowd) -> Party {
-        Party { pos: self.exe.kernel.function[site].pos, trips: Vec::new(), threads }
+        Party {
+            pos: self.exe.kernel.function[site].pos,
+            trips: Vec::new(),
+            threads,
+        }
     }
 
     pub fn meeting_party(&self, meeting: &Meeting, threads: Crowd) -> Party {
-        Party { trips: meeting.trips.to_vec(), ..self.party(self.detail_at(meeting.pc).inst, threads) }
+        Party {
+            trips: meeting.trips.to_vec(),
+            ..self.party(self.detail_at(meeting.pc).inst, threads)
+        }
     }
 
     #[inline]
-    pub fn record(&mut self, block: usize, happening: Happening, parties: impl FnOnce(&Self) -> Vec<Party>) {
-        if self.options.traces && (happening != Happening::Release || self.trace.len() < MAX_EVENTS) {
-            self.trace.push(Moment { block: self.blocks[block].id, happening, parties: parties(self) });
+    pub fn record(
+        &mut self,
+        block: usize,
+        happening: Happening,
+        parties: impl FnOnce(&Self) -> Vec<Party>,
+    ) {
+        if self.options.traces && (happening != Happening::Release || self.trace.len() < MAX_EVENTS)
+        {
+            self.trace.push(Moment {
+                block: self.blocks[block].id,
+                happening,
+                parties: parties(self),
+            });
         }
     }
 
     /// Says who is involved in the fault that was just reported, if it was a new one.
-    pub fn record_culprits(&mut self, known_faults: usize, block: usize, parties: impl FnOnce(&Self) -> Vec<Party>) {
+    pub fn record_culprits(
+        &mut self,
+        known_faults: usize,
+        block: usize,
+        parties: impl FnOnce(&Self) -> Vec<Party>,
+    ) {
         if self.options.traces && self.faults.len() > known_faults {
             self.trace.pop();
             self.record(block, Happening::Fault(known_faults), parties);

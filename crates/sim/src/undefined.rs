@@ -29,7 +29,13 @@ pub(crate) struct Word {
 
 impl Default for Word {
     fn default() -> Word {
-        Word { bits: Lanes::default(), origins: [Origin { kind: Kind::Opaque, inst: Value(0) }; 32] }
+        Word {
+            bits: Lanes::default(),
+            origins: [Origin {
+                kind: Kind::Opaque,
+                inst: Value(0),
+            }; 32],
+        }
     }
 }
 
@@ -60,7 +66,11 @@ impl Undefined {
     }
 
     fn word(&self, reg: Reg, lane: usize) -> Option<(u32, Origin)> {
-        let word = self.words.get(reg as usize).filter(|_| self.of(reg) >> lane & 1 == 1)?.as_ref()?;
+        let word = self
+            .words
+            .get(reg as usize)
+            .filter(|_| self.of(reg) >> lane & 1 == 1)?
+            .as_ref()?;
         Some((word.bits.0[lane], word.origins[lane]))
     }
 
@@ -68,7 +78,8 @@ impl Undefined {
     pub fn get(&self, [low, high]: Pair, lane: usize) -> Option<(u64, Origin)> {
         let (low, high) = (self.word(low, lane), self.word(high, lane));
         let bits = |word: Option<(u32, Origin)>| u64::from(word.map_or(0, |(bits, _)| bits));
-        low.or(high).map(|(_, origin)| (bits(high) << 32 | bits(low), origin))
+        low.or(high)
+            .map(|(_, origin)| (bits(high) << 32 | bits(low), origin))
     }
 
     pub fn origin(&self, pair: Pair, lane: usize) -> Option<Origin> {
@@ -111,7 +122,13 @@ impl Undefined {
     pub fn spread(&mut self, detail: &Detail, lanes: u32) {
         if self.is_tracking() {
             self.define(detail.results[0], lanes);
-            for lane in each(detail.args.iter().fold(0, |any, &arg| any | self.lanes(arg)) & lanes) {
+            for lane in each(
+                detail
+                    .args
+                    .iter()
+                    .fold(0, |any, &arg| any | self.lanes(arg))
+                    & lanes,
+            ) {
                 if let Some(origin) = detail.args.iter().find_map(|&arg| self.origin(arg, lane)) {
                     self.mark(detail.results[0], lane, u64::MAX, origin);
                 }
@@ -133,7 +150,11 @@ impl Undefined {
     fn flow_lanes(&mut self, step: &Step, regs: &[Lanes], lanes: u32) {
         let mut spoiled = step.src.map(|reg| self.of(reg) & lanes);
         let mut sources = [Lanes::default(); 3];
-        for (place, bits) in sources.iter_mut().enumerate().filter(|(place, _)| spoiled[*place] != 0) {
+        for (place, bits) in sources
+            .iter_mut()
+            .enumerate()
+            .filter(|(place, _)| spoiled[*place] != 0)
+        {
             self.words[step.src[place] as usize]
                 .iter()
                 .for_each(|word| bits.blend(&word.bits, &Lanes::of_mask(spoiled[place])));
@@ -150,17 +171,25 @@ impl Undefined {
         let mut word = self.words[dst].take().unwrap_or_default();
         // The first operand's origin wins, and the destination may be one of the operands.
         let mut open = lanes;
-        for (&reg, spoiled) in step.src.iter().zip(spoiled).filter(|(_, spoiled)| *spoiled != 0) {
+        for (&reg, spoiled) in step
+            .src
+            .iter()
+            .zip(spoiled)
+            .filter(|(_, spoiled)| *spoiled != 0)
+        {
             match &self.words[reg as usize] {
                 Some(source) if spoiled & open == u32::MAX => word.origins = source.origins,
-                Some(source) => each(spoiled & open).for_each(|lane| word.origins[lane] = source.origins[lane]),
+                Some(source) => {
+                    each(spoiled & open).for_each(|lane| word.origins[lane] = source.origins[lane])
+                }
                 None => {}
             }
             open &= !spoiled;
         }
         word.bits.blend(&bits, &Lanes::of_mask(lanes));
         self.words[dst] = Some(word);
-        self.lanes[dst] = self.lanes[dst] & !lanes | bits.mask_where(|bits| bits != 0) & lanes & !open;
+        self.lanes[dst] =
+            self.lanes[dst] & !lanes | bits.mask_where(|bits| bits != 0) & lanes & !open;
     }
 }
 
@@ -173,10 +202,22 @@ fn undefined_bits(code: Code, [a, b, c]: &[Lanes; 3], [x, y]: [&Lanes; 2]) -> La
         Code::Or => map!(|a, b, x, y| (a | b) & (a | !x) & (b | !y)),
         Code::Xor => map!(|a, b| a | b),
         Code::Shl => map!(|a, b, y| if b == 0 { a.unbounded_shl(y) } else { u32::MAX }),
-        Code::ShlAdd => map!(|a, b, c, y| if a.unbounded_shl(y) | b | c == 0 { 0 } else { u32::MAX }),
+        Code::ShlAdd => map!(|a, b, c, y| if a.unbounded_shl(y) | b | c == 0 {
+            0
+        } else {
+            u32::MAX
+        }),
         Code::Shr => map!(|a, b, y| if b == 0 { a.unbounded_shr(y) } else { u32::MAX }),
-        Code::ShrSigned => map!(|a, b, y| if b == 0 { (a as i32 >> y.min(31)) as u32 } else { u32::MAX }),
-        Code::Mul => map!(|a, b, x, y| if a | x == 0 || b | y == 0 { 0 } else { u32::MAX }),
+        Code::ShrSigned => map!(|a, b, y| if b == 0 {
+            (a as i32 >> y.min(31)) as u32
+        } else {
+            u32::MAX
+        }),
+        Code::Mul => map!(|a, b, x, y| if a | x == 0 || b | y == 0 {
+            0
+        } else {
+            u32::MAX
+        }),
         Code::Select => map!(|a, b, c, x| match (a, x) {
             (0, 0) => c,
             (0, _) => b,
@@ -205,7 +246,12 @@ impl Machine<'_> {
         if !self.warp(at).undefined.is_tracking() {
             return Ok(());
         }
-        self.use_at(at, detail.args[place], self.exe.kernel.function[detail.inst].pos, how)
+        self.use_at(
+            at,
+            detail.args[place],
+            self.exe.kernel.function[detail.inst].pos,
+            how,
+        )
     }
 
     fn use_at(&mut self, at: At, pair: Pair, pos: Pos, how: &str) -> Flow {
@@ -224,19 +270,27 @@ impl Machine<'_> {
                 "a value from shared memory that nobody wrote is used",
                 "this reads a place that no thread has written",
             ),
-            Kind::AbsentLane => {
-                (Rule::WarpMask, "a value from a lane that did not take part is used", "this reads from an absent lane")
-            }
+            Kind::AbsentLane => (
+                Rule::WarpMask,
+                "a value from a lane that did not take part is used",
+                "this reads from an absent lane",
+            ),
             Kind::Opaque => {
                 return self.stop(
                     Outcome::Unsupported,
                     origin.inst,
-                    format!("{} is not modelled, and its result {how}", describe(self.exe.kernel, origin.inst)),
+                    format!(
+                        "{} is not modelled, and its result {how}",
+                        describe(self.exe.kernel, origin.inst)
+                    ),
                 );
             }
         };
         self.report(rule, origin.inst, Some(origin.inst), |machine| {
-            let used = Note { pos, label: format!("in {} the value {how} here", machine.who(at)) };
+            let used = Note {
+                pos,
+                label: format!("in {} the value {how} here", machine.who(at)),
+            };
             (message.into(), vec![machine.note(origin.inst, label), used])
         });
         Ok(())

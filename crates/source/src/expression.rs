@@ -16,8 +16,9 @@ const LEVELS: [&[&str]; 10] = [
     &["*", "/", "%"],
 ];
 const SYMBOLS: [&str; 8] = ["||", "&&", "==", "!=", "<=", ">=", "<<", ">>"];
-const INTEGER_TYPES: [&str; 9] =
-    ["int", "unsigned", "long", "size_t", "uint32_t", "int32_t", "int64_t", "uint64_t", "uint"];
+const INTEGER_TYPES: [&str; 9] = [
+    "int", "unsigned", "long", "size_t", "uint32_t", "int32_t", "int64_t", "uint64_t", "uint",
+];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Expression {
@@ -39,7 +40,9 @@ struct Parser<'t> {
 impl<'t> Parser<'t> {
     fn peek(&self) -> &'t str {
         let rest = self.rest.trim_start();
-        let word = rest.find(|letter: char| !letter.is_alphanumeric() && !"_.'".contains(letter)).unwrap_or(rest.len());
+        let word = rest
+            .find(|letter: char| !letter.is_alphanumeric() && !"_.'".contains(letter))
+            .unwrap_or(rest.len());
         let symbol = if SYMBOLS.iter().any(|symbol| rest.starts_with(symbol)) {
             2
         } else {
@@ -64,7 +67,11 @@ impl<'t> Parser<'t> {
             return Some(condition);
         }
         let yes = self.nested(Self::expression).filter(|_| self.eat(":"))?;
-        Some(Expression::Choice(Box::new([condition, yes, self.nested(Self::expression)?])))
+        Some(Expression::Choice(Box::new([
+            condition,
+            yes,
+            self.nested(Self::expression)?,
+        ])))
     }
 
     fn nested(&mut self, parse: fn(&mut Self) -> Option<Expression>) -> Option<Expression> {
@@ -73,7 +80,9 @@ impl<'t> Parser<'t> {
     }
 
     fn binary(&mut self, level: usize) -> Option<Expression> {
-        let Some(operators) = LEVELS.get(level) else { return self.nested(Self::unary) };
+        let Some(operators) = LEVELS.get(level) else {
+            return self.nested(Self::unary);
+        };
         let mut left = self.binary(level + 1)?;
         while let Some(operator) = operators.iter().find(|operator| self.eat(operator)) {
             left = Expression::Binary(operator, Box::new([left, self.binary(level + 1)?]));
@@ -87,12 +96,20 @@ impl<'t> Parser<'t> {
             items.push(self.expression()?);
             self.eat(",");
         }
-        Some(if INTEGER_TYPES.contains(&name.as_str()) { items.pop()? } else { Expression::Call(name, items) })
+        Some(if INTEGER_TYPES.contains(&name.as_str()) {
+            items.pop()?
+        } else {
+            Expression::Call(name, items)
+        })
     }
 
     fn unary(&mut self) -> Option<Expression> {
-        let with =
-            |operator, left, right| Some(Expression::Binary(operator, Box::new([Expression::Number(left), right])));
+        let with = |operator, left, right| {
+            Some(Expression::Binary(
+                operator,
+                Box::new([Expression::Number(left), right]),
+            ))
+        };
         match self.next() {
             "-" => with("-", 0, self.nested(Self::unary)?),
             "!" => with("==", 0, self.nested(Self::unary)?),
@@ -106,11 +123,16 @@ impl<'t> Parser<'t> {
             "(" => self.expression().filter(|_| self.eat(")")),
             truth @ ("true" | "false") => Some(Expression::Number((truth == "true").into())),
             digits if digits.starts_with(|first: char| first.is_ascii_digit()) => {
-                let digits = digits.trim_end_matches(['u', 'U', 'l', 'L']).replace('\'', "");
-                let (digits, radix) = digits
-                    .strip_prefix("0x")
-                    .map_or((&*digits, if digits.starts_with('0') { 8 } else { 10 }), |hex| (hex, 16));
-                i64::from_str_radix(digits, radix).ok().map(Expression::Number)
+                let digits = digits
+                    .trim_end_matches(['u', 'U', 'l', 'L'])
+                    .replace('\'', "");
+                let (digits, radix) = digits.strip_prefix("0x").map_or(
+                    (&*digits, if digits.starts_with('0') { 8 } else { 10 }),
+                    |hex| (hex, 16),
+                );
+                i64::from_str_radix(digits, radix)
+                    .ok()
+                    .map(Expression::Number)
             }
             name if name.starts_with(|first: char| first.is_alphabetic() || first == '_') => {
                 let mut name = name.to_string();
@@ -118,7 +140,10 @@ impl<'t> Parser<'t> {
                     self.rest = rest;
                     name = format!("{name}::{}", self.next());
                 }
-                match [("(", ")"), ("{", "}")].into_iter().find(|(open, _)| self.eat(open)) {
+                match [("(", ")"), ("{", "}")]
+                    .into_iter()
+                    .find(|(open, _)| self.eat(open))
+                {
                     Some((_, close)) => self.list(name, close),
                     None => Some(Expression::Name(name)),
                 }
@@ -130,8 +155,13 @@ impl<'t> Parser<'t> {
 
 impl Expression {
     pub fn parse(text: &str) -> Option<Expression> {
-        let mut parser = Parser { rest: text, depth: 0 };
-        parser.expression().filter(|_| parser.rest.trim().is_empty())
+        let mut parser = Parser {
+            rest: text,
+            depth: 0,
+        };
+        parser
+            .expression()
+            .filter(|_| parser.rest.trim().is_empty())
     }
 
     /// `None` if a name is unknown, or the arithmetic fails.
@@ -139,7 +169,12 @@ impl Expression {
         match self {
             Expression::Number(number) => Some(*number),
             Expression::Name(name) => lookup(name),
-            Expression::Choice(parts) => parts[if parts[0].evaluate(lookup)? != 0 { 1 } else { 2 }].evaluate(lookup),
+            Expression::Choice(parts) => parts[if parts[0].evaluate(lookup)? != 0 {
+                1
+            } else {
+                2
+            }]
+            .evaluate(lookup),
             Expression::Call(name, args) => match (name.trim_start_matches("std::"), &args[..]) {
                 ("min" | "MIN", [a, b]) => Some(a.evaluate(lookup)?.min(b.evaluate(lookup)?)),
                 ("max" | "MAX", [a, b]) => Some(a.evaluate(lookup)?.max(b.evaluate(lookup)?)),
@@ -162,7 +197,11 @@ impl Expression {
                     "/" => a.checked_div(b()?),
                     "%" => a.checked_rem(b()?),
                     "!=" => Some((a != b()?).into()),
-                    relation => Some(relation.contains(['<', '=', '>'][(a.cmp(&b()?) as i8 + 1) as usize]).into()),
+                    relation => Some(
+                        relation
+                            .contains(['<', '=', '>'][(a.cmp(&b()?) as i8 + 1) as usize])
+                            .into(),
+                    ),
                 }
             }
         }

@@ -52,17 +52,24 @@ pub(crate) fn ancestors(node: Node<'_>) -> impl Iterator<Item = Node<'_>> {
 
 /// Its named children, without comments.
 pub(crate) fn children(node: Node<'_>) -> Vec<Node<'_>> {
-    node.named_children(&mut node.walk()).filter(|child| child.kind() != "comment").collect()
+    node.named_children(&mut node.walk())
+        .filter(|child| child.kind() != "comment")
+        .collect()
 }
 
 /// The name that a declarator declares.
 pub(crate) fn declared_name(declarator: Node<'_>) -> Node<'_> {
-    let wraps = |node: Node| matches!(node.kind(), "reference_declarator" | "parenthesized_declarator");
+    let wraps = |node: Node| {
+        matches!(
+            node.kind(),
+            "reference_declarator" | "parenthesized_declarator"
+        )
+    };
     let mut node = declarator;
-    while let Some(next) =
-        node.child_by_field_name("declarator")
-            .or(node.child_by_field_name("name"))
-            .or(children(node).pop().filter(|_| wraps(node)))
+    while let Some(next) = node
+        .child_by_field_name("declarator")
+        .or(node.child_by_field_name("name"))
+        .or(children(node).pop().filter(|_| wraps(node)))
     {
         node = next;
     }
@@ -76,8 +83,12 @@ pub(crate) fn line_of(node: Node) -> u32 {
 impl SourceFile {
     pub fn parse(path: PathBuf, bytes: Vec<u8>) -> SourceFile {
         let mut parser = Parser::new();
-        parser.set_language(&tree_sitter_cuda::LANGUAGE.into()).expect("the grammar matches the library");
-        let tree = parser.parse(with_one_arm(&bytes), None).expect("parsing has no time limit");
+        parser
+            .set_language(&tree_sitter_cuda::LANGUAGE.into())
+            .expect("the grammar matches the library");
+        let tree = parser
+            .parse(with_one_arm(&bytes), None)
+            .expect("parsing has no time limit");
         SourceFile { path, bytes, tree }
     }
 
@@ -86,7 +97,8 @@ impl SourceFile {
     }
 
     pub fn kernels(&self) -> Vec<Definition> {
-        let definitions = descendants(self.tree.root_node()).filter(|node| node.kind() == "function_definition");
+        let definitions =
+            descendants(self.tree.root_node()).filter(|node| node.kind() == "function_definition");
         definitions.filter_map(|node| self.kernel(node)).collect()
     }
 
@@ -104,9 +116,15 @@ impl SourceFile {
                 .filter(|name| name.kind() == "identifier")
                 .map(|name| self.text(name))
                 .unwrap_or_default(),
-            text: self.text(declaration).split_whitespace().collect::<Vec<_>>().join(" "),
+            text: self
+                .text(declaration)
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" "),
         };
-        let template = node.parent().filter(|parent| parent.kind() == "template_declaration");
+        let template = node
+            .parent()
+            .filter(|parent| parent.kind() == "template_declaration");
         Some(Definition {
             name: self.text(declared_name(declarator)),
             lines: line_of(template.unwrap_or(node))..=node.end_position().row as u32 + 1,
@@ -114,7 +132,10 @@ impl SourceFile {
             is_template: template
                 .and_then(|template| template.child_by_field_name("parameters"))
                 .is_some_and(|list| list.named_child_count() > 0),
-            parameters: children(declarator.child_by_field_name("parameters")?).into_iter().map(parameter).collect(),
+            parameters: children(declarator.child_by_field_name("parameters")?)
+                .into_iter()
+                .map(parameter)
+                .collect(),
         })
     }
 }

@@ -27,13 +27,25 @@ pub struct Sources {
 type Constants = FxHashMap<String, Option<String>>;
 
 fn define(constants: &mut Constants, name: &str, text: &str) {
-    let text = text.split("//").next().unwrap_or_default().split("/*").next().unwrap_or_default().trim();
-    let known = constants.entry(name.into()).or_insert_with(|| Some(text.into()));
+    let text = text
+        .split("//")
+        .next()
+        .unwrap_or_default()
+        .split("/*")
+        .next()
+        .unwrap_or_default()
+        .trim();
+    let known = constants
+        .entry(name.into())
+        .or_insert_with(|| Some(text.into()));
     known.take_if(|known| known != text);
 }
 
 impl Sources {
-    pub fn new<'d>(texts: Vec<(PathBuf, Vec<u8>)>, defines: impl Iterator<Item = (&'d str, &'d str)>) -> Sources {
+    pub fn new<'d>(
+        texts: Vec<(PathBuf, Vec<u8>)>,
+        defines: impl Iterator<Item = (&'d str, &'d str)>,
+    ) -> Sources {
         let (mut constants, mut files) = (Constants::default(), Vec::new());
         defines.for_each(|(name, text)| define(&mut constants, name, text));
         for (path, bytes) in texts {
@@ -48,41 +60,73 @@ impl Sources {
             }) {
                 define(&mut constants, name, body);
             }
-            if ["__global__", "<<<", "Launch"].iter().any(|mark| text.contains(mark)) {
+            if ["__global__", "<<<", "Launch"]
+                .iter()
+                .any(|mark| text.contains(mark))
+            {
                 files.push(SourceFile::parse(path, bytes));
             }
         }
         let kernels: Vec<_> = files
             .iter()
-            .flat_map(|file| file.kernels().into_iter().map(|kernel| (file.path.clone(), kernel)))
+            .flat_map(|file| {
+                file.kernels()
+                    .into_iter()
+                    .map(|kernel| (file.path.clone(), kernel))
+            })
             .collect();
-        let mut sites: FxHashMap<_, _> =
-            kernels.iter().map(|(_, kernel)| (kernel.name.clone(), Some(Vec::new()))).collect();
+        let mut sites: FxHashMap<_, _> = kernels
+            .iter()
+            .map(|(_, kernel)| (kernel.name.clone(), Some(Vec::new())))
+            .collect();
         for file in &files {
-            for node in descendants(file.tree.root_node())
-                .filter(|node| matches!(node.kind(), "identifier" | "type_identifier" | "preproc_arg"))
-            {
-                for word in file.text(node).split(|letter: char| !letter.is_alphanumeric() && letter != '_') {
-                    let Some(known) = sites.get_mut(word) else { continue };
+            for node in descendants(file.tree.root_node()).filter(|node| {
+                matches!(
+                    node.kind(),
+                    "identifier" | "type_identifier" | "preproc_arg"
+                )
+            }) {
+                for word in file
+                    .text(node)
+                    .split(|letter: char| !letter.is_alphanumeric() && letter != '_')
+                {
+                    let Some(known) = sites.get_mut(word) else {
+                        continue;
+                    };
                     let whole = ancestors(node)
-                        .take_while(|outer| matches!(outer.kind(), "template_function" | "qualified_identifier"))
+                        .take_while(|outer| {
+                            matches!(outer.kind(), "template_function" | "qualified_identifier")
+                        })
                         .last()
                         .unwrap_or(node);
-                    match whole.parent().map(|user| (user.kind(), file.site(user, whole, &constants))) {
+                    match whole
+                        .parent()
+                        .map(|user| (user.kind(), file.site(user, whole, &constants)))
+                    {
                         Some(("function_declarator", _)) => {}
-                        Some((_, Some(site))) => {
-                            known.iter_mut().zip([site]).for_each(|(sites, site)| sites.push(site))
-                        }
+                        Some((_, Some(site))) => known
+                            .iter_mut()
+                            .zip([site])
+                            .for_each(|(sites, site)| sites.push(site)),
                         _ => *known = None,
                     }
                 }
             }
         }
-        Sources { kernels, sites, constants }
+        Sources {
+            kernels,
+            sites,
+            constants,
+        }
     }
 
     /// An expression with the constants that are visible at a place filled in.
-    pub(crate) fn resolved(&self, file: &SourceFile, expression: Expression, at: Node) -> Option<Expression> {
+    pub(crate) fn resolved(
+        &self,
+        file: &SourceFile,
+        expression: Expression,
+        at: Node,
+    ) -> Option<Expression> {
         file.resolve(expression, at, &self.constants, 0)
     }
 
@@ -97,21 +141,32 @@ impl Sources {
     pub fn blocks(&self, kernel: &Definition, instance: &[Option<i64>]) -> Vec<[u32; 3]> {
         let mut blocks = Vec::new();
         for site in self.sites.get(&kernel.name).into_iter().flatten().flatten() {
-            let given =
-                || site.template_args.iter().zip(instance).filter_map(|(written, value)| written.as_ref().zip(*value));
+            let given = || {
+                site.template_args
+                    .iter()
+                    .zip(instance)
+                    .filter_map(|(written, value)| written.as_ref().zip(*value))
+            };
             let bound = |name: &str| {
                 given()
-                    .find(|(written, _)| matches!(written, Expression::Name(other) if other == name))
+                    .find(
+                        |(written, _)| matches!(written, Expression::Name(other) if other == name),
+                    )
                     .map(|(_, value)| value)
             };
-            if given().any(|(written, value)| written.evaluate(&bound).is_some_and(|other| other != value)) {
+            if given().any(|(written, value)| {
+                written.evaluate(&bound).is_some_and(|other| other != value)
+            }) {
                 continue;
             }
-            let extents = site
-                .block
-                .as_ref()
-                .map(|block| block.each_ref().map(|extent| u32::try_from(extent.evaluate(&bound)?).ok()));
-            let Some([Some(x), Some(y), Some(z)]) = extents else { return Vec::new() };
+            let extents = site.block.as_ref().map(|block| {
+                block
+                    .each_ref()
+                    .map(|extent| u32::try_from(extent.evaluate(&bound)?).ok())
+            });
+            let Some([Some(x), Some(y), Some(z)]) = extents else {
+                return Vec::new();
+            };
             blocks.push([x, y, z]);
         }
         blocks.sort_unstable();
@@ -122,24 +177,42 @@ impl Sources {
 
 impl SourceFile {
     fn site(&self, call: Node, callee: Node, constants: &Constants) -> Option<Site> {
-        let configuration = children(call).into_iter().find(|part| part.kind() == "kernel_call_syntax")?;
-        let resolved = |node: Node| self.resolve(Expression::parse(&self.text(node))?, node, constants, 0);
+        let configuration = children(call)
+            .into_iter()
+            .find(|part| part.kind() == "kernel_call_syntax")?;
+        let resolved =
+            |node: Node| self.resolve(Expression::parse(&self.text(node))?, node, constants, 0);
         let template = descendants(callee).find(|part| part.kind() == "template_argument_list");
-        let block = children(configuration).get(1).and_then(|&node| resolved(node)).map(axes);
+        let block = children(configuration)
+            .get(1)
+            .and_then(|&node| resolved(node))
+            .map(axes);
         Some(Site {
-            template_args: template.map(children).unwrap_or_default().into_iter().map(resolved).collect(),
+            template_args: template
+                .map(children)
+                .unwrap_or_default()
+                .into_iter()
+                .map(resolved)
+                .collect(),
             block,
         })
     }
 
     /// Replaces names by their definitions, as seen from a place in the file.
-    fn resolve(&self, expression: Expression, at: Node, constants: &Constants, depth: u32) -> Option<Expression> {
+    fn resolve(
+        &self,
+        expression: Expression,
+        at: Node,
+        constants: &Constants,
+        depth: u32,
+    ) -> Option<Expression> {
         let inner = |part: Expression| self.resolve(part, at, constants, depth);
         Some(match expression {
             _ if depth > MAX_LOOKUP_DEPTH => return None,
             Expression::Name(name) => {
-                let (base, member) =
-                    name.split_once('.').map_or((&*name, None), |(base, member)| (base, "xyz".find(member)));
+                let (base, member) = name
+                    .split_once('.')
+                    .map_or((&*name, None), |(base, member)| (base, "xyz".find(member)));
                 let (text, place) = match (constants.get(base), self.declaration(base, at)) {
                     (Some(text), _) => (text.clone()?, at),
                     (None, Some(found)) => found?,
@@ -148,15 +221,18 @@ impl SourceFile {
                 let value = self.resolve(Expression::parse(&text)?, place, constants, depth + 1)?;
                 member.map_or(value.clone(), |axis| axes(value)[axis].clone())
             }
-            Expression::Binary(operator, sides) => {
-                Expression::Binary(operator, Box::new([inner(sides[0].clone())?, inner(sides[1].clone())?]))
-            }
+            Expression::Binary(operator, sides) => Expression::Binary(
+                operator,
+                Box::new([inner(sides[0].clone())?, inner(sides[1].clone())?]),
+            ),
             Expression::Choice(parts) => Expression::Choice(Box::new([
                 inner(parts[0].clone())?,
                 inner(parts[1].clone())?,
                 inner(parts[2].clone())?,
             ])),
-            Expression::Call(name, args) => Expression::Call(name, args.into_iter().map(inner).collect::<Option<_>>()?),
+            Expression::Call(name, args) => {
+                Expression::Call(name, args.into_iter().map(inner).collect::<Option<_>>()?)
+            }
             number => number,
         })
     }
@@ -186,19 +262,33 @@ impl SourceFile {
                 else {
                     continue;
                 };
-                let value = declarator.child_by_field_name("value").or(declarator.child_by_field_name("parameters"));
-                let is_constant =
-                    children(declaration).iter().any(|part| matches!(&*self.text(*part), "const" | "constexpr"));
-                let is_fixed =
-                    is_constant || (scope.kind() == "compound_statement" && !self.may_change(name, scope, declarator));
+                let value = declarator
+                    .child_by_field_name("value")
+                    .or(declarator.child_by_field_name("parameters"));
+                let is_constant = children(declaration)
+                    .iter()
+                    .any(|part| matches!(&*self.text(*part), "const" | "constexpr"));
+                let is_fixed = is_constant
+                    || (scope.kind() == "compound_statement"
+                        && !self.may_change(name, scope, declarator));
                 let text = |value: Node| {
                     if matches!(value.kind(), "argument_list" | "parameter_list") {
-                        format!("{{{}}}", &self.text(value)[1..].trim_end().strip_suffix(')').unwrap_or_default())
+                        format!(
+                            "{{{}}}",
+                            &self.text(value)[1..]
+                                .trim_end()
+                                .strip_suffix(')')
+                                .unwrap_or_default()
+                        )
                     } else {
                         self.text(value)
                     }
                 };
-                return Some(value.filter(|_| is_fixed).map(|value| (text(value), declaration)));
+                return Some(
+                    value
+                        .filter(|_| is_fixed)
+                        .map(|value| (text(value), declaration)),
+                );
             }
         }
         None
@@ -207,24 +297,33 @@ impl SourceFile {
     /// Whether a variable is used in any way but being read in arithmetic, an initialiser or a launch.
     fn may_change(&self, name: &str, scope: Node, declarator: Node) -> bool {
         let uses = descendants(scope).filter(|part| {
-            part.kind() == "identifier" && part.start_byte() >= declarator.end_byte() && self.text(*part) == name
+            part.kind() == "identifier"
+                && part.start_byte() >= declarator.end_byte()
+                && self.text(*part) == name
         });
-        uses.map(|part| (part.parent().is_some_and(|parent| parent.kind() == "field_expression"), part)).any(
-            |(is_member, part)| {
-                let user = ancestors(part).nth(usize::from(is_member));
-                let initialises =
-                    || user.and_then(|list| list.parent()).is_some_and(|outer| outer.kind() == "init_declarator");
-                match user.map_or("", |user| user.kind()) {
-                    "binary_expression"
-                    | "kernel_call_syntax"
-                    | "conditional_expression"
-                    | "cast_expression"
-                    | "initializer_list" => false,
-                    "argument_list" => !initialises(),
-                    _ => true,
-                }
-            },
-        )
+        uses.map(|part| {
+            (
+                part.parent()
+                    .is_some_and(|parent| parent.kind() == "field_expression"),
+                part,
+            )
+        })
+        .any(|(is_member, part)| {
+            let user = ancestors(part).nth(usize::from(is_member));
+            let initialises = || {
+                user.and_then(|list| list.parent())
+                    .is_some_and(|outer| outer.kind() == "init_declarator")
+            };
+            match user.map_or("", |user| user.kind()) {
+                "binary_expression"
+                | "kernel_call_syntax"
+                | "conditional_expression"
+                | "cast_expression"
+                | "initializer_list" => false,
+                "argument_list" => !initialises(),
+                _ => true,
+            }
+        })
     }
 }
 
@@ -233,7 +332,9 @@ fn axes(value: Expression) -> [Expression; 3] {
     match value {
         Expression::Call(name, mut args) if name.is_empty() || name == "dim3" => match args.len() {
             1 => axes(args.remove(0)),
-            _ => std::array::from_fn(|axis| args.get(axis).cloned().unwrap_or(Expression::Number(1))),
+            _ => {
+                std::array::from_fn(|axis| args.get(axis).cloned().unwrap_or(Expression::Number(1)))
+            }
         },
         x => [x, Expression::Number(1), Expression::Number(1)],
     }

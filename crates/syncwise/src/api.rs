@@ -18,7 +18,11 @@ pub struct Check {
 impl Check {
     /// A source or PTX file, a directory, a `compile_commands.json`, or a binary.
     pub fn new(path: impl Into<PathBuf>) -> Check {
-        Check { path: path.into(), options: CheckOptions::default(), build: BuildOptions::default() }
+        Check {
+            path: path.into(),
+            options: CheckOptions::default(),
+            build: BuildOptions::default(),
+        }
     }
 
     /// The block's shape, for every kernel.
@@ -43,7 +47,9 @@ impl Check {
     pub fn report(self) -> Result<Report> {
         let session = Session::new(self.build)?;
         let mut report = check(&session, &session.jobs(&[self.path])?, &self.options)?.0;
-        session.project.baseline().map_or(Ok(()), |path| crate::adopt::baseline::apply(&mut report, &path))?;
+        session.project.baseline().map_or(Ok(()), |path| {
+            crate::adopt::baseline::apply(&mut report, &path)
+        })?;
         Ok(report)
     }
 }
@@ -59,7 +65,10 @@ pub struct Run {
 impl Run {
     /// A launch of the kernel in a source or PTX file.
     pub fn new(file: impl Into<PathBuf>, grid: [u32; 3], block: [u32; 3]) -> Run {
-        Run { options: RunOptions::new(file.into(), grid, block), build: BuildOptions::default() }
+        Run {
+            options: RunOptions::new(file.into(), grid, block),
+            build: BuildOptions::default(),
+        }
     }
 
     /// The next parameter: a number, or any form that `--arg` takes, such as `zeros:256`.

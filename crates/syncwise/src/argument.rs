@@ -54,13 +54,22 @@ fn ty(name: &str) -> Result<Ty> {
 }
 
 fn type_name(ty: Ty) -> &'static str {
-    TYPES.iter().find(|known| known.1 == ty).map_or("u8", |known| known.0)
+    TYPES
+        .iter()
+        .find(|known| known.1 == ty)
+        .map_or("u8", |known| known.0)
 }
 
 fn integer(text: &str) -> Option<i128> {
-    let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
-    let (digits, radix) = digits.strip_prefix("0x").map_or((digits, 10), |hex| (hex, 16));
-    u64::from_str_radix(&digits.replace('_', ""), radix).ok().map(|number| sign * i128::from(number))
+    let (sign, digits) = text
+        .strip_prefix('-')
+        .map_or((1, text), |digits| (-1, digits));
+    let (digits, radix) = digits
+        .strip_prefix("0x")
+        .map_or((digits, 10), |hex| (hex, 16));
+    u64::from_str_radix(&digits.replace('_', ""), radix)
+        .ok()
+        .map(|number| sign * i128::from(number))
 }
 
 /// PTX does not say whether a parameter is signed, so either reading may fit.
@@ -77,7 +86,9 @@ fn number(text: &str, ty: Ty) -> Result<u64> {
         .map(|word| word.1)
         .or(integer(text))
     {
-        Some(value) if (-(1 << (ty.bits() - 1))..1 << ty.bits()).contains(&value) => Ok(value as u64 & mask(ty.bits())),
+        Some(value) if (-(1 << (ty.bits() - 1))..1 << ty.bits()).contains(&value) => {
+            Ok(value as u64 & mask(ty.bits()))
+        }
         Some(_) => Err(format!("{text} does not fit in {} bits", ty.bits())),
         None => Err(format!(
             "`{text}` is not a whole number, a typed number such as f32:1.5, or a buffer such as zeros:1024"
@@ -87,18 +98,30 @@ fn number(text: &str, ty: Ty) -> Result<u64> {
 
 impl Reader {
     /// The bytes of one parameter.
-    pub fn param(&mut self, spec: &str, index: usize, param: &Param, is_pointer: Option<bool>) -> Result<Vec<u8>> {
+    pub fn param(
+        &mut self,
+        spec: &str,
+        index: usize,
+        param: &Param,
+        is_pointer: Option<bool>,
+    ) -> Result<Vec<u8>> {
         let mut bytes = vec![0; param.bytes as usize];
         let Some(fields) = spec.strip_prefix("struct:") else {
             let (bits, size, is_buffer) = self.value(spec, param.ty, format!("arg{index}"))?;
             return match () {
-                _ if size != bytes.len() || (is_buffer && is_pointer == Some(false)) => Err(format!(
-                    "`{spec}` is {}, which this parameter is not",
-                    if is_buffer { "a buffer".into() } else { format!("{size} bytes wide") }
-                )),
-                _ if !is_buffer && bits != 0 && is_pointer == Some(true) => {
-                    Err("this parameter is a pointer: give a buffer such as zeros:1024, or 0".into())
+                _ if size != bytes.len() || (is_buffer && is_pointer == Some(false)) => {
+                    Err(format!(
+                        "`{spec}` is {}, which this parameter is not",
+                        if is_buffer {
+                            "a buffer".into()
+                        } else {
+                            format!("{size} bytes wide")
+                        }
+                    ))
                 }
+                _ if !is_buffer && bits != 0 && is_pointer == Some(true) => Err(
+                    "this parameter is a pointer: give a buffer such as zeros:1024, or 0".into(),
+                ),
                 _ => Ok(bits.to_le_bytes()[..size].to_vec()),
             };
         };
@@ -108,20 +131,31 @@ impl Reader {
                 .split_once('=')
                 .and_then(|(offset, rest)| Some((offset.parse::<u32>().ok()? as usize, rest)))
                 .map_or((None, field), |(offset, rest)| (Some(offset), rest));
-            let (bits, size, _) =
-                self.value(field, None, format!("arg{index}_{}", given.unwrap_or(end.next_multiple_of(8))))?;
+            let (bits, size, _) = self.value(
+                field,
+                None,
+                format!("arg{index}_{}", given.unwrap_or(end.next_multiple_of(8))),
+            )?;
             let start = given.unwrap_or(end.next_multiple_of(size));
             end = start + size;
             bytes
                 .get_mut(start..end)
-                .ok_or(format!("`{field}` ends at byte {end}, past the struct's {} bytes", param.bytes))?
+                .ok_or(format!(
+                    "`{field}` ends at byte {end}, past the struct's {} bytes",
+                    param.bytes
+                ))?
                 .copy_from_slice(&bits.to_le_bytes()[..size]);
         }
         Ok(bytes)
     }
 
     /// Its bits, its size, and whether it is a buffer.
-    fn value(&mut self, spec: &str, default: Option<Ty>, stem: String) -> Result<(u64, usize, bool)> {
+    fn value(
+        &mut self,
+        spec: &str,
+        default: Option<Ty>,
+        stem: String,
+    ) -> Result<(u64, usize, bool)> {
         if let Some((buffer, array)) = self.buffer(spec)? {
             self.buffers.push(buffer);
             self.origins.push(Origin { stem, array });
@@ -129,50 +163,94 @@ impl Reader {
         }
         let (ty, text) = match spec.split_once(':') {
             Some((name, text)) => (ty(name)?, text),
-            None => {
-                (default.ok_or(format!("`{spec}` needs a type here, as in struct:i32:5,f32:1.5,zeros:1024"))?, spec)
-            }
+            None => (
+                default.ok_or(format!(
+                    "`{spec}` needs a type here, as in struct:i32:5,f32:1.5,zeros:1024"
+                ))?,
+                spec,
+            ),
         };
         Ok((number(text, ty)?, usize::from(ty.bits() / 8), false))
     }
 
     fn buffer(&self, spec: &str) -> Result<Option<(Buffer, Option<Array>)>> {
         if spec.ends_with(".npy") {
-            return read_array(spec).map(Some).map_err(|error| format!("{spec}: {error}"));
+            return read_array(spec)
+                .map(Some)
+                .map_err(|error| format!("{spec}: {error}"));
         }
         let words: Vec<&str> = spec.split(':').collect();
-        let [kind @ ("zeros" | "fill" | "iota" | "random"), rest @ ..] = &words[..] else { return Ok(None) };
+        let [kind @ ("zeros" | "fill" | "iota" | "random"), rest @ ..] = &words[..] else {
+            return Ok(None);
+        };
         let malformed = || {
             format!(
                 "`{spec}` is none of zeros:BYTES, fill:BYTES:TYPE:VALUE, iota:BYTES:TYPE[:START:STEP] and random:BYTES:TYPE[:LOW:HIGH[:SEED]]"
             )
         };
-        let bytes = rest.first().and_then(|text| u64::try_from(integer(text)?).ok()).ok_or_else(malformed)?;
+        let bytes = rest
+            .first()
+            .and_then(|text| u64::try_from(integer(text)?).ok())
+            .ok_or_else(malformed)?;
         let element = rest.get(1).map(|name| ty(name)).transpose()?;
-        let numbers: Vec<f64> =
-            rest.iter().skip(2).map(|text| text.parse().map_err(|_| malformed())).collect::<Result<_>>()?;
-        let seed = self.seed.wrapping_mul(1009).wrapping_add(self.buffers.len() as u64);
+        let numbers: Vec<f64> = rest
+            .iter()
+            .skip(2)
+            .map(|text| text.parse().map_err(|_| malformed()))
+            .collect::<Result<_>>()?;
+        let seed = self
+            .seed
+            .wrapping_mul(1009)
+            .wrapping_add(self.buffers.len() as u64);
         let fill = match (*kind, element, &numbers[..]) {
             ("zeros", _, []) => Fill::Zeros,
-            ("fill", Some(ty), &[start]) => Fill::Steps { ty, start, step: 0.0 },
-            ("iota", Some(ty), []) => Fill::Steps { ty, start: 0.0, step: 1.0 },
+            ("fill", Some(ty), &[start]) => Fill::Steps {
+                ty,
+                start,
+                step: 0.0,
+            },
+            ("iota", Some(ty), []) => Fill::Steps {
+                ty,
+                start: 0.0,
+                step: 1.0,
+            },
             ("iota", Some(ty), &[start, step]) => Fill::Steps { ty, start, step },
-            ("random", Some(ty), []) => {
-                Fill::Random { ty, low: 0.0, high: if ty.is_float() { 1.0 } else { 2f64.powi(ty.bits().into()) }, seed }
-            }
-            ("random", Some(ty), &[low, high]) => Fill::Random { ty, low, high, seed },
-            ("random", Some(ty), &[low, high, seed]) => Fill::Random { ty, low, high, seed: seed as u64 },
+            ("random", Some(ty), []) => Fill::Random {
+                ty,
+                low: 0.0,
+                high: if ty.is_float() {
+                    1.0
+                } else {
+                    2f64.powi(ty.bits().into())
+                },
+                seed,
+            },
+            ("random", Some(ty), &[low, high]) => Fill::Random {
+                ty,
+                low,
+                high,
+                seed,
+            },
+            ("random", Some(ty), &[low, high, seed]) => Fill::Random {
+                ty,
+                low,
+                high,
+                seed: seed as u64,
+            },
             _ => return Err(malformed()),
         };
-        let array = TYPES.iter().find(|known| Some(known.1) == element).and_then(|&(_, ty, letter)| {
-            let size = u64::from(ty.bits() / 8);
-            Some(Array {
-                dtype: format!("<{letter}{size}").parse().ok()?,
-                shape: vec![bytes / size],
-                order: npyz::Order::C,
-            })
-            .filter(|_| bytes % size == 0)
-        });
+        let array = TYPES
+            .iter()
+            .find(|known| Some(known.1) == element)
+            .and_then(|&(_, ty, letter)| {
+                let size = u64::from(ty.bits() / 8);
+                Some(Array {
+                    dtype: format!("<{letter}{size}").parse().ok()?,
+                    shape: vec![bytes / size],
+                    order: npyz::Order::C,
+                })
+                .filter(|_| bytes % size == 0)
+            });
         Ok(Some((Buffer { bytes, fill }, array)))
     }
 }
@@ -185,8 +263,13 @@ fn read_array(path: &str) -> std::io::Result<(Buffer, Option<Array>)> {
     let npyz::DType::Plain(dtype) = header.dtype() else {
         return refuse("arrays of records are not supported: save `array.view('u1')`");
     };
-    let Some(size) = dtype.num_bytes() else { return refuse("it holds Python objects") };
-    if header.shape().iter().try_fold(size as u64, |total, &extent| total.checked_mul(extent))
+    let Some(size) = dtype.num_bytes() else {
+        return refuse("it holds Python objects");
+    };
+    if header
+        .shape()
+        .iter()
+        .try_fold(size as u64, |total, &extent| total.checked_mul(extent))
         != Some(data.len() as u64)
     {
         return refuse("its data does not match its header; it may be cut off");
@@ -198,44 +281,95 @@ fn read_array(path: &str) -> std::io::Result<(Buffer, Option<Array>)> {
             "it is big-endian or in Fortran order: save `np.ascontiguousarray(array, array.dtype.newbyteorder('<'))`",
         );
     }
-    let array = Array { dtype, shape: header.shape().to_vec(), order: header.order() };
-    Ok((Buffer { bytes: data.len() as u64, fill: Fill::Bytes(Arc::from(data)) }, Some(array)))
+    let array = Array {
+        dtype,
+        shape: header.shape().to_vec(),
+        order: header.order(),
+    };
+    Ok((
+        Buffer {
+            bytes: data.len() as u64,
+            fill: Fill::Bytes(Arc::from(data)),
+        },
+        Some(array),
+    ))
 }
 
 impl Array {
     pub fn encode(&self, data: &[u8]) -> Vec<u8> {
-        let shape: String = self.shape.iter().map(|extent| format!("{extent}, ")).collect();
+        let shape: String = self
+            .shape
+            .iter()
+            .map(|extent| format!("{extent}, "))
+            .collect();
         let header = format!(
             "{{'descr': '{}', 'fortran_order': {}, 'shape': ({shape}), }}",
             self.dtype,
-            if self.order == npyz::Order::C { "False" } else { "True" }
+            if self.order == npyz::Order::C {
+                "False"
+            } else {
+                "True"
+            }
         );
-        let header = format!("{header:width$}\n", width = (header.len() + 11).next_multiple_of(64) - 11);
-        [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
+        let header = format!(
+            "{header:width$}\n",
+            width = (header.len() + 11).next_multiple_of(64) - 11
+        );
+        [
+            b"\x93NUMPY\x01\x00",
+            &(header.len() as u16).to_le_bytes()[..],
+            header.as_bytes(),
+            data,
+        ]
+        .concat()
     }
 }
 
 fn buffer_spec(Buffer { bytes, fill }: &Buffer) -> String {
     match *fill {
-        Fill::Steps { ty, start, step: 0.0 } => format!("fill:{bytes}:{}:{start}", type_name(ty)),
-        Fill::Steps { ty, start: 0.0, step: 1.0 } => format!("iota:{bytes}:{}", type_name(ty)),
+        Fill::Steps {
+            ty,
+            start,
+            step: 0.0,
+        } => format!("fill:{bytes}:{}:{start}", type_name(ty)),
+        Fill::Steps {
+            ty,
+            start: 0.0,
+            step: 1.0,
+        } => format!("iota:{bytes}:{}", type_name(ty)),
         Fill::Steps { ty, start, step } => format!("iota:{bytes}:{}:{start}:{step}", type_name(ty)),
-        Fill::Random { ty, low, high, seed } => format!("random:{bytes}:{}:{low}:{high}:{seed}", type_name(ty)),
+        Fill::Random {
+            ty,
+            low,
+            high,
+            seed,
+        } => format!("random:{bytes}:{}:{low}:{high}:{seed}", type_name(ty)),
         Fill::Zeros | Fill::Bytes(_) => format!("zeros:{bytes}"),
     }
 }
 
 /// The `--arg` of each parameter of a launch that the search made.
 pub fn specs(launch: &Launch, params: &[Param]) -> Vec<String> {
-    let bits = |bytes: &[u8]| bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
+    let bits = |bytes: &[u8]| {
+        bytes
+            .iter()
+            .rfold(0, |bits, &byte| bits << 8 | u64::from(byte))
+    };
     let buffer = |bytes: &[u8]| {
         (0..launch.buffers.len())
             .find(|&index| buffer_address(index) == bits(bytes))
             .map(|index| buffer_spec(&launch.buffers[index]))
     };
     let word = |offset: usize, bytes: &[u8]| match bytes.len() {
-        3 => vec![format!("{offset}=u16:{}", bits(&bytes[..2])), format!("{}=u8:{}", offset + 2, bytes[2])],
-        size => vec![format!("{offset}=i{}:{}", 8 * size, signed(bits(bytes), 8 * size as u8))],
+        3 => vec![
+            format!("{offset}=u16:{}", bits(&bytes[..2])),
+            format!("{}=u8:{}", offset + 2, bytes[2]),
+        ],
+        size => vec![format!(
+            "{offset}=i{}:{}",
+            8 * size,
+            signed(bits(bytes), 8 * size as u8)
+        )],
     };
     let fields = |(offset, bytes): (usize, &[u8])| match buffer(bytes) {
         Some(spec) => vec![format!("{offset}={spec}")],
@@ -246,12 +380,22 @@ pub fn specs(launch: &Launch, params: &[Param]) -> Vec<String> {
             .flat_map(|(offset, bytes)| word(offset, bytes))
             .collect(),
     };
-    let spec = |(param, bytes): (&Param, &Vec<u8>)| match param.ty.filter(|ty| u32::from(ty.bits()) == 8 * param.bytes)
+    let spec = |(param, bytes): (&Param, &Vec<u8>)| match param
+        .ty
+        .filter(|ty| u32::from(ty.bits()) == 8 * param.bytes)
     {
         Some(ty) if ty.is_float() => to_f64(bits(bytes), ty).to_string(),
         Some(ty) => buffer(bytes).unwrap_or_else(|| signed(bits(bytes), ty.bits()).to_string()),
         None => {
-            format!("struct:{}", (0..).step_by(8).zip(bytes.chunks(8)).flat_map(fields).collect::<Vec<_>>().join(","))
+            format!(
+                "struct:{}",
+                (0..)
+                    .step_by(8)
+                    .zip(bytes.chunks(8))
+                    .flat_map(fields)
+                    .collect::<Vec<_>>()
+                    .join(",")
+            )
         }
     };
     params.iter().zip(&launch.params).map(spec).collect()

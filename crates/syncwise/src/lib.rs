@@ -50,7 +50,8 @@ mod view;
 pub use api::{Check, Run};
 pub use cli::main;
 pub use report::{
-    Finding, KernelReport, Location, Report, RunReport, Severity, Skipped, Uninstantiated, Verdict, Witness,
+    Finding, KernelReport, Location, Report, RunReport, Severity, Skipped, Uninstantiated, Verdict,
+    Witness,
 };
 pub use syncwise_ir::Rule;
 pub use syncwise_toolchain::Error;

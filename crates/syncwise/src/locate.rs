@@ -33,12 +33,20 @@ pub fn tidy(path: &Path) -> PathBuf {
 /// Relative to the working directory, if it lies below that.
 pub fn shown(path: &Path) -> String {
     let (path, here) = (tidy(path), std::env::current_dir().unwrap_or_default());
-    path.strip_prefix(here).unwrap_or(&path).to_string_lossy().into_owned()
+    path.strip_prefix(here)
+        .unwrap_or(&path)
+        .to_string_lossy()
+        .into_owned()
 }
 
 /// A `file:` URI, or a relative reference.
 pub fn uri(path: &Path) -> String {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'/')
+        .remove(b'.')
+        .remove(b'-')
+        .remove(b'_')
+        .remove(b'~');
     format!(
         "{}{}",
         if path.is_absolute() { "file://" } else { "" },
@@ -56,11 +64,18 @@ impl Locator {
     pub fn is_toolkit(&self, file: &str) -> bool {
         Path::new(file) != self.unit
             && (TOOLKIT_MARKS.iter().any(|mark| file.contains(mark))
-                || self.headers.as_ref().is_some_and(|headers| Path::new(file).starts_with(headers)))
+                || self
+                    .headers
+                    .as_ref()
+                    .is_some_and(|headers| Path::new(file).starts_with(headers)))
     }
 
     /// The frames in the user's code, innermost first, and the toolkit function that the first of them calls.
-    pub fn user_frames<'k>(&self, kernel: &'k Kernel, pos: Pos) -> (Vec<Frame<'k>>, Option<&'k str>) {
+    pub fn user_frames<'k>(
+        &self,
+        kernel: &'k Kernel,
+        pos: Pos,
+    ) -> (Vec<Frame<'k>>, Option<&'k str>) {
         let frames: Vec<Frame> = kernel.frames(pos).collect();
         let is_users = |frame: &Frame| frame.file.is_none_or(|file| !self.is_toolkit(file));
         match frames.iter().position(is_users) {
@@ -80,7 +95,11 @@ impl Locator {
     }
 
     fn location(&self, frame: Option<&Frame>, label: String, role: Role) -> Location {
-        let file = shown(frame.and_then(|frame| frame.file).map_or(&self.unit, Path::new));
+        let file = shown(
+            frame
+                .and_then(|frame| frame.file)
+                .map_or(&self.unit, Path::new),
+        );
         Location {
             file,
             line: frame.map_or(1, |frame| frame.line),
@@ -97,8 +116,12 @@ impl Locator {
     /// A place, then the calls that lead to it.
     pub fn chain(&self, kernel: &Kernel, pos: Pos, label: &str, role: Role) -> Vec<Location> {
         let (frames, callee) = self.user_frames(kernel, pos);
-        let callee = callee.map(demangle).filter(|name| name.starts_with("cub::") && role != Role::Origin);
-        let label = callee.map_or(label.into(), |name| format!("{label}, inside `{}`", bare(&name)));
+        let callee = callee
+            .map(demangle)
+            .filter(|name| name.starts_with("cub::") && role != Role::Origin);
+        let label = callee.map_or(label.into(), |name| {
+            format!("{label}, inside `{}`", bare(&name))
+        });
         let calls = frames.windows(2).take(MAX_CALLS).map(|pair| {
             self.location(
                 Some(&pair[1]),
@@ -106,10 +129,17 @@ impl Locator {
                 Role::Call,
             )
         });
-        [self.location(frames.first(), label, role)].into_iter().chain(calls).collect()
+        [self.location(frames.first(), label, role)]
+            .into_iter()
+            .chain(calls)
+            .collect()
     }
 
-    pub fn steps<'a>(&'a self, kernel: &'a Kernel, steps: &'a [Step]) -> impl Iterator<Item = Location> {
+    pub fn steps<'a>(
+        &'a self,
+        kernel: &'a Kernel,
+        steps: &'a [Step],
+    ) -> impl Iterator<Item = Location> {
         steps.iter().map(|step| {
             let role = match step.kind {
                 StepKind::Condition => Role::Condition,
@@ -122,7 +152,14 @@ impl Locator {
 
     /// The places of a fault that the simulator found.
     pub fn fault(&self, kernel: &Kernel, fault: &syncwise_sim::Fault) -> Vec<Location> {
-        let roles = [Role::Site].into_iter().chain(std::iter::repeat(Role::Other));
-        fault.notes.iter().zip(roles).flat_map(|(note, role)| self.chain(kernel, note.pos, &note.label, role)).collect()
+        let roles = [Role::Site]
+            .into_iter()
+            .chain(std::iter::repeat(Role::Other));
+        fault
+            .notes
+            .iter()
+            .zip(roles)
+            .flat_map(|(note, role)| self.chain(kernel, note.pos, &note.label, role))
+            .collect()
     }
 }

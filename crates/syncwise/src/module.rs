@@ -35,15 +35,24 @@ pub struct Parameter {
 }
 
 pub fn parse(ptx: &str) -> Result<Program<'_>> {
-    syncwise_ptx::parse(ptx).map(Program::new).map_err(|error| Error(format!("its PTX cannot be read: {error}")))
+    syncwise_ptx::parse(ptx)
+        .map(Program::new)
+        .map_err(|error| Error(format!("its PTX cannot be read: {error}")))
 }
 
 impl<'s> Module<'s> {
     /// Compiles the job as if the `replaced` files had those contents.
-    pub fn open(session: &'s Session, job: &'s Job, replaced: &'s [(PathBuf, Vec<u8>)]) -> Result<Self> {
+    pub fn open(
+        session: &'s Session,
+        job: &'s Job,
+        replaced: &'s [(PathBuf, Vec<u8>)],
+    ) -> Result<Self> {
         let input = job.input.as_ref().map_err(Error::clone)?;
 
-        let locator = Locator { unit: job.path.clone(), headers: None };
+        let locator = Locator {
+            unit: job.path.clone(),
+            headers: None,
+        };
         let mut module = Module {
             session,
             job,
@@ -60,9 +69,14 @@ impl<'s> Module<'s> {
             Input::Embedded(embedded) => {
                 let mut stored = vec![0; embedded.stored.len()];
                 let file = std::fs::File::open(&job.path).map_err(unreadable)?;
-                file.read_exact_at(&mut stored, embedded.stored.start as u64).map_err(unreadable)?;
+                file.read_exact_at(&mut stored, embedded.stored.start as u64)
+                    .map_err(unreadable)?;
                 // Its lines are those of the PTX, and not of the binary.
-                module.locator.unit.as_mut_os_string().push(format!("(ptx {})", embedded.unit + 1));
+                module
+                    .locator
+                    .unit
+                    .as_mut_os_string()
+                    .push(format!("(ptx {})", embedded.unit + 1));
                 Some(embedded.unpack(&stored)?)
             }
             _ if job.path.metadata().map_err(unreadable)?.len() > MAX_PTX_BYTES => {
@@ -78,11 +92,24 @@ impl<'s> Module<'s> {
 
         module.locator.headers = Some(session.nvcc()?.headers());
         module.compile()?;
-        let defines =
-            |instance: &&String| module.sources().kernels.iter().any(|(_, kernel)| kernel.name == bare(instance));
-        let instances = session.options.instantiate.iter().chain(&job.config.instantiate).filter(defines).enumerate();
+        let defines = |instance: &&String| {
+            module
+                .sources()
+                .kernels
+                .iter()
+                .any(|(_, kernel)| kernel.name == bare(instance))
+        };
+        let instances = session
+            .options
+            .instantiate
+            .iter()
+            .chain(&job.config.instantiate)
+            .filter(defines)
+            .enumerate();
         module.appendix = instances
-            .map(|(number, instance)| format!("void* syncwise_instance_{number}() {{ return (void*)&{instance}; }}\n"))
+            .map(|(number, instance)| {
+                format!("void* syncwise_instance_{number}() {{ return (void*)&{instance}; }}\n")
+            })
             .collect();
         if !module.appendix.is_empty() {
             module.compile()?;
@@ -91,7 +118,12 @@ impl<'s> Module<'s> {
     }
 
     fn request(&self) -> Result<Request<'_>> {
-        let Ok(Input::Source { flags, architecture, optimised }) = &self.job.input else {
+        let Ok(Input::Source {
+            flags,
+            architecture,
+            optimised,
+        }) = &self.job.input
+        else {
             return Err(Error("it is not source code".into()));
         };
         Ok(Request {
@@ -105,7 +137,10 @@ impl<'s> Module<'s> {
     }
 
     fn compile(&mut self) -> Result<()> {
-        let compiled = self.session.nvcc()?.compile(&self.request()?, &self.session.cache)?;
+        let compiled = self
+            .session
+            .nvcc()?
+            .compile(&self.request()?, &self.session.cache)?;
         (self.key, self.compiled) = (compiled.key.clone(), Some(compiled));
         Ok(())
     }
@@ -116,7 +151,10 @@ impl<'s> Module<'s> {
             return Ok(String::from_utf8(self.given.take().unwrap_or_default())
                 .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into()));
         };
-        let ptx = self.session.nvcc()?.ptx(&self.request()?, &mut compiled, &self.session.cache);
+        let ptx = self
+            .session
+            .nvcc()?
+            .ptx(&self.request()?, &mut compiled, &self.session.cache);
         self.compiled = Some(compiled);
         ptx
     }
@@ -142,20 +180,31 @@ impl<'s> Module<'s> {
         let is_near = path.starts_with(project_root(&self.job.path))
             || std::env::current_dir().is_ok_and(|here| path.starts_with(here));
         path == self.job.path
-            || (is_near && !self.locator.is_toolkit(&path.to_string_lossy()) && !self.job.config.excludes(path))
+            || (is_near
+                && !self.locator.is_toolkit(&path.to_string_lossy())
+                && !self.job.config.excludes(path))
     }
 
     /// The files that the compiler read, without the toolkit's and the system's.
     pub fn user_files(&self) -> impl Iterator<Item = (PathBuf, Vec<u8>)> {
-        let is_users =
-            |path: &&Path| !path.starts_with("/usr/lib") && !self.locator.is_toolkit(&path.to_string_lossy());
-        let files = self.compiled.iter().flat_map(Compiled::files).filter(is_users);
+        let is_users = |path: &&Path| {
+            !path.starts_with("/usr/lib") && !self.locator.is_toolkit(&path.to_string_lossy())
+        };
+        let files = self
+            .compiled
+            .iter()
+            .flat_map(Compiled::files)
+            .filter(is_users);
         files.filter_map(|path| Some((path.to_path_buf(), self.read(path)?)))
     }
 
     pub fn sources(&self) -> &Sources {
-        let defines = self.request().into_iter().flat_map(|request| request.flags.defines());
-        self.sources.get_or_init(|| Sources::new(self.user_files().collect(), defines))
+        let defines = self
+            .request()
+            .into_iter()
+            .flat_map(|request| request.flags.defines());
+        self.sources
+            .get_or_init(|| Sources::new(self.user_files().collect(), defines))
     }
 
     fn definition(&self, kernel: &Kernel) -> Option<&Definition> {
@@ -175,9 +224,17 @@ impl<'s> Module<'s> {
 
     /// The shapes that the kernel's directives or launch sites give. Empty if they are not known.
     pub fn launch_shapes(&self, kernel: &Kernel) -> Vec<[u32; 3]> {
-        let at_sites =
-            || Some(self.sources().blocks(self.definition(kernel)?, &template_numbers(&demangle(&kernel.symbol))));
-        kernel.required_block.map(|block| vec![block]).or_else(at_sites).unwrap_or_default()
+        let at_sites = || {
+            Some(self.sources().blocks(
+                self.definition(kernel)?,
+                &template_numbers(&demangle(&kernel.symbol)),
+            ))
+        };
+        kernel
+            .required_block
+            .map(|block| vec![block])
+            .or_else(at_sites)
+            .unwrap_or_default()
     }
 
     pub fn parameters(&self, kernel: &Kernel) -> Vec<Parameter> {
@@ -191,18 +248,31 @@ impl<'s> Module<'s> {
         {
             Some(declared) => {
                 let is_number = ["int", "long", "size_t", "double"].iter().any(|word| {
-                    declared.text.split(' ').rev().skip(1).any(|part| part.trim_start_matches('u').starts_with(word))
+                    declared
+                        .text
+                        .split(' ')
+                        .rev()
+                        .skip(1)
+                        .any(|part| part.trim_start_matches('u').starts_with(word))
                 });
-                let is_pointer = if declared.text.contains(['*', '[']) && !declared.text.contains('<') {
-                    Some(true)
-                } else {
-                    is_number.then_some(false)
-                };
-                Parameter { name: declared.name.clone(), declaration: declared.text.clone(), is_pointer }
+                let is_pointer =
+                    if declared.text.contains(['*', '[']) && !declared.text.contains('<') {
+                        Some(true)
+                    } else {
+                        is_number.then_some(false)
+                    };
+                Parameter {
+                    name: declared.name.clone(),
+                    declaration: declared.text.clone(),
+                    is_pointer,
+                }
             }
             None => {
-                let ty =
-                    param.ty.map_or(format!("struct of {} bytes", param.bytes), |ty| format!("{ty:?}").to_lowercase());
+                let ty = param
+                    .ty
+                    .map_or(format!("struct of {} bytes", param.bytes), |ty| {
+                        format!("{ty:?}").to_lowercase()
+                    });
                 Parameter {
                     name: format!("arg{index}"),
                     declaration: format!("{ty} arg{index}"),

@@ -13,7 +13,13 @@ pub fn demangle(symbol: &str) -> String {
     // nvcc puts functions with internal linkage in a namespace whose name changes from one compilation to the next.
     let words = name.split_inclusive(|letter: char| !letter.is_alphanumeric() && letter != '_');
     let marked: String = words
-        .map(|word| if has_internal_name(word) && word.ends_with(':') { "(anonymous namespace):" } else { word })
+        .map(|word| {
+            if has_internal_name(word) && word.ends_with(':') {
+                "(anonymous namespace):"
+            } else {
+                word
+            }
+        })
         .collect();
     marked.replace("(anonymous namespace)::", "")
 }
@@ -40,18 +46,29 @@ pub fn member(name: &str) -> String {
 
 /// The template arguments of a demangled name, where they are numbers.
 pub fn template_numbers(name: &str) -> Vec<Option<i64>> {
-    let Some((_, list)) = name.strip_suffix('>').and_then(|name| name.split_once('<')) else { return Vec::new() };
+    let Some((_, list)) = name.strip_suffix('>').and_then(|name| name.split_once('<')) else {
+        return Vec::new();
+    };
     let mut depth = 0;
     let at_top_comma = |letter: char| {
         depth += i32::from("<(".contains(letter)) - i32::from(">)".contains(letter));
         letter == ',' && depth == 0
     };
-    let number = |arg: &str| syncwise_source::Expression::parse(arg.rsplit(')').next()?)?.evaluate(&|_| None);
+    let number = |arg: &str| {
+        syncwise_source::Expression::parse(arg.rsplit(')').next()?)?.evaluate(&|_| None)
+    };
     list.split(at_top_comma).map(number).collect()
 }
 
 /// Whether a pattern names a kernel: by its symbol, its full name or its bare name.
 pub fn matches(pattern: &str, symbol: &str, name: &str) -> bool {
     let pattern = wildmatch::WildMatch::new(pattern);
-    [symbol, name, bare(name), name.split('<').next().unwrap_or(name)].iter().any(|spelling| pattern.matches(spelling))
+    [
+        symbol,
+        name,
+        bare(name),
+        name.split('<').next().unwrap_or(name),
+    ]
+    .iter()
+    .any(|spelling| pattern.matches(spelling))
 }

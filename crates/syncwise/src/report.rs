@@ -229,20 +229,23 @@ impl Report {
         }
         self.uninstantiated.sort();
         self.uninstantiated.dedup();
-        self.allow_comments.sort_by(|a, b| (a.key(), b.used).cmp(&(b.key(), a.used)));
+        self.allow_comments
+            .sort_by(|a, b| (a.key(), b.used).cmp(&(b.key(), a.used)));
         self.allow_comments.dedup_by(|a, b| a.key() == b.key());
     }
 
     /// A toolkit kernel's warnings are not the user's to mend.
     pub(crate) fn shown(&self, with_toolkit: bool) -> impl Iterator<Item = &Finding> {
-        self.findings
-            .iter()
-            .filter(move |finding| with_toolkit || !finding.toolkit || finding.severity == Severity::Error)
+        self.findings.iter().filter(move |finding| {
+            with_toolkit || !finding.toolkit || finding.severity == Severity::Error
+        })
     }
 
     /// Allow comments to mend or remove, each with the reason.
     pub(crate) fn complaints(&self) -> impl Iterator<Item = (&Allowance, String)> {
-        self.allow_comments.iter().filter_map(|comment| Some((comment, comment.complaint(self)?)))
+        self.allow_comments
+            .iter()
+            .filter_map(|comment| Some((comment, comment.complaint(self)?)))
     }
 
     /// How many errors, and how many warnings.
@@ -308,7 +311,8 @@ impl Finding {
         for location in more {
             let is_repeat = |known: &Location| {
                 known.line_key() == location.line_key()
-                    && (known.label == location.label || (known.role == location.role && known.role != Role::Other))
+                    && (known.label == location.label
+                        || (known.role == location.role && known.role != Role::Other))
             };
             if self.locations.len() < MOST && !self.locations.iter().any(is_repeat) {
                 self.locations.push(location);
@@ -322,8 +326,13 @@ impl Finding {
 
     fn is_same_site(&self, other: &Finding) -> bool {
         // A helper that several kernels share can be misused by each for a reason of its own.
-        let [mine, theirs] = [self, other]
-            .map(|finding| finding.locations.iter().find(|at| at.role == Role::Condition).map(Location::line_key));
+        let [mine, theirs] = [self, other].map(|finding| {
+            finding
+                .locations
+                .iter()
+                .find(|at| at.role == Role::Condition)
+                .map(Location::line_key)
+        });
         let is_helper = self.locations.iter().any(|at| at.role == Role::Call);
         self.rule.family() == other.rule.family()
             && self.locations[0].line_key() == other.locations[0].line_key()
@@ -341,16 +350,35 @@ pub fn merge(mut findings: Vec<Finding>) -> Vec<Finding> {
             continue;
         };
         kept.toolkit &= finding.toolkit;
-        if kept.kernels[0] == finding.kernels[0] && matches!(kept.rule, Rule::SharedRace | Rule::GlobalRace) {
+        if kept.kernels[0] == finding.kernels[0]
+            && matches!(kept.rule, Rule::SharedRace | Rule::GlobalRace)
+        {
             let is_new = |at: &Location| {
-                at.role == Role::Other && kept.locations.iter().all(|known| known.line_key() != at.line_key())
+                at.role == Role::Other
+                    && kept
+                        .locations
+                        .iter()
+                        .all(|known| known.line_key() != at.line_key())
             };
-            kept.add_locations(finding.locations.into_iter().filter(is_new).collect::<Vec<_>>());
+            kept.add_locations(
+                finding
+                    .locations
+                    .into_iter()
+                    .filter(is_new)
+                    .collect::<Vec<_>>(),
+            );
         }
-        kept.kernels
-            .extend(finding.kernels.into_iter().filter(|name| !kept.kernels.contains(name)).collect::<Vec<_>>());
+        kept.kernels.extend(
+            finding
+                .kernels
+                .into_iter()
+                .filter(|name| !kept.kernels.contains(name))
+                .collect::<Vec<_>>(),
+        );
     }
-    merged.sort_by(|a, b| (a.locations[0].line_key(), a.rule).cmp(&(b.locations[0].line_key(), b.rule)));
+    merged.sort_by(|a, b| {
+        (a.locations[0].line_key(), a.rule).cmp(&(b.locations[0].line_key(), b.rule))
+    });
     merged
 }
 

@@ -60,7 +60,12 @@ pub struct RunOptions {
 
 impl RunOptions {
     pub fn new(file: PathBuf, grid: [u32; 3], block: [u32; 3]) -> RunOptions {
-        let Options { seed, max_steps, max_bytes, .. } = Options::default();
+        let Options {
+            seed,
+            max_steps,
+            max_bytes,
+            ..
+        } = Options::default();
         RunOptions {
             file,
             grid,
@@ -79,33 +84,58 @@ impl RunOptions {
 }
 
 fn choose_kernel(program: &Program, wanted: Option<&str>) -> Result<Kernel> {
-    let all: Vec<(&str, String)> = program.kernels().into_iter().map(|symbol| (symbol, demangle(symbol))).collect();
-    let exact: Vec<_> = all.iter().filter(|(symbol, name)| wanted == Some(symbol) || wanted == Some(name)).collect();
+    let all: Vec<(&str, String)> = program
+        .kernels()
+        .into_iter()
+        .map(|symbol| (symbol, demangle(symbol)))
+        .collect();
+    let exact: Vec<_> = all
+        .iter()
+        .filter(|(symbol, name)| wanted == Some(symbol) || wanted == Some(name))
+        .collect();
     let chosen = if exact.is_empty() {
-        all.iter().filter(|(symbol, name)| wanted.is_none_or(|pattern| matches(pattern, symbol, name))).collect()
+        all.iter()
+            .filter(|(symbol, name)| wanted.is_none_or(|pattern| matches(pattern, symbol, name)))
+            .collect()
     } else {
         exact
     };
     let listed = |kernels: Vec<&(&str, String)>| {
-        kernels.iter().take(20).map(|(_, name)| format!("\n  {name}")).collect::<String>()
+        kernels
+            .iter()
+            .take(20)
+            .map(|(_, name)| format!("\n  {name}"))
+            .collect::<String>()
     };
     match chosen[..] {
-        [(symbol, name)] => program.build(symbol).map_err(|error| Error(format!("`{name}` cannot be run: {error}"))),
-        [] if all.is_empty() => Err(Error("it has no kernel; a template needs --instantiate".into())),
+        [(symbol, name)] => program
+            .build(symbol)
+            .map_err(|error| Error(format!("`{name}` cannot be run: {error}"))),
+        [] if all.is_empty() => Err(Error(
+            "it has no kernel; a template needs --instantiate".into(),
+        )),
         [] => Err(Error(format!(
             "no kernel matches `{}`. It has:{}",
             wanted.unwrap_or_default(),
             listed(all.iter().collect())
         ))),
-        _ => Err(Error(format!("choose one kernel with --kernel:{}", listed(chosen)))),
+        _ => Err(Error(format!(
+            "choose one kernel with --kernel:{}",
+            listed(chosen)
+        ))),
     }
 }
 
 /// The first module with a kernel that matches, or else the last one.
-fn choose_module<'s>(session: &'s Session, jobs: &'s [Job], wanted: Option<&str>) -> Result<(Module<'s>, String)> {
+fn choose_module<'s>(
+    session: &'s Session,
+    jobs: &'s [Job],
+    wanted: Option<&str>,
+) -> Result<(Module<'s>, String)> {
     let mut module = Module::open(session, &jobs[0], &[])?;
     let ptx = module.take_ptx()?;
-    let is_wanted = |symbol: &&str| wanted.is_none_or(|pattern| matches(pattern, symbol, &demangle(symbol)));
+    let is_wanted =
+        |symbol: &&str| wanted.is_none_or(|pattern| matches(pattern, symbol, &demangle(symbol)));
     if jobs.len() == 1 || parse(&ptx)?.kernels().iter().any(is_wanted) {
         Ok((module, ptx))
     } else {
@@ -116,15 +146,22 @@ fn choose_module<'s>(session: &'s Session, jobs: &'s [Job], wanted: Option<&str>
 pub fn run(session: &Session, options: &RunOptions) -> Result<RunReport> {
     let in_file = |error: Error| Error(format!("{}: {error}", options.file.display()));
     let jobs = session.jobs_of_file(&options.file)?;
-    let (module, ptx) = choose_module(session, &jobs, options.kernel.as_deref()).map_err(in_file)?;
+    let (module, ptx) =
+        choose_module(session, &jobs, options.kernel.as_deref()).map_err(in_file)?;
 
     let program = parse(&ptx).map_err(in_file)?;
     let kernel = choose_kernel(&program, options.kernel.as_deref()).map_err(in_file)?;
     let name = demangle(&kernel.symbol);
     let (launch, origins) = launch(&module, &kernel, options).map_err(|problem| {
-        let declarations: Vec<String> =
-            module.parameters(&kernel).into_iter().map(|parameter| parameter.declaration).collect();
-        Error(format!("{problem}\n  the kernel is {name}({})", declarations.join(", ")))
+        let declarations: Vec<String> = module
+            .parameters(&kernel)
+            .into_iter()
+            .map(|parameter| parameter.declaration)
+            .collect();
+        Error(format!(
+            "{problem}\n  the kernel is {name}({})",
+            declarations.join(", ")
+        ))
     })?;
 
     let model = [Model::Volta, Model::Pascal, Model::Gt200][options.model as usize];
@@ -137,15 +174,37 @@ pub fn run(session: &Session, options: &RunOptions) -> Result<RunReport> {
         traces: false,
     };
     let mut run = Executable::new(&kernel).run(&launch, limits);
-    if let Some(folder) = options.dump.as_deref().filter(|_| run.outcome == Outcome::Ok) {
-        if let Some(big) = launch.buffers.iter().find(|buffer| buffer.bytes > options.max_memory) {
-            return Err(Error(format!("a buffer of {} bytes is too large to dump: raise --max-memory", big.bytes)));
+    if let Some(folder) = options
+        .dump
+        .as_deref()
+        .filter(|_| run.outcome == Outcome::Ok)
+    {
+        if let Some(big) = launch
+            .buffers
+            .iter()
+            .find(|buffer| buffer.bytes > options.max_memory)
+        {
+            return Err(Error(format!(
+                "a buffer of {} bytes is too large to dump: raise --max-memory",
+                big.bytes
+            )));
         }
-        dump(folder, &kernel, &mut run, &origins).map_err(|error| Error(format!("{}: {error}", folder.display())))?;
+        dump(folder, &kernel, &mut run, &origins)
+            .map_err(|error| Error(format!("{}: {error}", folder.display())))?;
     }
-    let place = |note: &Note| module.locator.place(&kernel, note.pos, &note.label, Role::Other);
+    let place = |note: &Note| {
+        module
+            .locator
+            .place(&kernel, note.pos, &note.label, Role::Other)
+    };
     let findings = run.faults.iter().map(|fault| {
-        Finding::new(fault.rule, severity(fault), fault.message.clone(), &name, module.locator.fault(&kernel, fault))
+        Finding::new(
+            fault.rule,
+            severity(fault),
+            fault.message.clone(),
+            &name,
+            module.locator.fault(&kernel, fault),
+        )
     });
     Ok(RunReport {
         version: report::VERSION,
@@ -172,12 +231,19 @@ fn launch(
             options.args.len()
         ));
     }
-    let mut reader = Reader { seed: options.seed, buffers: Vec::new(), origins: Vec::new() };
-    let read = |(index, ((spec, param), declared)): (usize, ((&String, _), crate::module::Parameter))| {
-        reader
-            .param(spec, index, param, declared.is_pointer)
-            .map_err(|problem| format!("argument {index} (`{}`): {problem}", declared.declaration))
+    let mut reader = Reader {
+        seed: options.seed,
+        buffers: Vec::new(),
+        origins: Vec::new(),
     };
+    let read =
+        |(index, ((spec, param), declared)): (usize, ((&String, _), crate::module::Parameter))| {
+            reader
+                .param(spec, index, param, declared.is_pointer)
+                .map_err(|problem| {
+                    format!("argument {index} (`{}`): {problem}", declared.declaration)
+                })
+        };
     let params = options
         .args
         .iter()
@@ -186,7 +252,10 @@ fn launch(
         .enumerate()
         .map(read)
         .collect::<std::result::Result<_, _>>()?;
-    let cluster = options.cluster.or(kernel.required_cluster).unwrap_or([1; 3]);
+    let cluster = options
+        .cluster
+        .or(kernel.required_cluster)
+        .unwrap_or([1; 3]);
     let launch = Launch {
         grid: options.grid,
         block: options.block,
@@ -206,7 +275,10 @@ fn dump(folder: &Path, kernel: &Kernel, run: &mut Run, origins: &[Origin]) -> st
             Ok(bytes) => {
                 std::fs::write(folder.join(&origin.stem).with_extension("bin"), &bytes)?;
                 origin.array.iter().try_for_each(|array| {
-                    std::fs::write(folder.join(&origin.stem).with_extension("npy"), array.encode(&bytes))
+                    std::fs::write(
+                        folder.join(&origin.stem).with_extension("npy"),
+                        array.encode(&bytes),
+                    )
                 })?;
             }
             Err(inst) => {
@@ -215,7 +287,13 @@ fn dump(folder: &Path, kernel: &Kernel, run: &mut Run, origins: &[Origin]) -> st
                     syncwise_sim::describe_opaque(kernel, inst),
                     origin.stem
                 );
-                (run.outcome, run.cause) = (Outcome::Unsupported, Some(Note { pos: kernel.function[inst].pos, label }));
+                (run.outcome, run.cause) = (
+                    Outcome::Unsupported,
+                    Some(Note {
+                        pos: kernel.function[inst].pos,
+                        label,
+                    }),
+                );
             }
         }
     }

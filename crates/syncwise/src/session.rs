@@ -58,10 +58,25 @@ pub struct Session {
 impl Session {
     pub fn new(mut options: BuildOptions) -> Result<Session> {
         Flags::default().extend(&options.flags, Path::new(""), true)?;
-        let cache = if options.no_cache { Cache::default() } else { Cache::open()? };
-        let found = options.config.clone().or_else(|| Config::find(&std::env::current_dir().ok()?));
-        let project = Arc::new(found.map(|path| Config::read(&path)).transpose()?.unwrap_or_default());
-        options.database = options.database.or(project.database.as_ref().map(|path| project.folder.join(path)));
+        let cache = if options.no_cache {
+            Cache::default()
+        } else {
+            Cache::open()?
+        };
+        let found = options
+            .config
+            .clone()
+            .or_else(|| Config::find(&std::env::current_dir().ok()?));
+        let project = Arc::new(
+            found
+                .map(|path| Config::read(&path))
+                .transpose()?
+                .unwrap_or_default(),
+        );
+        options.database = options.database.or(project
+            .database
+            .as_ref()
+            .map(|path| project.folder.join(path)));
         Ok(Session {
             inputs: Inputs::new(options.database.as_deref())?,
             cache,
@@ -73,25 +88,43 @@ impl Session {
     }
 
     pub fn threads(&self) -> usize {
-        self.options.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from)
+        self.options
+            .jobs
+            .or(std::thread::available_parallelism().ok())
+            .map_or(1, usize::from)
     }
 
     pub fn nvcc(&self) -> Result<&Nvcc> {
-        let find =
-            || Nvcc::find(self.options.nvcc.as_deref(), !self.options.no_fetch, &|news| eprintln!("syncwise: {news}"));
+        let find = || {
+            Nvcc::find(
+                self.options.nvcc.as_deref(),
+                !self.options.no_fetch,
+                &|news| eprintln!("syncwise: {news}"),
+            )
+        };
         self.nvcc.get_or_init(find).as_ref().map_err(Error::clone)
     }
 
     pub fn in_pool<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads()).stack_size(STACK_BYTES).build();
-        pool.map_err(|error| Error(format!("threads cannot be started: {error}")))?.install(|| guarded(work))
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(self.threads())
+            .stack_size(STACK_BYTES)
+            .build();
+        pool.map_err(|error| Error(format!("threads cannot be started: {error}")))?
+            .install(|| guarded(work))
     }
 }
 
 /// A bug of ours costs only the piece of work that met it.
 pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(Error(format!("internal error: {}", message.unwrap_or_default())))
+        let message = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(panic.downcast_ref::<&str>().copied());
+        Err(Error(format!(
+            "internal error: {}",
+            message.unwrap_or_default()
+        )))
     })
 }

@@ -11,7 +11,8 @@ use std::time::SystemTime;
 const DEFAULT_LIMIT_MIB: u64 = 4096;
 
 pub(crate) fn root() -> Result<PathBuf> {
-    let default = || etcetera::choose_base_strategy().map(|places| places.cache_dir().join("syncwise"));
+    let default =
+        || etcetera::choose_base_strategy().map(|places| places.cache_dir().join("syncwise"));
     let root = std::env::var_os("SYNCWISE_CACHE").map_or_else(default, |root| Ok(root.into()));
     root.ok()
         .and_then(|root| std::path::absolute(root).ok())
@@ -29,10 +30,21 @@ impl Cache {
     /// The default value keeps nothing.
     pub fn open() -> Result<Cache> {
         let limit = std::env::var("SYNCWISE_CACHE_MIB").map_or(Ok(DEFAULT_LIMIT_MIB), |text| {
-            text.parse().map_err(|_| Error(format!("SYNCWISE_CACHE_MIB is `{text}`, which is not a whole number")))
+            text.parse().map_err(|_| {
+                Error(format!(
+                    "SYNCWISE_CACHE_MIB is `{text}`, which is not a whole number"
+                ))
+            })
         })?;
-        let folder = root().ok().map(|root| root.join("store")).filter(|folder| fs::create_dir_all(folder).is_ok());
-        Ok(Cache { folder, limit: limit.saturating_mul(1 << 20), has_grown: AtomicBool::new(false) })
+        let folder = root()
+            .ok()
+            .map(|root| root.join("store"))
+            .filter(|folder| fs::create_dir_all(folder).is_ok());
+        Ok(Cache {
+            folder,
+            limit: limit.saturating_mul(1 << 20),
+            has_grown: AtomicBool::new(false),
+        })
     }
 
     pub fn key(parts: &[&[u8]]) -> String {
@@ -64,10 +76,25 @@ impl Cache {
 /// Removes the entries that were used longest ago, until the rest fit the limit.
 impl Drop for Cache {
     fn drop(&mut self) {
-        let Some(folder) = self.folder.as_ref().filter(|_| self.has_grown.load(Ordering::Relaxed)) else { return };
-        let describe =
-            |entry: fs::DirEntry| entry.metadata().ok().map(|meta| (meta.modified().ok(), meta.len(), entry.path()));
-        let mut entries: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().filter_map(describe).collect();
+        let Some(folder) = self
+            .folder
+            .as_ref()
+            .filter(|_| self.has_grown.load(Ordering::Relaxed))
+        else {
+            return;
+        };
+        let describe = |entry: fs::DirEntry| {
+            entry
+                .metadata()
+                .ok()
+                .map(|meta| (meta.modified().ok(), meta.len(), entry.path()))
+        };
+        let mut entries: Vec<_> = fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(describe)
+            .collect();
         entries.sort();
         let mut kept = 0;
         for (_, bytes, path) in entries.into_iter().rev() {

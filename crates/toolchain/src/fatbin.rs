@@ -30,7 +30,12 @@ pub struct Embedded {
 }
 
 fn field(bytes: &[u8], at: usize, size: usize) -> Option<u64> {
-    Some(bytes.get(at..at.checked_add(size)?)?.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte)))
+    Some(
+        bytes
+            .get(at..at.checked_add(size)?)?
+            .iter()
+            .rfold(0, |value, &byte| value << 8 | u64::from(byte)),
+    )
 }
 
 /// The PTX entries of the fat binary at `start`, and its end. `None` if it is damaged.
@@ -40,13 +45,29 @@ fn container(file: &[u8], start: usize, unit: usize) -> Option<(Vec<Embedded>, u
     let (file, mut found) = (file.get(..end)?, Vec::new());
     while at < end {
         let get = |offset: usize, size| field(file, at + offset, size);
-        let (header, padded, flags) = (get(4, 4).filter(|&size| size >= ENTRY_HEADER)?, get(8, 8)?, get(40, 8)?);
+        let (header, padded, flags) = (
+            get(4, 4).filter(|&size| size >= ENTRY_HEADER)?,
+            get(8, 8)?,
+            get(40, 8)?,
+        );
         let payload = at.checked_add(header as usize)?;
-        let next = payload.checked_add(padded.try_into().ok()?).filter(|&next| next <= end)?;
+        let next = payload
+            .checked_add(padded.try_into().ok()?)
+            .filter(|&next| next <= end)?;
         if get(0, 2)? == KIND_PTX {
-            let length = if flags & (FLAG_LZ4 | FLAG_ZSTD) == 0 { padded } else { get(16, 4)?.min(padded) };
+            let length = if flags & (FLAG_LZ4 | FLAG_ZSTD) == 0 {
+                padded
+            } else {
+                get(16, 4)?.min(padded)
+            };
             let (architecture, stored) = (get(28, 4)? as u32, payload..payload + length as usize);
-            found.push(Embedded { unit, architecture, stored, flags, plain_bytes: get(56, 8)? });
+            found.push(Embedded {
+                unit,
+                architecture,
+                stored,
+                flags,
+                plain_bytes: get(56, 8)?,
+            });
         }
         at = next;
     }
@@ -57,8 +78,11 @@ fn container(file: &[u8], start: usize, unit: usize) -> Option<(Vec<Embedded>, u
 pub fn embedded_ptx(file: &[u8]) -> Result<Vec<Embedded>> {
     let (mut found, mut at, mut units) = (Vec::new(), 0, 0);
     while let Some(start) = memchr::memmem::find(&file[at..], START).map(|offset| at + offset) {
-        let (entries, end) = container(file, start, units)
-            .ok_or_else(|| Error(format!("the fat binary at byte {start} is cut off or damaged")))?;
+        let (entries, end) = container(file, start, units).ok_or_else(|| {
+            Error(format!(
+                "the fat binary at byte {start} is cut off or damaged"
+            ))
+        })?;
         found.extend(entries);
         (at, units) = (end, units + 1);
     }
@@ -75,15 +99,21 @@ pub fn embedded_ptx(file: &[u8]) -> Result<Vec<Embedded>> {
 impl Embedded {
     /// The text, given the bytes at `self.stored`.
     pub fn unpack(&self, stored: &[u8]) -> Result<Vec<u8>> {
-        let damaged = |cause: &dyn std::fmt::Display| Error(format!("its compressed PTX is damaged: {cause}"));
+        let damaged = |cause: &dyn std::fmt::Display| {
+            Error(format!("its compressed PTX is damaged: {cause}"))
+        };
         if self.flags & (FLAG_LZ4 | FLAG_ZSTD) == 0 {
             return Ok(stored.into());
         }
         if self.plain_bytes > MAX_PTX_BYTES.min(stored.len() as u64 * MAX_EXPANSION) {
-            return Err(Error(format!("its PTX would unpack to {} bytes, past the limit", self.plain_bytes)));
+            return Err(Error(format!(
+                "its PTX would unpack to {} bytes, past the limit",
+                self.plain_bytes
+            )));
         }
         if self.flags & FLAG_LZ4 != 0 {
-            return lz4_flex::decompress(stored, self.plain_bytes as usize).map_err(|error| damaged(&error));
+            return lz4_flex::decompress(stored, self.plain_bytes as usize)
+                .map_err(|error| damaged(&error));
         }
         let (decoder, mut text) = (ruzstd::decoding::StreamingDecoder::new(stored), Vec::new());
         decoder

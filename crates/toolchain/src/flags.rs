@@ -33,7 +33,8 @@ struct Reader<'a> {
 }
 
 fn is_shell_safe(word: &str) -> bool {
-    word.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_=+.,:/".contains(letter))
+    word.chars()
+        .all(|letter| letter.is_ascii_alphanumeric() || "-_=+.,:/".contains(letter))
 }
 
 impl Flags {
@@ -43,21 +44,43 @@ impl Flags {
         let splits_commas = words.iter().take(2).any(|word| word.contains("nvcc"));
         flags.read(
             words.get(1..).unwrap_or_default(),
-            Reader { directory, splits_commas, is_trusted: false, depth: 0 },
+            Reader {
+                directory,
+                splits_commas,
+                is_trusted: false,
+                depth: 0,
+            },
         )?;
         Ok(flags)
     }
 
     /// Adds flags from the command line, or with `is_trusted` unset, from a project's configuration.
     pub fn extend(&mut self, words: &[String], directory: &Path, is_trusted: bool) -> Result<()> {
-        self.read(words, Reader { directory, splits_commas: true, is_trusted, depth: 0 })
+        self.read(
+            words,
+            Reader {
+                directory,
+                splits_commas: true,
+                is_trusted,
+                depth: 0,
+            },
+        )
     }
 
     /// The highest architecture named, such as `sm_90a`.
     pub fn architecture(&self) -> Option<String> {
-        let number =
-            |name: &&String| (name.trim_end_matches(char::is_alphabetic).parse::<u32>().unwrap_or(0), name.len());
-        self.architectures.iter().max_by_key(number).map(|name| format!("sm_{name}"))
+        let number = |name: &&String| {
+            (
+                name.trim_end_matches(char::is_alphabetic)
+                    .parse::<u32>()
+                    .unwrap_or(0),
+                name.len(),
+            )
+        };
+        self.architectures
+            .iter()
+            .max_by_key(number)
+            .map(|name| format!("sm_{name}"))
     }
 
     /// Each `-D`, as name and text.
@@ -76,44 +99,69 @@ impl Flags {
                 continue;
             }
             let bare = word.trim_start_matches('-');
-            let (name, joined) = bare.split_once('=').map_or((bare, None), |(name, value)| (name, Some(value)));
+            let (name, joined) = bare
+                .split_once('=')
+                .map_or((bare, None), |(name, value)| (name, Some(value)));
             let short = ["-I", "-D", "-U", "-isystem", "-iquote"]
                 .into_iter()
                 .find(|option| word.starts_with(option) && word.len() > option.len());
-            let (name, joined) = short
-                .map_or((name, joined), |option| (&option[1..], Some(word[option.len()..].trim_start_matches('='))));
-            let mut value = || joined.or_else(|| words.next().map(String::as_str)).unwrap_or_default();
+            let (name, joined) = short.map_or((name, joined), |option| {
+                (
+                    &option[1..],
+                    Some(word[option.len()..].trim_start_matches('=')),
+                )
+            });
+            let mut value = || {
+                joined
+                    .or_else(|| words.next().map(String::as_str))
+                    .unwrap_or_default()
+            };
             match if word.starts_with('-') { name } else { "" } {
                 "I" | "include-path" => self.paths("-I", value(), reader),
                 "isystem" | "system-include" => self.paths("-isystem", value(), reader),
                 "iquote" => self.paths("-iquote", value(), reader),
                 "include" | "pre-include" => self.paths("-include", value(), reader),
-                "D" | "define-macro" => {
-                    self.preprocessor.extend(split(value(), reader).into_iter().map(|text| ("-D", text)))
-                }
-                "U" | "undefine-macro" => {
-                    self.preprocessor.extend(split(value(), reader).into_iter().map(|text| ("-U", text)))
-                }
-                "options-file" | "optf" => {
-                    split(value(), reader).iter().try_for_each(|file| self.read_file(file, reader))?
-                }
+                "D" | "define-macro" => self
+                    .preprocessor
+                    .extend(split(value(), reader).into_iter().map(|text| ("-D", text))),
+                "U" | "undefine-macro" => self
+                    .preprocessor
+                    .extend(split(value(), reader).into_iter().map(|text| ("-U", text))),
+                "options-file" | "optf" => split(value(), reader)
+                    .iter()
+                    .try_for_each(|file| self.read_file(file, reader))?,
                 "std" => self.standard(value()),
-                "arch" | "gpu-architecture" | "gencode" | "generate-code" | "cuda-gpu-arch" | "offload-arch" => {
-                    self.note_architectures(value(), reader)
-                }
+                "arch" | "gpu-architecture" | "gencode" | "generate-code" | "cuda-gpu-arch"
+                | "offload-arch" => self.note_architectures(value(), reader),
                 "Xcompiler" | "compiler-options" => {
                     let passed: Vec<String> = value().split([',', ' ']).map(String::from).collect();
-                    self.read(&passed, Reader { is_trusted: false, ..reader })?;
+                    self.read(
+                        &passed,
+                        Reader {
+                            is_trusted: false,
+                            ..reader
+                        },
+                    )?;
                 }
-                _ if word.starts_with('-') && LANGUAGE.split_whitespace().any(|known| known == bare) => {
+                _ if word.starts_with('-')
+                    && LANGUAGE.split_whitespace().any(|known| known == bare) =>
+                {
                     self.compiler.push(word.clone())
                 }
                 "dc" | "fgpu-rdc" => self.compiler.push("-rdc=true".into()),
                 _ if reader.is_trusted && is_shell_safe(word) => self.compiler.push(word.clone()),
                 _ if reader.is_trusted => {
-                    return Err(Error(format!("the flag `{word}` has characters that nvcc would hand to a shell")));
+                    return Err(Error(format!(
+                        "the flag `{word}` has characters that nvcc would hand to a shell"
+                    )));
                 }
-                ignored if IGNORED_WITH_VALUE.split_whitespace().any(|known| known == ignored) => drop(value()),
+                ignored
+                    if IGNORED_WITH_VALUE
+                        .split_whitespace()
+                        .any(|known| known == ignored) =>
+                {
+                    drop(value())
+                }
                 _ => {}
             }
         }
@@ -122,12 +170,22 @@ impl Flags {
 
     fn paths(&mut self, option: &'static str, value: &str, reader: Reader) {
         let exists = reader.directory.join(value).exists();
-        for path in split(value, Reader { splits_commas: reader.splits_commas && !exists, ..reader }) {
+        for path in split(
+            value,
+            Reader {
+                splits_commas: reader.splits_commas && !exists,
+                ..reader
+            },
+        ) {
             let full = reader.directory.join(&path);
             // A forced include may be meant to be found along the include path.
             self.preprocessor.push((
                 option,
-                if option == "-include" && !full.exists() { path } else { full.to_string_lossy().into_owned() },
+                if option == "-include" && !full.exists() {
+                    path
+                } else {
+                    full.to_string_lossy().into_owned()
+                },
             ));
         }
     }
@@ -161,8 +219,16 @@ impl Flags {
         }
         let bytes = std::fs::read(&path).about(&path)?;
         let text = String::from_utf8_lossy(&bytes).replace('\r', "");
-        let words = shlex::split(text.trim_start_matches('\u{feff}')).ok_or("a quote is not closed").about(&path)?;
-        self.read(&words, Reader { depth: reader.depth + 1, ..reader })
+        let words = shlex::split(text.trim_start_matches('\u{feff}'))
+            .ok_or("a quote is not closed")
+            .about(&path)?;
+        self.read(
+            &words,
+            Reader {
+                depth: reader.depth + 1,
+                ..reader
+            },
+        )
     }
 }
 
@@ -180,5 +246,9 @@ fn split(value: &str, reader: Reader) -> Vec<String> {
         }
         item.push(letter);
     }
-    items.into_iter().chain([item]).filter(|item| !item.is_empty()).collect()
+    items
+        .into_iter()
+        .chain([item])
+        .filter(|item| !item.is_empty())
+        .collect()
 }

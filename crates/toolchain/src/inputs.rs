@@ -22,7 +22,11 @@ pub struct Inputs {
 }
 
 fn has_extension(path: &Path, wanted: &[&str]) -> bool {
-    path.extension().is_some_and(|extension| wanted.iter().any(|wanted| extension.eq_ignore_ascii_case(wanted)))
+    path.extension().is_some_and(|extension| {
+        wanted
+            .iter()
+            .any(|wanted| extension.eq_ignore_ascii_case(wanted))
+    })
 }
 
 impl Unit {
@@ -38,13 +42,22 @@ impl Unit {
 
 impl Inputs {
     pub fn new(database: Option<&Path>) -> Result<Inputs> {
-        Ok(Inputs { database: database.map(database::read).transpose()?.unwrap_or_default() })
+        Ok(Inputs {
+            database: database
+                .map(database::read)
+                .transpose()?
+                .unwrap_or_default(),
+        })
     }
 
     /// A directory gives its `.cu` and `.ptx` files, and its headers if it has nothing else.
     pub fn expand(&self, given: &Path) -> Vec<Unit> {
         let failed = |error| {
-            vec![Unit { path: std::path::absolute(given).unwrap_or(given.into()), flags: Err(error), is_listed: false }]
+            vec![Unit {
+                path: std::path::absolute(given).unwrap_or(given.into()),
+                flags: Err(error),
+                is_listed: false,
+            }]
         };
         let found = match given.canonicalize() {
             Err(error) => return failed(Error(error.to_string())),
@@ -60,9 +73,12 @@ impl Inputs {
     }
 
     fn walk(&self, directory: &Path) -> Result<Vec<Unit>> {
-        let entries = ignore::WalkBuilder::new(directory).sort_by_file_path(Ord::cmp).build();
-        let paths: Vec<PathBuf> =
-            entries.map(|entry| entry.map(ignore::DirEntry::into_path).about(directory)).collect::<Result<_>>()?;
+        let entries = ignore::WalkBuilder::new(directory)
+            .sort_by_file_path(Ord::cmp)
+            .build();
+        let paths: Vec<PathBuf> = entries
+            .map(|entry| entry.map(ignore::DirEntry::into_path).about(directory))
+            .collect::<Result<_>>()?;
         let with = |extensions: &[&str]| -> Vec<Unit> {
             paths
                 .iter()
@@ -70,17 +86,32 @@ impl Inputs {
                 .map(|path| self.unit(path.clone()))
                 .collect()
         };
-        Ok(Some(with(&["cu", "ptx"])).filter(|units| !units.is_empty()).unwrap_or_else(|| with(&["cuh"])))
+        Ok(Some(with(&["cu", "ptx"]))
+            .filter(|units| !units.is_empty())
+            .unwrap_or_else(|| with(&["cuh"])))
     }
 
     /// A file that the database lacks, such as a header, takes the flags of its nearest neighbour.
     fn unit(&self, path: PathBuf) -> Unit {
         let nearness = |unit: &&Unit| {
-            let shared = unit.path.components().zip(path.components()).take_while(|(a, b)| a == b).count();
+            let shared = unit
+                .path
+                .components()
+                .zip(path.components())
+                .take_while(|(a, b)| a == b)
+                .count();
             (shared, unit.path.file_stem() == path.file_stem())
         };
-        let flags =
-            self.database.iter().rev().max_by_key(nearness).map_or(Ok(Flags::default()), |unit| unit.flags.clone());
-        Unit { is_listed: self.database.iter().any(|unit| unit.path == path), path, flags }
+        let flags = self
+            .database
+            .iter()
+            .rev()
+            .max_by_key(nearness)
+            .map_or(Ok(Flags::default()), |unit| unit.flags.clone());
+        Unit {
+            is_listed: self.database.iter().any(|unit| unit.path == path),
+            path,
+            flags,
+        }
     }
 }

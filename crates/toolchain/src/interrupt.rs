@@ -39,7 +39,11 @@ pub(crate) fn output(command: &mut Command, scratch: &Path) -> io::Result<Output
         command.process_group(0);
     }
     let mut known = children();
-    let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let child = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
     let pid = Pid::from_child(&child);
     known.push((pid, scratch.into()));
     drop(known);
@@ -56,10 +60,13 @@ pub fn write_whole(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
         return std::fs::write(path, parts.concat());
     }
     let _writing = WRITING.read();
-    let mut file =
-        tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(path.with_file_name(""))?;
+    let mut file = tempfile::Builder::new()
+        .permissions(PermissionsExt::from_mode(0o666))
+        .tempfile_in(path.with_file_name(""))?;
     parts.iter().try_for_each(|part| file.write_all(part))?;
-    existing.map_or(Ok(()), |meta| file.as_file().set_permissions(meta.permissions()))?;
+    existing.map_or(Ok(()), |meta| {
+        file.as_file().set_permissions(meta.permissions())
+    })?;
     file.persist(path)?;
     Ok(())
 }

@@ -22,8 +22,12 @@ impl Nvcc {
     pub fn find(given: Option<&Path>, may_fetch: bool, announce: &dyn Fn(&str)) -> Result<Nvcc> {
         let home = std::env::var_os("CUDA_HOME").map(|home| Path::new(&home).join("bin/nvcc"));
         let path = match given {
-            Some(given) => which::which(given)
-                .map_err(|_| Error(format!("--nvcc {}: there is no such program", given.display())))?,
+            Some(given) => which::which(given).map_err(|_| {
+                Error(format!(
+                    "--nvcc {}: there is no such program",
+                    given.display()
+                ))
+            })?,
             None => match home
                 .filter(|path| path.is_file())
                 .or_else(|| which::which("nvcc").ok())
@@ -33,17 +37,32 @@ impl Nvcc {
                 None => fetched(&cache::root()?, may_fetch, announce)?,
             },
         };
-        let version =
-            String::from_utf8_lossy(&Command::new(&path).arg("--version").output().about(&path)?.stdout).into();
-        Ok(Nvcc { path: path.canonicalize().about(&path)?, version })
+        let version = String::from_utf8_lossy(
+            &Command::new(&path)
+                .arg("--version")
+                .output()
+                .about(&path)?
+                .stdout,
+        )
+        .into();
+        Ok(Nvcc {
+            path: path.canonicalize().about(&path)?,
+            version,
+        })
     }
 }
 
 /// The wheel's `cuda` extra puts nvcc among the packages of the environment that holds this program.
 fn installed_alongside() -> Option<PathBuf> {
-    let libraries = std::env::current_exe().ok()?.ancestors().nth(2)?.join("lib");
+    let libraries = std::env::current_exe()
+        .ok()?
+        .ancestors()
+        .nth(2)?
+        .join("lib");
     let pythons = fs::read_dir(libraries).ok()?.flatten();
-    pythons.map(|python| python.path().join("site-packages").join(PROGRAM)).find(|path| path.is_file())
+    pythons
+        .map(|python| python.path().join("site-packages").join(PROGRAM))
+        .find(|path| path.is_file())
 }
 
 fn fetched(root: &Path, may_fetch: bool, announce: &dyn Fn(&str)) -> Result<PathBuf> {
@@ -66,7 +85,10 @@ fn fetched(root: &Path, may_fetch: bool, announce: &dyn Fn(&str)) -> Result<Path
     if program.is_file() {
         return Ok(program);
     }
-    announce(&format!("no nvcc was found: fetching {WHEELS} into {}, once", folder.display()));
+    announce(&format!(
+        "no nvcc was found: fetching {WHEELS} into {}, once",
+        folder.display()
+    ));
     // Whatever a killed run left here is cleared, and the folder gets its real name only when it is whole.
     let staging = root.join("fetching");
     let _ = fs::remove_dir_all(&staging);

@@ -9,7 +9,10 @@ pub(crate) fn build(root: &Path, replaced: &[(PathBuf, Vec<u8>)]) -> io::Result<
         std::fs::create_dir_all(inside(root, path).with_file_name(""))?;
         std::fs::write(inside(root, path), contents)?;
     }
-    for directory in replaced.iter().flat_map(|(path, _)| path.ancestors().skip(1)) {
+    for directory in replaced
+        .iter()
+        .flat_map(|(path, _)| path.ancestors().skip(1))
+    {
         for entry in std::fs::read_dir(directory).into_iter().flatten().flatten() {
             let link = inside(root, &entry.path());
             if link.symlink_metadata().is_err() {
@@ -21,5 +24,6 @@ pub(crate) fn build(root: &Path, replaced: &[(PathBuf, Vec<u8>)]) -> io::Result<
 }
 
 pub(crate) fn inside(root: &Path, path: &Path) -> PathBuf {
-    path.strip_prefix("/").map_or(path.into(), |relative| root.join(relative))
+    path.strip_prefix("/")
+        .map_or(path.into(), |relative| root.join(relative))
 }

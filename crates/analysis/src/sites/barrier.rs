@@ -26,14 +26,26 @@ impl Uniformity<'_> {
     pub(super) fn valid_id(&mut self, site: Value) -> Result<(), Doubt> {
         let inst = &self.kernel.function[site];
         let Some(id) = self.concrete(inst.args[0]) else {
-            let is_valid = Interval::new(0, 15).covers(self.ranges.at(&self.kernel.cfg, inst.args[0], inst.block));
+            let is_valid = Interval::new(0, 15).covers(self.ranges.at(
+                &self.kernel.cfg,
+                inst.args[0],
+                inst.block,
+            ));
             return if is_valid {
                 Ok(())
             } else {
-                Err(Doubt::new(site, Rule::BarrierMismatch, "the barrier id may lie outside 0..15"))
+                Err(Doubt::new(
+                    site,
+                    Rule::BarrierMismatch,
+                    "the barrier id may lie outside 0..15",
+                ))
             };
         };
-        match self.reach[inst.block.index()].iter().map(id).find(|&id| id > 15) {
+        match self.reach[inst.block.index()]
+            .iter()
+            .map(id)
+            .find(|&id| id > 15)
+        {
             Some(id) => Err(Doubt::new(
                 site,
                 Rule::BarrierMismatch,
@@ -44,7 +56,12 @@ impl Uniformity<'_> {
         }
     }
 
-    pub(super) fn needs_everyone(&mut self, site: Value, scope: Scope, is_strict: bool) -> Result<(), Doubt> {
+    pub(super) fn needs_everyone(
+        &mut self,
+        site: Value,
+        scope: Scope,
+        is_strict: bool,
+    ) -> Result<(), Doubt> {
         let (needed, group) = match scope {
             Scope::Block => (Agreement::BLOCK, "block"),
             Scope::Cluster => (Agreement::CLUSTER, "cluster"),
@@ -62,12 +79,23 @@ impl Uniformity<'_> {
             needed,
             true,
         );
-        doubt.is_suspect = is_strict && doubt.steps.iter().all(|step| step.kind != StepKind::Unmodelled);
-        match doubt.branch.and_then(|branch| self.barrier_instead(site, branch)) {
+        doubt.is_suspect = is_strict
+            && doubt
+                .steps
+                .iter()
+                .all(|step| step.kind != StepKind::Unmodelled);
+        match doubt
+            .branch
+            .and_then(|branch| self.barrier_instead(site, branch))
+        {
             Some(other) if other == site => {}
             Some(other) => {
                 let label = "the other threads wait here instead".into();
-                doubt.steps.push(Step { kind: StepKind::OtherSite, pos: self.kernel.function[other].pos, label });
+                doubt.steps.push(Step {
+                    kind: StepKind::OtherSite,
+                    pos: self.kernel.function[other].pos,
+                    label,
+                });
             }
             None if scope == Scope::Grid => {}
             None => {
@@ -85,37 +113,67 @@ impl Uniformity<'_> {
         let (function, cfg) = (&self.kernel.function, &self.kernel.cfg);
         let sides = function[branch].end.successors();
         let leaves = |side: &&Block| {
-            cfg.loop_of(branch)
-                .is_some_and(|id| !cfg.loops[id].contains(**side) && cfg.loops[id].contains(function[site].block))
+            cfg.loop_of(branch).is_some_and(|id| {
+                !cfg.loops[id].contains(**side) && cfg.loops[id].contains(function[site].block)
+            })
         };
-        let towards_site = sides.iter().copied().filter(|&side| side <= function[site].block).max();
-        let away = sides.iter().find(leaves).or_else(|| sides.iter().find(|&&side| Some(side) != towards_site))?;
+        let towards_site = sides
+            .iter()
+            .copied()
+            .filter(|&side| side <= function[site].block)
+            .max();
+        let away = sides
+            .iter()
+            .find(leaves)
+            .or_else(|| sides.iter().find(|&&side| Some(side) != towards_site))?;
         let (mut work, mut seen) = (vec![*away], FxHashSet::default());
         while let Some(block) = work.pop() {
             let waits = |value: &&Value| {
-                is_block_barrier(self.kernel, **value) || matches!(function[**value].op, Op::ClusterWait { .. })
+                is_block_barrier(self.kernel, **value)
+                    || matches!(function[**value].op, Op::ClusterWait { .. })
             };
             if let Some(&found) = function[block].insts.iter().find(waits) {
                 return Some(found);
             }
-            work.extend(function[block].end.successors().iter().filter(|&&next| seen.insert(next)));
+            work.extend(
+                function[block]
+                    .end
+                    .successors()
+                    .iter()
+                    .filter(|&&next| seen.insert(next)),
+            );
         }
         None
     }
 
     /// Each cluster arrival must be followed by one wait, under the same conditions.
     pub(super) fn cluster_pairing(&self, sites: &[Value]) -> Option<Doubt> {
-        let (function, cfg, deciders) = (&self.kernel.function, &self.kernel.cfg, &self.analysis.control.deciders);
-        let is_half = |site: &Value| matches!(function[*site].op, Op::ClusterArrive { .. } | Op::ClusterWait { .. });
+        let (function, cfg, deciders) = (
+            &self.kernel.function,
+            &self.kernel.cfg,
+            &self.analysis.control.deciders,
+        );
+        let is_half = |site: &Value| {
+            matches!(
+                function[*site].op,
+                Op::ClusterArrive { .. } | Op::ClusterWait { .. }
+            )
+        };
         let halves: Vec<Value> = sites.iter().copied().filter(is_half).collect();
         let is_paired = |pair: &&[Value]| {
             let &[arrive, wait] = *pair else { return false };
             let (first, second) = (function[arrive].block, function[wait].block);
-            matches!((function[arrive].op, function[wait].op), (Op::ClusterArrive { .. }, Op::ClusterWait { .. }))
-                && deciders[first.index()] == deciders[second.index()]
+            matches!(
+                (function[arrive].op, function[wait].op),
+                (Op::ClusterArrive { .. }, Op::ClusterWait { .. })
+            ) && deciders[first.index()] == deciders[second.index()]
                 && cfg.loop_of(first) == cfg.loop_of(second)
         };
         let unpaired = halves.chunks(2).find(|pair| !is_paired(pair))?;
-        Some(Doubt::new(unpaired[0], Rule::BarrierMismatch, "cluster arrivals and waits may not alternate"))
+        Some(Doubt::new(
+            unpaired[0],
+            Rule::BarrierMismatch,
+            "cluster arrivals and waits may not alternate",
+        ))
     }
 }

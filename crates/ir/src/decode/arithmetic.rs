@@ -34,7 +34,11 @@ const PERMUTATIONS: [(&str, u64); 6] = [
 ];
 
 impl<'a> Decoder<'_, 'a> {
-    pub(super) fn arithmetic(&mut self, opcode: &mut Opcode<'a>, operands: &[Operand<'a>]) -> Option<()> {
+    pub(super) fn arithmetic(
+        &mut self,
+        opcode: &mut Opcode<'a>,
+        operands: &[Operand<'a>],
+    ) -> Option<()> {
         let (to, from) = operands.split_first()?;
         let packed = opcode.packed()?;
         let value = match (opcode.mnemonic, from) {
@@ -44,7 +48,10 @@ impl<'a> Decoder<'_, 'a> {
                 self.frame_address(*offset)
             }
             ("selp" | "slct", [yes, no, condition]) => {
-                let [yes, no] = [self.read(yes, packed.register())?, self.read(no, packed.register())?];
+                let [yes, no] = [
+                    self.read(yes, packed.register())?,
+                    self.read(no, packed.register())?,
+                ];
                 let condition = match opcode.ty() {
                     None => self.read(condition, Ty::Pred)?,
                     Some(ty) => {
@@ -61,7 +68,11 @@ impl<'a> Decoder<'_, 'a> {
                 self.elementwise(packed, from, |this, args| {
                     let &[left, right] = args else { return None };
                     let value = this.int(op, packed.ty, left, right);
-                    Some(if relu { this.with_constant(IntOp::Max, packed.ty, value, 0) } else { value })
+                    Some(if relu {
+                        this.with_constant(IntOp::Max, packed.ty, value, 0)
+                    } else {
+                        value
+                    })
                 })?
             }
             _ => self.integer(opcode, packed.ty, from)?,
@@ -76,23 +87,34 @@ impl<'a> Decoder<'_, 'a> {
         operands: &[Operand<'a>],
         mut compute: impl FnMut(&mut Self, &[Value]) -> Option<Value>,
     ) -> Option<Value> {
-        let whole: SmallVec<[Value; 4]> =
-            operands.iter().map(|operand| self.read(operand, packed.register())).collect::<Option<_>>()?;
+        let whole: SmallVec<[Value; 4]> = operands
+            .iter()
+            .map(|operand| self.read(operand, packed.register()))
+            .collect::<Option<_>>()?;
         if packed.count == 1 {
             return compute(self, &whole);
         }
         let bits = packed.ty.bits();
         let mut parts = Vec::new();
         for place in 0..packed.count {
-            let args: Vec<Value> = whole.iter().map(|&value| self.extract(value, place * bits, bits)).collect();
+            let args: Vec<Value> = whole
+                .iter()
+                .map(|&value| self.extract(value, place * bits, bits))
+                .collect();
             parts.push(compute(self, &args)?);
         }
         self.concat(&parts)
     }
 
-    fn float(&mut self, opcode: &mut Opcode<'a>, packed: Packed, from: &[Operand<'a>]) -> Option<Value> {
+    fn float(
+        &mut self,
+        opcode: &mut Opcode<'a>,
+        packed: Packed,
+        from: &[Operand<'a>],
+    ) -> Option<Value> {
         use FloatOp::*;
-        let (mode, approximate, keeps_nan) = (opcode.mode(), opcode.take("approx"), opcode.take("NaN"));
+        let (mode, approximate, keeps_nan) =
+            (opcode.mode(), opcode.take("approx"), opcode.take("NaN"));
         opcode.take("full");
         let op = match (opcode.mnemonic, from.len()) {
             ("add", 2) => Add,
@@ -120,8 +142,16 @@ impl<'a> Decoder<'_, 'a> {
         })
     }
 
-    fn float_class(&mut self, opcode: &mut Opcode<'a>, ty: Ty, operand: &Operand<'a>) -> Option<Value> {
-        let (whole, fraction_bits) = (Ty::integer(ty.bits(), false), if ty == Ty::F64 { 52 } else { 23 });
+    fn float_class(
+        &mut self,
+        opcode: &mut Opcode<'a>,
+        ty: Ty,
+        operand: &Operand<'a>,
+    ) -> Option<Value> {
+        let (whole, fraction_bits) = (
+            Ty::integer(ty.bits(), false),
+            if ty == Ty::F64 { 52 } else { 23 },
+        );
         let (normal, largest) = (1u64 << fraction_bits, mask(ty.bits().max(2) - 1));
         let infinity = largest & !(normal - 1);
         let classes = [
@@ -135,12 +165,21 @@ impl<'a> Decoder<'_, 'a> {
         let (low, high) = opcode.take_one(&classes)?;
         let value = self.read(operand, ty)?;
         let magnitude = self.with_constant(IntOp::And, whole, value, largest);
-        let (above, span) =
-            (self.with_constant(IntOp::Sub, whole, magnitude, low), self.constant(high.wrapping_sub(low), ty.bits()));
-        let (inside, zero) = (self.compare(Relation::LE, whole, above, span), self.constant(0, ty.bits()));
+        let (above, span) = (
+            self.with_constant(IntOp::Sub, whole, magnitude, low),
+            self.constant(high.wrapping_sub(low), ty.bits()),
+        );
+        let (inside, zero) = (
+            self.compare(Relation::LE, whole, above, span),
+            self.constant(0, ty.bits()),
+        );
         // Zero counts as normal.
         let is_zero = self.compare(Relation::EQ, whole, magnitude, zero);
-        Some(if low == normal { self.int(IntOp::Or, Ty::Pred, inside, is_zero) } else { inside })
+        Some(if low == normal {
+            self.int(IntOp::Or, Ty::Pred, inside, is_zero)
+        } else {
+            inside
+        })
     }
 
     fn integer(&mut self, opcode: &mut Opcode<'a>, ty: Ty, from: &[Operand<'a>]) -> Option<Value> {
@@ -160,7 +199,12 @@ impl<'a> Decoder<'_, 'a> {
             }
             ("shl" | "shr", [value, distance]) => {
                 let (value, distance) = (self.read(value, ty)?, self.read(distance, Ty::U32)?);
-                self.int(if opcode.mnemonic == "shl" { Shl } else { Shr }, ty, value, distance)
+                self.int(
+                    if opcode.mnemonic == "shl" { Shl } else { Shr },
+                    ty,
+                    value,
+                    distance,
+                )
             }
             ("not" | "neg" | "cnot", [value]) => {
                 let (value, zero) = (self.read(value, ty)?, self.constant(0, bits));
@@ -176,7 +220,14 @@ impl<'a> Decoder<'_, 'a> {
                     "brev" => (Reverse, bits),
                     "popc" => (CountOnes, 32),
                     "clz" => (LeadingZeros, 32),
-                    _ => (if opcode.take("shiftamt") { FindShift } else { FindHighest }, 32),
+                    _ => (
+                        if opcode.take("shiftamt") {
+                            FindShift
+                        } else {
+                            FindHighest
+                        },
+                        32,
+                    ),
                 };
                 let value = self.read(value, ty)?;
                 self.alu(Alu::Int(op, ty), &[value], bits)
@@ -184,9 +235,16 @@ impl<'a> Decoder<'_, 'a> {
             ("bfe" | "bfi" | "fns", [values @ .., start, length])
                 if values.len() == 1 + usize::from(opcode.mnemonic == "bfi") =>
             {
-                let mut args: Vec<Value> = values.iter().map(|value| self.read(value, ty)).collect::<Option<_>>()?;
+                let mut args: Vec<Value> = values
+                    .iter()
+                    .map(|value| self.read(value, ty))
+                    .collect::<Option<_>>()?;
                 args.extend([self.read(start, Ty::U32)?, self.read(length, Ty::U32)?]);
-                let op = if opcode.mnemonic == "fns" { FindNth } else { [FieldExtract, FieldInsert][values.len() - 1] };
+                let op = if opcode.mnemonic == "fns" {
+                    FindNth
+                } else {
+                    [FieldExtract, FieldInsert][values.len() - 1]
+                };
                 self.alu(Alu::Int(op, ty), &args, bits)
             }
             ("sad", _) => {
@@ -196,20 +254,36 @@ impl<'a> Decoder<'_, 'a> {
                 self.int(Add, ty, distance, addend)
             }
             (mnemonic, _) => match simple(mnemonic) {
-                Some(op) => self.read_each(from, ty).map(|[left, right]| self.int(op, ty, left, right))?,
+                Some(op) => self
+                    .read_each(from, ty)
+                    .map(|[left, right]| self.int(op, ty, left, right))?,
                 None if bits == 32 => self.word_operation(opcode, ty, from)?,
                 None => return None,
             },
         })
     }
 
-    fn word_operation(&mut self, opcode: &mut Opcode<'a>, ty: Ty, from: &[Operand<'a>]) -> Option<Value> {
+    fn word_operation(
+        &mut self,
+        opcode: &mut Opcode<'a>,
+        ty: Ty,
+        from: &[Operand<'a>],
+    ) -> Option<Value> {
         use IntOp::*;
-        let clamp = opcode.take_one(&[("clamp", true), ("wrap", false)]).unwrap_or(false);
+        let clamp = opcode
+            .take_one(&[("clamp", true), ("wrap", false)])
+            .unwrap_or(false);
         let limited = |this: &mut Self, count| {
-            this.with_constant(if clamp { Min } else { And }, Ty::U32, count, if clamp { 32 } else { 31 })
+            this.with_constant(
+                if clamp { Min } else { And },
+                Ty::U32,
+                count,
+                if clamp { 32 } else { 31 },
+            )
         };
-        if let ("szext" | "bmsk", Some([first, second])) = (opcode.mnemonic, self.read_each(from, Ty::U32)) {
+        if let ("szext" | "bmsk", Some([first, second])) =
+            (opcode.mnemonic, self.read_each(from, Ty::U32))
+        {
             let (length, zero) = (limited(self, second), self.constant(0, 32));
             if opcode.mnemonic == "szext" {
                 return Some(self.alu(Alu::Int(FieldExtract, ty), &[first, zero, length], 32));
@@ -220,10 +294,16 @@ impl<'a> Decoder<'_, 'a> {
         let [a, mut b, mut c] = self.read_each(from.get(..3)?, Ty::U32)?;
         let alu = match (opcode.mnemonic, &from[3..]) {
             ("lop3", [Operand::Int(table)]) => Alu::Logic3(*table as u8),
-            ("shf", []) => Alu::Funnel { left: opcode.take_one(&[("l", true), ("r", false)])?, clamp },
+            ("shf", []) => Alu::Funnel {
+                left: opcode.take_one(&[("l", true), ("r", false)])?,
+                clamp,
+            },
             ("prmt", []) => {
                 if let Some(selectors) = opcode.take_one(&PERMUTATIONS) {
-                    let (selectors, choice) = (self.constant(selectors, 64), self.with_constant(And, Ty::U32, c, 3));
+                    let (selectors, choice) = (
+                        self.constant(selectors, 64),
+                        self.with_constant(And, Ty::U32, c, 3),
+                    );
                     let distance = self.with_constant(Shl, Ty::U32, choice, 4);
                     let shifted = self.int(Shr, Ty::U64, selectors, distance);
                     c = self.extract(shifted, 0, 32);
@@ -234,23 +314,44 @@ impl<'a> Decoder<'_, 'a> {
                 if opcode.take_one(&[("hi", true), ("lo", false)]) == Some(true) {
                     b = self.with_constant(Shr, Ty::U32, b, 16);
                 }
-                Alu::Dot { pairs: opcode.mnemonic == "dp2a", signed: [ty.is_signed(), opcode.ty()?.is_signed()] }
+                Alu::Dot {
+                    pairs: opcode.mnemonic == "dp2a",
+                    signed: [ty.is_signed(), opcode.ty()?.is_signed()],
+                }
             }
             _ => return None,
         };
         Some(self.alu(alu, &[a, b, c], 32))
     }
 
-    fn product(&mut self, opcode: &mut Opcode<'a>, ty: Ty, factors: &[Operand<'a>]) -> Option<Value> {
+    fn product(
+        &mut self,
+        opcode: &mut Opcode<'a>,
+        ty: Ty,
+        factors: &[Operand<'a>],
+    ) -> Option<Value> {
         let [left, right] = self.read_each(factors, ty)?;
         let half = opcode.take_one(&[("lo", "lo"), ("hi", "hi"), ("wide", "wide")])?;
         let is_short = opcode.mnemonic.ends_with("24");
         if half != "wide" && !is_short {
-            return Some(self.int(if half == "lo" { IntOp::Mul } else { IntOp::MulHigh }, ty, left, right));
+            return Some(self.int(
+                if half == "lo" {
+                    IntOp::Mul
+                } else {
+                    IntOp::MulHigh
+                },
+                ty,
+                left,
+                right,
+            ));
         }
         let wide = Ty::integer(ty.bits() * 2, ty.is_signed());
         let [left, right] = [left, right].map(|factor| {
-            let factor = if is_short { self.resize(factor, 24, false) } else { factor };
+            let factor = if is_short {
+                self.resize(factor, 24, false)
+            } else {
+                factor
+            };
             self.resize(factor, wide.bits(), ty.is_signed())
         });
         let product = self.int(IntOp::Mul, wide, left, right);
@@ -277,14 +378,26 @@ impl<'a> Decoder<'_, 'a> {
         }
         let carry = self.carry.unwrap_or_else(|| self.variable(1));
         self.carry = Some(carry);
-        let incoming = if takes_carry { self.get(carry) } else { self.constant(0, 1) };
+        let incoming = if takes_carry {
+            self.get(carry)
+        } else {
+            self.constant(0, 1)
+        };
         let incoming = self.resize(incoming, ty.bits(), false);
         let total = self.int(op, ty, partial, incoming);
         if gives_carry {
-            let (wrapped, unsigned) =
-                (if subtracts { Relation::GT } else { Relation::LT }, Ty::integer(ty.bits(), false));
-            let (first, second) =
-                (self.compare(wrapped, unsigned, partial, left), self.compare(wrapped, unsigned, total, partial));
+            let (wrapped, unsigned) = (
+                if subtracts {
+                    Relation::GT
+                } else {
+                    Relation::LT
+                },
+                Ty::integer(ty.bits(), false),
+            );
+            let (first, second) = (
+                self.compare(wrapped, unsigned, partial, left),
+                self.compare(wrapped, unsigned, total, partial),
+            );
             let outgoing = self.int(IntOp::Or, Ty::Pred, first, second);
             self.set(carry, outgoing);
         }
@@ -293,7 +406,14 @@ impl<'a> Decoder<'_, 'a> {
 
     pub(super) fn saturate(&mut self, value: Value, from: Ty, to: Ty) -> Value {
         self.alu(
-            Alu::Convert { to, from, mode: Mode { clamp: Clamp::Saturate, ..Mode::default() } },
+            Alu::Convert {
+                to,
+                from,
+                mode: Mode {
+                    clamp: Clamp::Saturate,
+                    ..Mode::default()
+                },
+            },
             &[value],
             to.bits(),
         )

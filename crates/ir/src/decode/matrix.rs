@@ -13,20 +13,27 @@ fn extents(word: &str) -> Option<[u16; 3]> {
 }
 
 fn shape(opcode: &mut Opcode) -> Option<Shape> {
-    let [m, n, k] = opcode.take_with(extents)?.map(|extent| extent.min(255) as u8);
-    (m % 8 == 0 && n % 8 == 0 && k % 4 == 0 && m.max(n).max(k) <= 32 && m.min(n).min(k) > 0).then_some(Shape {
-        m,
-        n,
-        k,
-    })
+    let [m, n, k] = opcode
+        .take_with(extents)?
+        .map(|extent| extent.min(255) as u8);
+    (m % 8 == 0 && n % 8 == 0 && k % 4 == 0 && m.max(n).max(k) <= 32 && m.min(n).min(k) > 0)
+        .then_some(Shape { m, n, k })
 }
 
 fn register_type(element: Ty) -> Ty {
-    if element.bits() < 32 { Ty::U32 } else { element }
+    if element.bits() < 32 {
+        Ty::U32
+    } else {
+        element
+    }
 }
 
 impl<'a> Decoder<'_, 'a> {
-    pub(super) fn matrix(&mut self, opcode: &mut Opcode<'a>, operands: &[Operand<'a>]) -> Option<()> {
+    pub(super) fn matrix(
+        &mut self,
+        opcode: &mut Opcode<'a>,
+        operands: &[Operand<'a>],
+    ) -> Option<()> {
         opcode.take("sync");
         opcode.take("aligned");
         let stores = opcode.mnemonic == "stmatrix" || opcode.take("store");
@@ -52,7 +59,13 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     /// The first `count` registers of a vector: `wmma` repeats those of an `f16` operand.
-    fn registers(&mut self, operand: &Operand<'a>, count: usize, element: Ty, into: &mut Vec<Value>) -> Option<()> {
+    fn registers(
+        &mut self,
+        operand: &Operand<'a>,
+        count: usize,
+        element: Ty,
+        into: &mut Vec<Value>,
+    ) -> Option<()> {
         for item in elements(operand).get(..count).filter(|_| count > 0)? {
             into.push(self.read(item, register_type(element))?);
         }
@@ -65,7 +78,9 @@ impl<'a> Decoder<'_, 'a> {
         operands: &[Operand<'a>],
         stores: bool,
     ) -> Option<(Matrix, Vec<Value>)> {
-        let [first, second] = operands else { return None };
+        let [first, second] = operands else {
+            return None;
+        };
         let transposed = opcode.take("trans");
         (opcode.take("m8n8") && opcode.take("b16")).then_some(())?;
         if opcode.mnemonic == "movmatrix" {
@@ -87,14 +102,29 @@ impl<'a> Decoder<'_, 'a> {
         stores: bool,
     ) -> Option<(Matrix, Vec<Value>)> {
         opcode.take("load");
-        let role =
-            opcode.take_one(&[("a", Role::A), ("b", Role::B), ("c", Role::Accumulator), ("d", Role::Accumulator)])?;
+        let role = opcode.take_one(&[
+            ("a", Role::A),
+            ("b", Role::B),
+            ("c", Role::Accumulator),
+            ("d", Role::Accumulator),
+        ])?;
         let column_major = opcode.take_one(&[("row", false), ("col", true)])?;
-        let fragment = Fragment { shape: shape(opcode)?, role, ty: opcode.ty()?, column_major };
+        let fragment = Fragment {
+            shape: shape(opcode)?,
+            role,
+            ty: opcode.ty()?,
+            column_major,
+        };
         let (rows, columns) = fragment.shape.extent(role);
         let count = Some(fragment.shape.registers(role, fragment.ty)).filter(|&count| count > 0)?;
         let address = self.address(operands.get(usize::from(!stores))?, opcode.space())?;
-        let mut args = vec![address, self.read_or(operands.get(2), if column_major { rows } else { columns }.into())?];
+        let mut args = vec![
+            address,
+            self.read_or(
+                operands.get(2),
+                if column_major { rows } else { columns }.into(),
+            )?,
+        ];
         if !stores {
             return Some((Matrix::FragmentLoad(fragment), args));
         }
@@ -102,7 +132,11 @@ impl<'a> Decoder<'_, 'a> {
         Some((Matrix::FragmentStore(fragment), args))
     }
 
-    fn multiply(&mut self, opcode: &mut Opcode<'a>, operands: &[Operand<'a>]) -> Option<(Matrix, Vec<Value>)> {
+    fn multiply(
+        &mut self,
+        opcode: &mut Opcode<'a>,
+        operands: &[Operand<'a>],
+    ) -> Option<(Matrix, Vec<Value>)> {
         let shape = shape(opcode)?;
         // A fragment's layout does not depend on how it lay in memory.
         while opcode.take("row") || opcode.take("col") || opcode.take("rn") {}
@@ -113,23 +147,52 @@ impl<'a> Decoder<'_, 'a> {
         };
         let mut args = Vec::new();
         for (place, role) in [(1, Role::A), (2, Role::B), (3, Role::Accumulator)] {
-            self.registers(operands.get(place)?, shape.registers(role, types[place]), types[place], &mut args)?;
+            self.registers(
+                operands.get(place)?,
+                shape.registers(role, types[place]),
+                types[place],
+                &mut args,
+            )?;
         }
-        let is_whole =
-            operands.len() == 4 && shape.registers(Role::Accumulator, types[0]) == elements(&operands[0]).len();
-        is_whole.then_some((Matrix::Multiply(Multiply { shape, types, saturates: opcode.take("satfinite") }), args))
+        let is_whole = operands.len() == 4
+            && shape.registers(Role::Accumulator, types[0]) == elements(&operands[0]).len();
+        is_whole.then_some((
+            Matrix::Multiply(Multiply {
+                shape,
+                types,
+                saturates: opcode.take("satfinite"),
+            }),
+            args,
+        ))
     }
 
     fn warpgroup(&mut self, opcode: &mut Opcode<'a>, operands: &[Operand<'a>]) -> Option<()> {
         if opcode.take("mma_async") {
             let [_, columns, _] = opcode.take_with(extents)?;
-            let [results, a, b, flags @ ..] = operands else { return None };
+            let [results, a, b, flags @ ..] = operands else {
+                return None;
+            };
             let in_registers = matches!(a, Operand::Vector(_));
-            let args = [self.read(if in_registers { &Operand::Int(0) } else { a }, Ty::U64)?, self.read(b, Ty::U64)?];
+            let args = [
+                self.read(if in_registers { &Operand::Int(0) } else { a }, Ty::U64)?,
+                self.read(b, Ty::U64)?,
+            ];
             let is_sparse = opcode.take("sp");
-            let flag = |place: usize| is_sparse || flags.get(place).is_some_and(|flag| *flag != Operand::Int(0));
+            let flag = |place: usize| {
+                is_sparse
+                    || flags
+                        .get(place)
+                        .is_some_and(|flag| *flag != Operand::Int(0))
+            };
             let transposed = [flag(3), flag(if in_registers { 3 } else { 4 })];
-            let inst = self.emit(Op::Matrix(Matrix::GroupMultiply { columns, transposed }), &args, 0);
+            let inst = self.emit(
+                Op::Matrix(Matrix::GroupMultiply {
+                    columns,
+                    transposed,
+                }),
+                &args,
+                0,
+            );
             self.write_results(inst, results);
         } else {
             self.emit(Op::Matrix(Matrix::GroupControl), &[], 0);

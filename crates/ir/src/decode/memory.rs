@@ -23,10 +23,17 @@ pub(super) const ATOMIC_OPS: [(&str, AtomicOp); 10] = [
 fn access(opcode: &mut Opcode, ty: Ty, default: Order) -> Access {
     let plain = Access::plain(opcode.space(), ty.bits().div_ceil(8));
     if opcode.is_spent() {
-        return Access { order: default, ..plain };
+        return Access {
+            order: default,
+            ..plain
+        };
     }
     opcode.discard_cache_hints();
-    Access { order: opcode.order().unwrap_or(default), scope: opcode.scope().unwrap_or(Scope::Grid), ..plain }
+    Access {
+        order: opcode.order().unwrap_or(default),
+        scope: opcode.scope().unwrap_or(Scope::Grid),
+        ..plain
+    }
 }
 
 /// The element type and count of a load or store, and whether it moves one 128-bit register.
@@ -39,13 +46,25 @@ fn shape(opcode: &mut Opcode) -> Option<(Ty, u8, bool)> {
 
 impl<'a> Decoder<'_, 'a> {
     /// The address and access of each element of a vector.
-    fn spread(&mut self, operand: &Operand<'a>, access: Access, count: u8) -> Option<SmallVec<[(Value, Access); 4]>> {
+    fn spread(
+        &mut self,
+        operand: &Operand<'a>,
+        access: Access,
+        count: u8,
+    ) -> Option<SmallVec<[(Value, Access); 4]>> {
         let base = self.address(operand, access.space)?;
         // A function's own parameter lives on the stack once its address is taken.
         let space = access.space.filter(|&space| space != Space::Param);
         let element = |place: u8| {
             let align = access.bytes * if place == 0 { count } else { 1 };
-            (self.offset_by(base, (place * access.bytes).into()), Access { space, align, ..access })
+            (
+                self.offset_by(base, (place * access.bytes).into()),
+                Access {
+                    space,
+                    align,
+                    ..access
+                },
+            )
         };
         Some((0..count).map(element).collect())
     }
@@ -66,37 +85,63 @@ impl<'a> Decoder<'_, 'a> {
             return self.write_wide(to, [values[0], values[1]]);
         }
         let to = Some(elements(to)).filter(|to| to.len() == values.len())?;
-        to.iter().zip(values).try_for_each(|(to, value)| self.write(to, value, ty.is_signed()))
+        to.iter()
+            .zip(values)
+            .try_for_each(|(to, value)| self.write(to, value, ty.is_signed()))
     }
 
-    pub(super) fn store(&mut self, opcode: &mut Opcode<'a>, operands: &[Operand<'a>]) -> Option<()> {
+    pub(super) fn store(
+        &mut self,
+        opcode: &mut Opcode<'a>,
+        operands: &[Operand<'a>],
+    ) -> Option<()> {
         let (to, from) = (operands.first()?, operands.get(1)?);
         let (ty, count, is_wide) = shape(opcode)?;
         let access = access(opcode, ty, Order::Plain);
         let values: SmallVec<[Value; 4]> = match is_wide {
             true => self.read_wide(from)?.into_iter().collect(),
-            false => elements(from).iter().map(|item| self.read(item, ty)).collect::<Option<_>>()?,
+            false => elements(from)
+                .iter()
+                .map(|item| self.read(item, ty))
+                .collect::<Option<_>>()?,
         };
         if values.len() != usize::from(count) {
             return None;
         }
         if self.send(to, &values).is_none() {
-            for ((address, access), value) in self.spread(to, access, count)?.into_iter().zip(values) {
+            for ((address, access), value) in
+                self.spread(to, access, count)?.into_iter().zip(values)
+            {
                 self.emit(Op::Store(access), &[address, value], 0);
             }
         }
         Some(())
     }
 
-    pub(super) fn atomic(&mut self, opcode: &mut Opcode<'a>, operands: &[Operand<'a>]) -> Option<()> {
-        let (results, operands) = operands.split_at_checked(usize::from(opcode.mnemonic == "atom"))?;
-        let (op, packed, count) = (opcode.take_one(&ATOMIC_OPS)?, opcode.packed()?, opcode.vector());
+    pub(super) fn atomic(
+        &mut self,
+        opcode: &mut Opcode<'a>,
+        operands: &[Operand<'a>],
+    ) -> Option<()> {
+        let (results, operands) =
+            operands.split_at_checked(usize::from(opcode.mnemonic == "atom"))?;
+        let (op, packed, count) = (
+            opcode.take_one(&ATOMIC_OPS)?,
+            opcode.packed()?,
+            opcode.vector(),
+        );
         opcode.take("noftz");
         let (access, bits) = (access(opcode, packed.ty, Order::Relaxed), packed.ty.bits());
-        let replacement =
-            if op == AtomicOp::CompareSwap { Some(self.read(operands.get(2)?, packed.ty)?) } else { None };
-        let given = Some(elements(operands.get(1)?)).filter(|given| given.len() == usize::from(count) && bits >= 16)?;
-        let mut places = self.spread(&operands[0], access, count * packed.count)?.into_iter();
+        let replacement = if op == AtomicOp::CompareSwap {
+            Some(self.read(operands.get(2)?, packed.ty)?)
+        } else {
+            None
+        };
+        let given = Some(elements(operands.get(1)?))
+            .filter(|given| given.len() == usize::from(count) && bits >= 16)?;
+        let mut places = self
+            .spread(&operands[0], access, count * packed.count)?
+            .into_iter();
         for (number, operand) in given.iter().enumerate() {
             let old = self.elementwise(packed, std::slice::from_ref(operand), |this, args| {
                 let (address, access) = places.next()?;
@@ -121,7 +166,11 @@ impl<'a> Decoder<'_, 'a> {
 
     pub(super) fn copy(&mut self, opcode: &mut Opcode<'a>, operands: &[Operand<'a>]) -> Option<()> {
         opcode.take("async").then_some(())?;
-        let queue = if opcode.take("bulk") { Queue::Bulk } else { Queue::Copy };
+        let queue = if opcode.take("bulk") {
+            Queue::Bulk
+        } else {
+            Queue::Copy
+        };
         opcode.discard_cache_hints();
         if opcode.take("prefetch") {
             opcode.discard_rest();
@@ -135,28 +184,59 @@ impl<'a> Decoder<'_, 'a> {
             self.wait(queue, operands)?;
         } else if opcode.take("mbarrier") && opcode.take("arrive") && opcode.take("b64") {
             let address = self.address(operands.first()?, opcode.space())?;
-            self.emit(Op::Mbarrier(Mbarrier::ArriveAfterCopies { counted: opcode.take("noinc") }), &[address], 0);
+            self.emit(
+                Op::Mbarrier(Mbarrier::ArriveAfterCopies {
+                    counted: opcode.take("noinc"),
+                }),
+                &[address],
+                0,
+            );
         } else if queue == Queue::Bulk {
             self.bulk_copy(opcode, operands)?;
         } else {
-            let [to, from, Operand::Int(bytes @ (4 | 8 | 16)), rest @ ..] = operands else { return None };
-            let [to, from] = [self.address(to, opcode.space())?, self.address(from, opcode.space())?];
+            let [to, from, Operand::Int(bytes @ (4 | 8 | 16)), rest @ ..] = operands else {
+                return None;
+            };
+            let [to, from] = [
+                self.address(to, opcode.space())?,
+                self.address(from, opcode.space())?,
+            ];
             let mut given = Vec::new();
-            rest.iter().take(1).for_each(|operand| self.read_all(operand, &mut given));
+            rest.iter()
+                .take(1)
+                .for_each(|operand| self.read_all(operand, &mut given));
             let (all, none) = (self.constant(*bytes as u64, 32), self.constant(0, 32));
-            let read = match (given.first().map(|&value| (value, self.bits(value))), rest.first()) {
+            let read = match (
+                given.first().map(|&value| (value, self.bits(value))),
+                rest.first(),
+            ) {
                 (Some((ignores_source, 1)), _) => self.select(ignores_source, none, all),
                 (Some((_, 64)), _) | (_, None) => all,
                 (_, Some(size)) => self.read(size, Ty::U32)?,
             };
-            self.emit(Op::Async(Async::Copy { bytes: *bytes as u8 }), &[to, from, read], 0);
+            self.emit(
+                Op::Async(Async::Copy {
+                    bytes: *bytes as u8,
+                }),
+                &[to, from, read],
+                0,
+            );
         }
         Some(())
     }
 
     pub(super) fn wait(&mut self, queue: Queue, operands: &[Operand<'a>]) -> Option<()> {
-        let [Operand::Int(pending)] = operands else { return None };
-        self.emit(Op::Async(Async::Wait { queue, pending: u8::try_from(*pending).ok()? }), &[], 0);
+        let [Operand::Int(pending)] = operands else {
+            return None;
+        };
+        self.emit(
+            Op::Async(Async::Wait {
+                queue,
+                pending: u8::try_from(*pending).ok()?,
+            }),
+            &[],
+            0,
+        );
         Some(())
     }
 
@@ -186,8 +266,10 @@ impl<'a> Decoder<'_, 'a> {
             args.push(self.address(rest.next()?, to_space)?);
             args.push(self.read_or(rest.next().filter(|_| is_multicast), 0)?);
         }
-        let op = [[Async::BulkLoad, Async::BulkStore], [Async::TensorLoad, Async::TensorStore]][usize::from(is_tensor)]
-            [usize::from(is_store)];
+        let op = [
+            [Async::BulkLoad, Async::BulkStore],
+            [Async::TensorLoad, Async::TensorStore],
+        ][usize::from(is_tensor)][usize::from(is_store)];
         self.emit(Op::Async(op), &args, 0);
         Some(())
     }

@@ -14,7 +14,9 @@ mod video;
 use crate::passes::{ssa, structure};
 use crate::position::{Loc, LocTable};
 use crate::program::Program;
-use crate::{Alu, Block, Effect, Function, IntOp, Op, Pos, Terminator, Transient, Ty, Value, inline, mask};
+use crate::{
+    Alu, Block, Effect, Function, IntOp, Op, Pos, Terminator, Transient, Ty, Value, inline, mask,
+};
 use opcode::Opcode;
 use rustc_hash::FxHashMap;
 use scope::Scopes;
@@ -62,7 +64,8 @@ const PURE: &str = "abs add addc bfe bfi bfind bmsk brev clz cnot copysign cos c
     fns getctarank isspacep istypep ld ldu lg2 lop3 mad mad24 madc max min mov mul mul24 neg not prmt rcp rem rsqrt sad selp \
     set setp shf sin slct sqrt sub suld suq szext tanh testp tex tld4 txq vmad vshl vshr";
 const WRITING: &str = "alloca atom multimem red st stackrestore stacksave sured sust tensormap";
-const HINTS: &str = "applypriority brkpt discard griddepcontrol nanosleep pmevent prefetch prefetchu";
+const HINTS: &str =
+    "applypriority brkpt discard griddepcontrol nanosleep pmevent prefetch prefetchu";
 
 fn listed(list: &str, mnemonic: &str) -> bool {
     list.split_ascii_whitespace().any(|word| word == mnemonic)
@@ -87,7 +90,11 @@ pub(crate) struct Decoder<'p, 'a> {
     unmodelled: Vec<String>,
 }
 
-pub(crate) fn decode<'a>(program: &Program<'a>, index: usize, body: &ptx::Body<'a>) -> Result<Routine, String> {
+pub(crate) fn decode<'a>(
+    program: &Program<'a>,
+    index: usize,
+    body: &ptx::Body<'a>,
+) -> Result<Routine, String> {
     let source = &program.module.functions[index];
     let mut function = Function::default();
     let [block, exit] = [(); 2].map(|()| function.add_block());
@@ -115,15 +122,38 @@ pub(crate) fn decode<'a>(program: &Program<'a>, index: usize, body: &ptx::Body<'
     decoder.jump(exit);
     let returned = decoder.emit_return();
 
-    let Decoder { mut function, mut widths, locs, symbols, calls, unmodelled, .. } = decoder;
+    let Decoder {
+        mut function,
+        mut widths,
+        locs,
+        symbols,
+        calls,
+        unmodelled,
+        ..
+    } = decoder;
     structure::regularise(&mut function, &mut widths)?;
     ssa::construct(&mut function, &widths);
-    let locs = Arc::new(LocTable { function: source.name.into(), locs });
-    Ok(Routine { function: inline::simplify(function), locs, symbols, calls, unmodelled, returned })
+    let locs = Arc::new(LocTable {
+        function: source.name.into(),
+        locs,
+    });
+    Ok(Routine {
+        function: inline::simplify(function),
+        locs,
+        symbols,
+        calls,
+        unmodelled,
+        returned,
+    })
 }
 
 impl<'a> Decoder<'_, 'a> {
-    fn statement(&mut self, statement: &Statement<'a>, body: &ptx::Body<'a>, function: u32) -> Result<(), String> {
+    fn statement(
+        &mut self,
+        statement: &Statement<'a>,
+        body: &ptx::Body<'a>,
+        function: u32,
+    ) -> Result<(), String> {
         match statement {
             Statement::Open => self.scopes.open(),
             Statement::Close => self.scopes.close(),
@@ -137,11 +167,19 @@ impl<'a> Decoder<'_, 'a> {
             }
             Statement::Instruction(instruction) => {
                 if self.program.files.is_empty() {
-                    self.push_loc(Loc { line: instruction.line, column: 1, ..Loc::default() });
+                    self.push_loc(Loc {
+                        line: instruction.line,
+                        column: 1,
+                        ..Loc::default()
+                    });
                 }
-                self.guarded(instruction, body.operands(instruction)).ok_or_else(|| {
-                    format!("line {}: `{}` names an unknown label or predicate", instruction.line, instruction.opcode)
-                })?;
+                self.guarded(instruction, body.operands(instruction))
+                    .ok_or_else(|| {
+                        format!(
+                            "line {}: `{}` names an unknown label or predicate",
+                            instruction.line, instruction.opcode
+                        )
+                    })?;
             }
         }
         Ok(())
@@ -159,7 +197,12 @@ impl<'a> Decoder<'_, 'a> {
             )
         });
         let file = self.program.files.get(&loc.place.file).cloned();
-        self.push_loc(Loc { file, line: loc.place.line, column: loc.place.column, inlined });
+        self.push_loc(Loc {
+            file,
+            line: loc.place.line,
+            column: loc.place.column,
+            inlined,
+        });
         self.latest_loc.insert(loc.place, self.pos.loc);
     }
 
@@ -185,15 +228,30 @@ impl<'a> Decoder<'_, 'a> {
         self.end(Terminator::Branch(condition, [target, next]));
     }
 
-    fn guarded(&mut self, instruction: &ptx::Instruction<'a>, operands: &[Operand<'a>]) -> Option<()> {
-        let Some(guard) = instruction.guard else { return self.instruction(instruction.opcode, operands) };
-        let guard = self
-            .read(&if instruction.guard_negated { Operand::Negated(guard) } else { Operand::Name(guard) }, Ty::Pred)?;
+    fn guarded(
+        &mut self,
+        instruction: &ptx::Instruction<'a>,
+        operands: &[Operand<'a>],
+    ) -> Option<()> {
+        let Some(guard) = instruction.guard else {
+            return self.instruction(instruction.opcode, operands);
+        };
+        let guard = self.read(
+            &if instruction.guard_negated {
+                Operand::Negated(guard)
+            } else {
+                Operand::Name(guard)
+            },
+            Ty::Pred,
+        )?;
         if let ("bra" | "bra.uni", [Operand::Name(label)]) = (instruction.opcode, operands) {
             self.branch(guard, self.scopes.label(label)?);
             return Some(());
         }
-        let (skips, after) = (self.with_constant(IntOp::Xor, Ty::Pred, guard, 1), self.function.add_block());
+        let (skips, after) = (
+            self.with_constant(IntOp::Xor, Ty::Pred, guard, 1),
+            self.function.add_block(),
+        );
         self.branch(skips, after);
         self.instruction(instruction.opcode, operands)?;
         self.jump(after);
@@ -249,7 +307,9 @@ impl<'a> Decoder<'_, 'a> {
             "cp" => self.copy(opcode, operands),
             "bar" | "barrier" => self.barrier(opcode, operands),
             "mbarrier" => self.mbarrier(opcode, operands),
-            "shfl" | "vote" | "match" | "redux" | "elect" | "activemask" => self.collective(opcode, operands),
+            "shfl" | "vote" | "match" | "redux" | "elect" | "activemask" => {
+                self.collective(opcode, operands)
+            }
             "mma" | "wmma" | "wgmma" | "ldmatrix" | "stmatrix" | "movmatrix" | "setmaxnreg" => {
                 self.matrix(opcode, operands)
             }
@@ -262,9 +322,17 @@ impl<'a> Decoder<'_, 'a> {
     fn leave_unmodelled(&mut self, what: String, effect: Effect, operands: &[Operand<'a>]) {
         let read = &operands[usize::from(effect == Effect::None && !operands.is_empty())..];
         let mut args = Vec::new();
-        read.iter().for_each(|operand| self.read_all(operand, &mut args));
+        read.iter()
+            .for_each(|operand| self.read_all(operand, &mut args));
         self.unmodelled.push(what);
-        let inst = self.emit(Op::Unmodelled { name: self.unmodelled.len() as u32 - 1, effect }, &args, 0);
+        let inst = self.emit(
+            Op::Unmodelled {
+                name: self.unmodelled.len() as u32 - 1,
+                effect,
+            },
+            &args,
+            0,
+        );
         if let Some(first) = operands.first() {
             self.write_results(inst, first);
         }
@@ -291,7 +359,14 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     fn with_constant(&mut self, op: IntOp, ty: Ty, left: Value, right: u64) -> Value {
-        let right = self.constant(right, if matches!(op, IntOp::Shl | IntOp::Shr) { 32 } else { ty.bits() });
+        let right = self.constant(
+            right,
+            if matches!(op, IntOp::Shl | IntOp::Shr) {
+                32
+            } else {
+                ty.bits()
+            },
+        );
         self.int(op, ty, left, right)
     }
 
@@ -310,10 +385,18 @@ impl<'a> Decoder<'_, 'a> {
     /// Joins values, the first lowest.
     fn concat(&mut self, parts: &[Value]) -> Option<Value> {
         let total: usize = parts.iter().map(|&part| usize::from(self.bits(part))).sum();
-        parts.iter().copied().filter(|_| total <= 64).reduce(|low, high| {
-            let low_bits = self.bits(low);
-            self.alu(Alu::Concat { low_bits }, &[low, high], low_bits + self.bits(high))
-        })
+        parts
+            .iter()
+            .copied()
+            .filter(|_| total <= 64)
+            .reduce(|low, high| {
+                let low_bits = self.bits(low);
+                self.alu(
+                    Alu::Concat { low_bits },
+                    &[low, high],
+                    low_bits + self.bits(high),
+                )
+            })
     }
 
     fn resize(&mut self, value: Value, bits: u8, signed: bool) -> Value {
@@ -331,7 +414,11 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     fn get(&mut self, variable: u32) -> Value {
-        self.emit(Op::Transient(Transient::Get(variable)), &[], self.widths[variable as usize])
+        self.emit(
+            Op::Transient(Transient::Get(variable)),
+            &[],
+            self.widths[variable as usize],
+        )
     }
 
     fn set(&mut self, variable: u32, value: Value) {

@@ -18,12 +18,18 @@ pub(super) struct Packed {
 
 impl Packed {
     pub fn register(self) -> Ty {
-        if self.count == 1 { self.ty } else { Ty::integer(self.ty.bits() * self.count, false) }
+        if self.count == 1 {
+            self.ty
+        } else {
+            Ty::integer(self.ty.bits() * self.count, false)
+        }
     }
 }
 
 fn packed_type(word: &str) -> Option<Packed> {
-    let (word, count) = word.strip_suffix("x2").map_or((word, 1), |element| (element, 2));
+    let (word, count) = word
+        .strip_suffix("x2")
+        .map_or((word, 1), |element| (element, 2));
     let ty = match word {
         "b32" | "u32" => Ty::U32,
         "b64" | "u64" => Ty::U64,
@@ -49,7 +55,10 @@ fn packed_type(word: &str) -> Option<Packed> {
 impl<'a> Opcode<'a> {
     pub fn new(spelling: &'a str) -> Self {
         let mut words = spelling.split('.').map(str::trim_ascii_end);
-        Opcode { mnemonic: words.next().unwrap_or_default(), qualifiers: words.collect() }
+        Opcode {
+            mnemonic: words.next().unwrap_or_default(),
+            qualifiers: words.collect(),
+        }
     }
 
     pub fn is_spent(&self) -> bool {
@@ -57,17 +66,27 @@ impl<'a> Opcode<'a> {
     }
 
     pub fn take_with<T>(&mut self, read: impl Fn(&'a str) -> Option<T>) -> Option<T> {
-        let (place, found) = self.qualifiers.iter().enumerate().find_map(|(place, word)| Some((place, read(word)?)))?;
+        let (place, found) = self
+            .qualifiers
+            .iter()
+            .enumerate()
+            .find_map(|(place, word)| Some((place, read(word)?)))?;
         self.qualifiers.remove(place);
         Some(found)
     }
 
     pub fn take(&mut self, word: &str) -> bool {
-        self.take_with(|other| (other == word).then_some(())).is_some()
+        self.take_with(|other| (other == word).then_some(()))
+            .is_some()
     }
 
     pub fn take_one<T: Copy>(&mut self, table: &[(&str, T)]) -> Option<T> {
-        self.take_with(|word| table.iter().find(|(name, _)| *name == word).map(|&(_, meaning)| meaning))
+        self.take_with(|word| {
+            table
+                .iter()
+                .find(|(name, _)| *name == word)
+                .map(|&(_, meaning)| meaning)
+        })
     }
 
     pub fn discard_rest(&mut self) {
@@ -75,8 +94,11 @@ impl<'a> Opcode<'a> {
     }
 
     pub fn discard_cache_hints(&mut self) {
-        const HINTS: [&str; 10] = ["ca", "cg", "cs", "lu", "cv", "nc", "wb", "wt", "weak", "mmio"];
-        self.qualifiers.retain(|word| !word.starts_with('L') && !HINTS.contains(word));
+        const HINTS: [&str; 10] = [
+            "ca", "cg", "cs", "lu", "cv", "nc", "wb", "wt", "weak", "mmio",
+        ];
+        self.qualifiers
+            .retain(|word| !word.starts_with('L') && !HINTS.contains(word));
     }
 
     pub fn packed(&mut self) -> Option<Packed> {
@@ -99,7 +121,8 @@ impl<'a> Opcode<'a> {
     }
 
     pub fn vector(&mut self) -> u8 {
-        self.take_one(&[("v2", 2), ("v4", 4), ("v8", 8)]).unwrap_or(1)
+        self.take_one(&[("v2", 2), ("v4", 4), ("v8", 8)])
+            .unwrap_or(1)
     }
 
     pub fn order(&mut self) -> Option<Order> {
@@ -115,7 +138,13 @@ impl<'a> Opcode<'a> {
 
     pub fn scope(&mut self) -> Option<Scope> {
         use Scope::*;
-        self.take_one(&[("cta", Block), ("cluster", Cluster), ("gpu", Grid), ("gl", Grid), ("sys", Grid)])
+        self.take_one(&[
+            ("cta", Block),
+            ("cluster", Cluster),
+            ("gpu", Grid),
+            ("gl", Grid),
+            ("sys", Grid),
+        ])
     }
 
     pub fn mode(&mut self) -> Mode {
@@ -124,7 +153,13 @@ impl<'a> Opcode<'a> {
             return Mode::default();
         }
         let whole = self.take_one(&[("rni", Nearest), ("rzi", Zero), ("rmi", Down), ("rpi", Up)]);
-        let rounding = self.take_one(&[("rn", Nearest), ("rna", NearestAway), ("rz", Zero), ("rm", Down), ("rp", Up)]);
+        let rounding = self.take_one(&[
+            ("rn", Nearest),
+            ("rna", NearestAway),
+            ("rz", Zero),
+            ("rm", Down),
+            ("rp", Up),
+        ]);
         let clamp = match (self.take("sat"), self.take("satfinite"), self.take("relu")) {
             (true, ..) => Clamp::Saturate,
             (_, true, true) => Clamp::FiniteRelu,

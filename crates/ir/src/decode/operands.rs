@@ -20,18 +20,24 @@ pub(super) fn elements<'o, 'a>(operand: &'o Operand<'a>) -> &'o [Operand<'a>] {
 pub(crate) fn literal(operand: &Operand, ty: Ty) -> Option<u64> {
     Some(match (operand, ty) {
         (Operand::Int(value), Ty::Pred) => (*value != 0).into(),
-        (Operand::Int(value), Ty::F32 | Ty::F64) => from_f64(*value as f64, ty, Rounding::Nearest, false),
+        (Operand::Int(value), Ty::F32 | Ty::F64) => {
+            from_f64(*value as f64, ty, Rounding::Nearest, false)
+        }
         (Operand::Int(value), _) => *value as u64,
         (Operand::F32(bits), Ty::F64) => f64::from(f32::from_bits(*bits)).to_bits(),
         (Operand::F32(bits), _) => (*bits).into(),
-        (Operand::F64(bits), _) if ty.is_float() => from_f64(f64::from_bits(*bits), ty, Rounding::Nearest, false),
+        (Operand::F64(bits), _) if ty.is_float() => {
+            from_f64(f64::from_bits(*bits), ty, Rounding::Nearest, false)
+        }
         (Operand::F64(bits), _) => *bits,
         _ => return None,
     })
 }
 
 fn special(name: &str) -> Option<Special> {
-    let (stem, axis) = name.split_once('.').map_or((name, Some(0)), |(stem, axis)| (stem, "xyz".find(axis)));
+    let (stem, axis) = name
+        .split_once('.')
+        .map_or((name, Some(0)), |(stem, axis)| (stem, "xyz".find(axis)));
     let axis = axis? as u8;
     Some(match stem {
         "%tid" => Special::ThreadIdx(axis),
@@ -70,7 +76,11 @@ impl<'a> Decoder<'_, 'a> {
         Some(self.resize(value, ty.bits(), false))
     }
 
-    pub(super) fn read_each<const N: usize>(&mut self, operands: &[Operand<'a>], ty: Ty) -> Option<[Value; N]> {
+    pub(super) fn read_each<const N: usize>(
+        &mut self,
+        operands: &[Operand<'a>],
+        ty: Ty,
+    ) -> Option<[Value; N]> {
         let operands: &[Operand; N] = operands.try_into().ok()?;
         let mut values = [Value(0); N];
         for (value, operand) in values.iter_mut().zip(operands) {
@@ -86,11 +96,16 @@ impl<'a> Decoder<'_, 'a> {
     /// Every register and address in an operand.
     pub(super) fn read_all(&mut self, operand: &Operand<'a>, into: &mut Vec<Value>) {
         match operand {
-            Operand::Name(name) | Operand::Negated(name) | Operand::Address(name, _) | Operand::Offset(name, _) => {
+            Operand::Name(name)
+            | Operand::Negated(name)
+            | Operand::Address(name, _)
+            | Operand::Offset(name, _) => {
                 into.extend(self.named(name, 0));
             }
             Operand::Vector(_) | Operand::List(_) | Operand::Indexed(_) | Operand::Pair(_) => {
-                elements(operand).iter().for_each(|item| self.read_all(item, into));
+                elements(operand)
+                    .iter()
+                    .for_each(|item| self.read_all(item, into));
             }
             _ => {}
         }
@@ -100,7 +115,12 @@ impl<'a> Decoder<'_, 'a> {
         if offset == 0 {
             base
         } else {
-            self.with_constant(IntOp::Add, Ty::integer(self.bits(base), false), base, offset as u64)
+            self.with_constant(
+                IntOp::Add,
+                Ty::integer(self.bits(base), false),
+                base,
+                offset as u64,
+            )
         }
     }
 
@@ -111,7 +131,11 @@ impl<'a> Decoder<'_, 'a> {
         } else if let Some(Binding::Frame) = self.scopes.lookup(name) {
             return Some(self.frame_address(offset));
         } else if let Some((address, space)) = self.variable_address(name) {
-            if space == Space::Shared { self.extract(address, 0, 32) } else { address }
+            if space == Space::Shared {
+                self.extract(address, 0, 32)
+            } else {
+                address
+            }
         } else if let Some(function) = self.program.function_index(name) {
             self.constant(crate::program::function_address(function), 64)
         } else {
@@ -125,10 +149,15 @@ impl<'a> Decoder<'_, 'a> {
             Some(Binding::Symbol(object)) => object,
             Some(Binding::Param(index)) => self.symbol(Symbol::Param(index)),
             Some(_) => return None,
-            None => self.symbol(Symbol::Variable { function: None, index: *self.program.variables.get(name)? }),
+            None => self.symbol(Symbol::Variable {
+                function: None,
+                index: *self.program.variables.get(name)?,
+            }),
         };
         let space = match self.symbols[object.index()] {
-            Symbol::Variable { function, index } => crate::kernel::space_of(self.program.variable(function, index)),
+            Symbol::Variable { function, index } => {
+                crate::kernel::space_of(self.program.variable(function, index))
+            }
             Symbol::Stack { .. } | Symbol::Param(_) => Space::Local,
         };
         Some((self.emit(Op::Address(object), &[], 64), space))
@@ -137,26 +166,44 @@ impl<'a> Decoder<'_, 'a> {
     fn special(&mut self, name: &str) -> Option<Value> {
         let Some(relation) = name.strip_prefix("%lanemask_") else {
             let special = special(name)?;
-            return Some(self.emit(Op::Special(special), &[], if special == Special::Clock { 64 } else { 32 }));
+            return Some(self.emit(
+                Op::Special(special),
+                &[],
+                if special == Special::Clock { 64 } else { 32 },
+            ));
         };
         let (first, below, inverted) = match relation {
             "eq" => (1, false, false),
             "lt" | "ge" => (1, true, relation == "ge"),
             _ => (2, true, relation == "gt"),
         };
-        let (first, lane) = (self.constant(first, 32), self.emit(Op::Special(Special::Lane), &[], 32));
+        let (first, lane) = (
+            self.constant(first, 32),
+            self.emit(Op::Special(Special::Lane), &[], 32),
+        );
         let bit = self.int(IntOp::Shl, Ty::U32, first, lane);
         let lanes = self.with_constant(IntOp::Sub, Ty::U32, bit, below.into());
-        Some(self.with_constant(IntOp::Xor, Ty::U32, lanes, if inverted { u64::MAX } else { 0 }))
+        Some(self.with_constant(
+            IntOp::Xor,
+            Ty::U32,
+            lanes,
+            if inverted { u64::MAX } else { 0 },
+        ))
     }
 
     /// The generic address of a memory operand.
     pub(super) fn address(&mut self, operand: &Operand<'a>, space: Option<Space>) -> Option<Value> {
-        let &Operand::Address(name, offset) = operand else { return None };
+        let &Operand::Address(name, offset) = operand else {
+            return None;
+        };
         if let Some((base, _)) = self.variable_address(name) {
             return Some(self.offset_by(base, offset));
         }
-        let address = if name.is_empty() { self.constant(offset as u64, 64) } else { self.named(name, offset)? };
+        let address = if name.is_empty() {
+            self.constant(offset as u64, 64)
+        } else {
+            self.named(name, offset)?
+        };
         Some(self.generic(address, space))
     }
 
@@ -171,8 +218,15 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     /// Extends the value to the register's width.
-    pub(super) fn write(&mut self, operand: &Operand<'a>, value: Value, signed: bool) -> Option<()> {
-        let [Operand::Name(name)] = elements(operand) else { return None };
+    pub(super) fn write(
+        &mut self,
+        operand: &Operand<'a>,
+        value: Value,
+        signed: bool,
+    ) -> Option<()> {
+        let [Operand::Name(name)] = elements(operand) else {
+            return None;
+        };
         if *name != "_" {
             let variable = self.register(name)?;
             let value = self.resize(value, self.widths[variable as usize], signed);
@@ -185,27 +239,47 @@ impl<'a> Decoder<'_, 'a> {
     pub(super) fn write_results(&mut self, inst: Value, operand: &Operand<'a>) {
         let mut results = Vec::new();
         for (number, item) in (0..).zip(elements(operand).iter().flat_map(elements)) {
-            let (Operand::Name(name) | Operand::Negated(name)) = item else { continue };
-            let name = if self.register(name).is_some() { name } else { name.split('.').next().unwrap_or(name) };
-            for variable in [false, true].map(|high| self.register_half(name, high)).into_iter().flatten() {
-                results.push((variable, self.emit(Op::Result(number), &[inst], self.widths[variable as usize])));
+            let (Operand::Name(name) | Operand::Negated(name)) = item else {
+                continue;
+            };
+            let name = if self.register(name).is_some() {
+                name
+            } else {
+                name.split('.').next().unwrap_or(name)
+            };
+            for variable in [false, true]
+                .map(|high| self.register_half(name, high))
+                .into_iter()
+                .flatten()
+            {
+                results.push((
+                    variable,
+                    self.emit(Op::Result(number), &[inst], self.widths[variable as usize]),
+                ));
             }
         }
-        results.into_iter().for_each(|(variable, result)| self.set(variable, result));
+        results
+            .into_iter()
+            .for_each(|(variable, result)| self.set(variable, result));
     }
 
     pub(super) fn read_wide(&mut self, operand: &Operand<'a>) -> Option<[Value; 2]> {
-        let Operand::Name(name) = operand else { return self.read_each(elements(operand), Ty::U64) };
-        let halves = [self.register_half(name, false)?, self.register_half(name, true)?];
+        let Operand::Name(name) = operand else {
+            return self.read_each(elements(operand), Ty::U64);
+        };
+        let halves = [
+            self.register_half(name, false)?,
+            self.register_half(name, true)?,
+        ];
         Some(halves.map(|half| self.get(half)))
     }
 
     pub(super) fn write_wide(&mut self, operand: &Operand<'a>, halves: [Value; 2]) -> Option<()> {
         for (place, half) in halves.into_iter().enumerate() {
             match elements(operand) {
-                [Operand::Name(name)] => {
-                    self.register_half(name, place == 1).map(|variable| self.set(variable, half))?
-                }
+                [Operand::Name(name)] => self
+                    .register_half(name, place == 1)
+                    .map(|variable| self.set(variable, half))?,
                 items => self.write(items.get(place)?, half, false)?,
             }
         }
@@ -237,7 +311,10 @@ impl<'a> Decoder<'_, 'a> {
                 Some(())
             }
             (_, Operand::Vector(items)) if (2..=8).contains(&items.len()) => {
-                let parts: Option<Vec<Value>> = items.iter().map(|item| self.read(item, part(items)?)).collect();
+                let parts: Option<Vec<Value>> = items
+                    .iter()
+                    .map(|item| self.read(item, part(items)?))
+                    .collect();
                 let whole = self.concat(&parts?)?;
                 self.write(to, whole, false)
             }
@@ -254,7 +331,12 @@ impl<'a> Decoder<'_, 'a> {
 
     pub(super) fn is_set(&mut self, value: Value) -> Value {
         let zero = self.constant(0, self.bits(value));
-        self.compare(Relation::NE, Ty::integer(self.bits(value), false), value, zero)
+        self.compare(
+            Relation::NE,
+            Ty::integer(self.bits(value), false),
+            value,
+            zero,
+        )
     }
 
     /// `yes` or zero.

@@ -8,10 +8,22 @@ use syncwise_ptx::Operand;
 
 /// A register, the width of the parts that its suffix picks, and those parts from the lowest.
 fn selection<'a>(operand: &Operand<'a>) -> (Operand<'a>, Option<(u8, Vec<u8>)>) {
-    let Operand::Name(name) = operand else { return (operand.clone(), None) };
-    let Some((register, suffix)) = name.split_once('.') else { return (operand.clone(), None) };
-    let parts = suffix.bytes().skip(1).rev().map(|digit| digit & 7).collect();
-    (Operand::Name(register), Some((if suffix.starts_with('h') { 16 } else { 8 }, parts)))
+    let Operand::Name(name) = operand else {
+        return (operand.clone(), None);
+    };
+    let Some((register, suffix)) = name.split_once('.') else {
+        return (operand.clone(), None);
+    };
+    let parts = suffix
+        .bytes()
+        .skip(1)
+        .rev()
+        .map(|digit| digit & 7)
+        .collect();
+    (
+        Operand::Name(register),
+        Some((if suffix.starts_with('h') { 16 } else { 8 }, parts)),
+    )
 }
 
 struct Video<'a> {
@@ -25,13 +37,23 @@ struct Video<'a> {
 }
 
 impl<'a> Decoder<'_, 'a> {
-    pub(super) fn video(&mut self, opcode: &mut Opcode<'a>, operands: &[Operand<'a>]) -> Option<()> {
+    pub(super) fn video(
+        &mut self,
+        opcode: &mut Opcode<'a>,
+        operands: &[Operand<'a>],
+    ) -> Option<()> {
         let name = opcode.mnemonic.trim_end_matches(['2', '4']);
         let count = opcode.mnemonic[name.len()..].parse().unwrap_or(1u8);
         let relation = opcode.take_with(relation);
         let result_signed = relation.is_none() && opcode.ty()?.is_signed();
-        let signed = [result_signed, opcode.ty()?.is_signed(), opcode.ty()?.is_signed()];
-        let wraps = opcode.take_one(&[("wrap", true), ("clamp", false)]).unwrap_or(false);
+        let signed = [
+            result_signed,
+            opcode.ty()?.is_signed(),
+            opcode.ty()?.is_signed(),
+        ];
+        let wraps = opcode
+            .take_one(&[("wrap", true), ("clamp", false)])
+            .unwrap_or(false);
         let video = Video {
             name,
             relation,
@@ -40,13 +62,20 @@ impl<'a> Decoder<'_, 'a> {
             wraps,
             exact: if count == 1 { Ty::S64 } else { Ty::S32 },
         };
-        let secondary = opcode.take_one(&[("add", IntOp::Add), ("min", IntOp::Min), ("max", IntOp::Max)]);
+        let secondary = opcode.take_one(&[
+            ("add", IntOp::Add),
+            ("min", IntOp::Min),
+            ("max", IntOp::Max),
+        ]);
 
         let [(to, written), (a, from_a), (b, from_b)] =
             [operands.first()?, operands.get(1)?, operands.get(2)?].map(selection);
         let [a, b] = self.read_each(&[a, b], Ty::U32)?;
         let mut result = self.read_or(operands.get(3), 0)?;
-        let (both, width) = (self.concat(&[a, b])?, [32, 16, 0, 8].get(usize::from(count) - 1).copied()?);
+        let (both, width) = (
+            self.concat(&[a, b])?,
+            [32, 16, 0, 8].get(usize::from(count) - 1).copied()?,
+        );
         let (result_bits, places) = written.unwrap_or((width, (0..count).collect()));
         for place in places {
             let mut element = |picked: &Option<(u8, Vec<u8>)>, base: u8, signed| {
@@ -55,10 +84,17 @@ impl<'a> Decoder<'_, 'a> {
                     Some((bits, parts)) if count == 1 => (*bits, base / bits + parts.first()?),
                     Some((bits, parts)) => (*bits, *parts.get(usize::from(place))?),
                 };
-                let part = self.extract(both, part.checked_mul(bits).filter(|&offset| offset < 64)?, bits);
+                let part = self.extract(
+                    both,
+                    part.checked_mul(bits).filter(|&offset| offset < 64)?,
+                    bits,
+                );
                 Some(self.resize(part, video.exact.bits(), signed))
             };
-            let (left, right) = (element(&from_a, 0, signed[1])?, element(&from_b, 32, signed[2])?);
+            let (left, right) = (
+                element(&from_a, 0, signed[1])?,
+                element(&from_b, 32, signed[2])?,
+            );
             let exact = self.video_element(&video, left, right, result_bits)?;
             result = match secondary {
                 Some(op) => {
@@ -80,7 +116,13 @@ impl<'a> Decoder<'_, 'a> {
         self.write(&to, result, false)
     }
 
-    fn video_element(&mut self, video: &Video, left: Value, right: Value, result_bits: u8) -> Option<Value> {
+    fn video_element(
+        &mut self,
+        video: &Video,
+        left: Value,
+        right: Value,
+        result_bits: u8,
+    ) -> Option<Value> {
         use IntOp::*;
         let (ty, bits) = (video.exact, video.exact.bits());
         let exact = match video.name {
@@ -95,8 +137,10 @@ impl<'a> Decoder<'_, 'a> {
             "vavrg" => {
                 // Halves round away from zero.
                 let sum = self.int(Add, ty, left, right);
-                let (negative, raised) =
-                    (self.with_constant(Shr, ty, sum, u64::from(bits) - 1), self.with_constant(Add, ty, sum, 1));
+                let (negative, raised) = (
+                    self.with_constant(Shr, ty, sum, u64::from(bits) - 1),
+                    self.with_constant(Add, ty, sum, 1),
+                );
                 let rounded = self.int(Add, ty, raised, negative);
                 self.with_constant(Shr, ty, rounded, 1)
             }
@@ -112,7 +156,12 @@ impl<'a> Decoder<'_, 'a> {
                     distance,
                     if video.wraps { 31 } else { 32 },
                 );
-                self.int(if video.name == "vshl" { Shl } else { Shr }, ty, left, distance)
+                self.int(
+                    if video.name == "vshl" { Shl } else { Shr },
+                    ty,
+                    left,
+                    distance,
+                )
             }
             _ => return None,
         };

@@ -12,7 +12,11 @@ use rustc_apfloat::{Float, Round};
 #[inline]
 pub(super) fn read(bits: u64, ty: Ty, flush: bool) -> f64 {
     let value = to_f64(bits, ty);
-    if flush && value.abs() < smallest_normal(ty) { 0f64.copysign(value) } else { value }
+    if flush && value.abs() < smallest_normal(ty) {
+        0f64.copysign(value)
+    } else {
+        value
+    }
 }
 
 fn write(value: f64, ty: Ty, mode: Mode) -> u64 {
@@ -22,13 +26,23 @@ fn write(value: f64, ty: Ty, mode: Mode) -> u64 {
         Clamp::Relu | Clamp::FiniteRelu if value <= 0.0 => 0.0,
         _ => value,
     };
-    let bits = from_f64(value, ty, mode.rounding, matches!(mode.clamp, Clamp::Finite | Clamp::FiniteRelu));
+    let bits = from_f64(
+        value,
+        ty,
+        mode.rounding,
+        matches!(mode.clamp, Clamp::Finite | Clamp::FiniteRelu),
+    );
     // A result counts as subnormal when it still is one after rounding with an unbounded exponent.
     let is_tiny = || {
         value.abs() < smallest_normal(ty)
-            && to_f64(from_f64(value * 2.0, ty, mode.rounding, false), ty).abs() < 2.0 * smallest_normal(ty)
+            && to_f64(from_f64(value * 2.0, ty, mode.rounding, false), ty).abs()
+                < 2.0 * smallest_normal(ty)
     };
-    if mode.flush && is_tiny() { bits & !mask(ty.bits() - 1) } else { bits }
+    if mode.flush && is_tiny() {
+        bits & !mask(ty.bits() - 1)
+    } else {
+        bits
+    }
 }
 
 /// `nearest`, nudged so that its last bit shows that `error` was lost.
@@ -135,7 +149,10 @@ pub(super) fn convert(bits: u64, to: Ty, from: Ty, mode: Mode) -> u64 {
         let span = 1i128 << (to.bits() - u8::from(to.is_signed()));
         value.clamp(if to.is_signed() { -span } else { 0 }, span - 1) as u64 & mask(to.bits())
     };
-    let result_mode = Mode { flush: mode.flush && to == Ty::F32, ..mode };
+    let result_mode = Mode {
+        flush: mode.flush && to == Ty::F32,
+        ..mode
+    };
     if !from.is_float() {
         let whole = number(bits, from);
         return if to.is_float() {
@@ -145,7 +162,11 @@ pub(super) fn convert(bits: u64, to: Ty, from: Ty, mode: Mode) -> u64 {
         };
     }
     let value = read(bits, from, mode.flush && from == Ty::F32);
-    let value = if mode.integral { round_to_whole(value, mode.rounding) } else { value };
+    let value = if mode.integral {
+        round_to_whole(value, mode.rounding)
+    } else {
+        value
+    };
     if to.is_float() {
         write(value, to, result_mode)
     } else if value.is_nan() && (from == Ty::F64 || to.bits() == 64) {
@@ -161,8 +182,12 @@ fn approximate(whole: i128, to: Ty, rounding: Rounding) -> f64 {
     let error = whole - nearest as i128;
     match rounding {
         _ if to != Ty::F64 => to_odd(nearest, error as f64),
-        Rounding::Up | Rounding::Zero if error > 0 && (rounding == Rounding::Up || whole < 0) => nearest.next_up(),
-        Rounding::Down | Rounding::Zero if error < 0 && (rounding == Rounding::Down || whole > 0) => {
+        Rounding::Up | Rounding::Zero if error > 0 && (rounding == Rounding::Up || whole < 0) => {
+            nearest.next_up()
+        }
+        Rounding::Down | Rounding::Zero
+            if error < 0 && (rounding == Rounding::Down || whole > 0) =>
+        {
             nearest.next_down()
         }
         _ => nearest,

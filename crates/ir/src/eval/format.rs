@@ -22,7 +22,11 @@ impl Format {
             Ty::Tf32 => (8, 10, 13),
             _ => (8, 23, 0),
         };
-        Format { exponent_bits, fraction_bits, padding }
+        Format {
+            exponent_bits,
+            fraction_bits,
+            padding,
+        }
     }
 
     #[inline]
@@ -57,17 +61,26 @@ pub fn to_f64(bits: u64, ty: Ty) -> f64 {
     let format = Format::of(ty);
     let bits = bits >> format.padding;
     let magnitude = bits & (format.sign() - 1);
-    let (exponent, one) = ((magnitude >> format.fraction_bits) as i32, 1 << format.fraction_bits);
+    let (exponent, one) = (
+        (magnitude >> format.fraction_bits) as i32,
+        1 << format.fraction_bits,
+    );
     // E4M3 has no infinity: it spends all but one of those encodings on numbers.
-    let value = if magnitude == format.sign() - 1 || (ty != Ty::E4m3 && magnitude > format.infinity()) {
-        f64::NAN
-    } else if ty != Ty::E4m3 && magnitude == format.infinity() {
-        f64::INFINITY
+    let value =
+        if magnitude == format.sign() - 1 || (ty != Ty::E4m3 && magnitude > format.infinity()) {
+            f64::NAN
+        } else if ty != Ty::E4m3 && magnitude == format.infinity() {
+            f64::INFINITY
+        } else {
+            let significand = magnitude & (one - 1) | if exponent == 0 { 0 } else { one };
+            significand as f64
+                * power_of_two(exponent.max(1) - format.bias() - format.fraction_bits as i32)
+        };
+    if bits & format.sign() == 0 {
+        value
     } else {
-        let significand = magnitude & (one - 1) | if exponent == 0 { 0 } else { one };
-        significand as f64 * power_of_two(exponent.max(1) - format.bias() - format.fraction_bits as i32)
-    };
-    if bits & format.sign() == 0 { value } else { -value }
+        -value
+    }
 }
 
 #[inline]
@@ -96,21 +109,44 @@ pub fn from_f64(value: f64, ty: Ty, rounding: Rounding, finite: bool) -> u64 {
     if value.is_nan() {
         return (format.sign() - 1) << format.padding;
     }
-    let largest = if ty == Ty::E4m3 { format.sign() - 2 } else { format.infinity() - 1 };
+    let largest = if ty == Ty::E4m3 {
+        format.sign() - 2
+    } else {
+        format.infinity() - 1
+    };
     let lowest = 1 - format.bias();
     let exponent = ((value.to_bits() >> 52 & 0x7ff) as i32 - 1023).clamp(lowest, 200);
-    let steps = round_to_whole(value * power_of_two(format.fraction_bits as i32 - exponent), rounding).abs();
-    let magnitude = (((exponent - lowest) as u64) << format.fraction_bits).saturating_add(steps as i64 as u64);
+    let steps = round_to_whole(
+        value * power_of_two(format.fraction_bits as i32 - exponent),
+        rounding,
+    )
+    .abs();
+    let magnitude =
+        (((exponent - lowest) as u64) << format.fraction_bits).saturating_add(steps as i64 as u64);
     let inwards = match rounding {
         Rounding::Zero => true,
         Rounding::Down => value > 0.0,
         Rounding::Up => value < 0.0,
         Rounding::Nearest | Rounding::NearestAway => false,
     };
-    let magnitude = magnitude.min(if finite || (inwards && value.is_finite()) { largest } else { largest + 1 });
-    (magnitude | if value.is_sign_negative() { format.sign() } else { 0 }) << format.padding
+    let magnitude = magnitude.min(if finite || (inwards && value.is_finite()) {
+        largest
+    } else {
+        largest + 1
+    });
+    (magnitude
+        | if value.is_sign_negative() {
+            format.sign()
+        } else {
+            0
+        })
+        << format.padding
 }
 
 pub(super) fn smallest_normal(ty: Ty) -> f64 {
-    if ty == Ty::F64 { f64::MIN_POSITIVE } else { power_of_two(1 - Format::of(ty).bias()) }
+    if ty == Ty::F64 {
+        f64::MIN_POSITIVE
+    } else {
+        power_of_two(1 - Format::of(ty).bias())
+    }
 }

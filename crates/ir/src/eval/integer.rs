@@ -29,7 +29,8 @@ pub(super) fn eval(op: IntOp, ty: Ty, [a, b, c, d]: [u64; 4]) -> u64 {
         IntOp::CountOnes => a.count_ones().into(),
         IntOp::LeadingZeros => u64::from(a.leading_zeros()) + bits - 64,
         IntOp::Reverse => a.reverse_bits() >> (64 - bits),
-        IntOp::FindHighest | IntOp::FindShift => match (if x < 0 { !x } else { x }).checked_ilog2() {
+        IntOp::FindHighest | IntOp::FindShift => match (if x < 0 { !x } else { x }).checked_ilog2()
+        {
             None => NOT_FOUND,
             Some(place) if op == IntOp::FindShift => bits - 1 - u64::from(place),
             Some(place) => place.into(),
@@ -39,7 +40,11 @@ pub(super) fn eval(op: IntOp, ty: Ty, [a, b, c, d]: [u64; 4]) -> u64 {
             (_, 0) => 0,
             (start, length) => {
                 let (field, length) = ((x >> start.min(64)) as u64, length.min(64) as u8);
-                if ty.is_signed() { signed(field, length) as u64 } else { field & mask(length) }
+                if ty.is_signed() {
+                    signed(field, length) as u64
+                } else {
+                    field & mask(length)
+                }
             }
         },
         IntOp::FieldInsert => {

@@ -27,13 +27,21 @@ pub(crate) fn reverse_postorder(function: &Function) -> Vec<Block> {
 pub(crate) fn arrange(function: &mut Function) {
     let order = reverse_postorder(function);
     let mut rank = vec![usize::MAX; function.blocks.len()];
-    order.iter().enumerate().for_each(|(place, block)| rank[block.index()] = place);
+    order
+        .iter()
+        .enumerate()
+        .for_each(|(place, block)| rank[block.index()] = place);
 
     // Inner loops come first, and each is then stepped over through its header.
     let mut owner: Vec<Option<Block>> = vec![None; function.blocks.len()];
     for &header in order.iter().rev() {
         let backwards = |pred: &&Block| rank[pred.index()] >= rank[header.index()];
-        let mut work: Vec<Block> = function[header].preds.iter().filter(backwards).copied().collect();
+        let mut work: Vec<Block> = function[header]
+            .preds
+            .iter()
+            .filter(backwards)
+            .copied()
+            .collect();
         while let Some(mut block) = work.pop() {
             while let Some(outer) = owner[block.index()] {
                 block = outer;
@@ -48,7 +56,9 @@ pub(crate) fn arrange(function: &mut Function) {
     let mut members = vec![Vec::new(); function.blocks.len()];
     let mut stack = Vec::new();
     for &block in order.iter().rev() {
-        owner[block.index()].map_or(&mut stack, |header| &mut members[header.index()]).push(block);
+        owner[block.index()]
+            .map_or(&mut stack, |header| &mut members[header.index()])
+            .push(block);
     }
     let mut renamed = vec![Block::ENTRY; function.blocks.len()];
     let mut blocks = Vec::with_capacity(order.len());
@@ -58,8 +68,15 @@ pub(crate) fn arrange(function: &mut Function) {
         stack.append(&mut members[block.index()]);
     }
     for block in &mut blocks {
-        block.preds.iter_mut().chain(block.end.successors_mut()).for_each(|id| *id = renamed[id.index()]);
+        block
+            .preds
+            .iter_mut()
+            .chain(block.end.successors_mut())
+            .for_each(|id| *id = renamed[id.index()]);
     }
     function.blocks = blocks;
-    function.insts.iter_mut().for_each(|inst| inst.block = renamed[inst.block.index()]);
+    function
+        .insts
+        .iter_mut()
+        .for_each(|inst| inst.block = renamed[inst.block.index()]);
 }

@@ -4,7 +4,10 @@
 //! Its stores stay only if some other load may still read it.
 
 use super::ssa;
-use crate::{Access, Alu, Block, Cfg, Function, Inst, Interval, Object, Op, Param, Pointers, Space, Transient, Value};
+use crate::{
+    Access, Alu, Block, Cfg, Function, Inst, Interval, Object, Op, Param, Pointers, Space,
+    Transient, Value,
+};
 use std::collections::BTreeMap;
 
 #[derive(Default)]
@@ -59,14 +62,19 @@ fn split_selected_loads(function: &mut Function, objects: &[Object]) -> bool {
     fn is_fixed(function: &Function, objects: &[Object], address: Value, depth: u32) -> bool {
         let args = &function[address].args;
         match function[address].op {
-            Op::Address(object) => matches!(objects[object.index()].space, Space::Local | Space::Param),
+            Op::Address(object) => {
+                matches!(objects[object.index()].space, Space::Local | Space::Param)
+            }
             Op::Alu(Alu::Int(crate::IntOp::Add, _)) => {
                 matches!(function[args[0]].op, Op::Address(_))
                     && function.constant(args[1]).is_some()
                     && is_fixed(function, objects, args[0], 0)
             }
             Op::Alu(Alu::Select) => {
-                depth > 0 && args[1..].iter().all(|&arg| is_fixed(function, objects, arg, depth - 1))
+                depth > 0
+                    && args[1..]
+                        .iter()
+                        .all(|&arg| is_fixed(function, objects, arg, depth - 1))
             }
             _ => false,
         }
@@ -75,7 +83,11 @@ fn split_selected_loads(function: &mut Function, objects: &[Object]) -> bool {
         let (op, args) = match function.alu(address) {
             Some((Alu::Select, &[condition, yes, no])) => (
                 Op::Alu(Alu::Select),
-                vec![condition, load(function, model, yes, into), load(function, model, no, into)],
+                vec![
+                    condition,
+                    load(function, model, yes, into),
+                    load(function, model, no, into),
+                ],
             ),
             _ => (model.op, vec![address]),
         };
@@ -113,11 +125,20 @@ impl Promoter<'_> {
     /// The private stack object that a load or store touches, and the bytes.
     fn stack_access(&self, value: Value) -> Option<(usize, Interval, bool)> {
         let inst = &self.function[value];
-        let (Op::Load(access) | Op::Store(access)) = inst.op else { return None };
-        let object = self.pointers.object(inst.args[0]).filter(|&object| !self.pointers.has_escaped(object))?;
-        let (pointer, data) = (self.pointers.of(inst.args[0]), &self.objects[object.index()]);
+        let (Op::Load(access) | Op::Store(access)) = inst.op else {
+            return None;
+        };
+        let object = self
+            .pointers
+            .object(inst.args[0])
+            .filter(|&object| !self.pointers.has_escaped(object))?;
+        let (pointer, data) = (
+            self.pointers.of(inst.args[0]),
+            &self.objects[object.index()],
+        );
         let extent = pointer.extent(access.bytes);
-        let is_fixed = pointer.offset.single().is_some() && Interval::new(0, data.bytes as i64 - 1).covers(extent);
+        let is_fixed = pointer.offset.single().is_some()
+            && Interval::new(0, data.bytes as i64 - 1).covers(extent);
         (data.space == Space::Local).then_some((object.index(), extent, is_fixed))
     }
 
@@ -130,20 +151,31 @@ impl Promoter<'_> {
         for &(is_load, (object, extent, is_fixed)) in &accesses {
             let usage = &mut self.usage[object];
             match (is_fixed, is_load) {
-                (true, _) => usage.cuts.extend([(extent.low, None), (extent.high + 1, None)]),
+                (true, _) => usage
+                    .cuts
+                    .extend([(extent.low, None), (extent.high + 1, None)]),
                 (false, true) => usage.read.push(extent),
                 (false, false) => usage.written.push(extent),
             }
         }
-        for list in self.usage.iter_mut().flat_map(|usage| [&mut usage.read, &mut usage.written]) {
+        for list in self
+            .usage
+            .iter_mut()
+            .flat_map(|usage| [&mut usage.read, &mut usage.written])
+        {
             merge(list);
         }
         for &(is_load, (object, extent, is_fixed)) in &accesses {
             if is_load && is_fixed && touches(&self.usage[object].written, extent) {
                 self.usage[object].read.push(extent);
             } else if is_load && is_fixed {
-                let mut cells = self.usage[object].cuts.range_mut(extent.low..=extent.high + 1).peekable();
-                while let (Some((&start, variable)), Some(&(&end, _))) = (cells.next(), cells.peek()) {
+                let mut cells = self.usage[object]
+                    .cuts
+                    .range_mut(extent.low..=extent.high + 1)
+                    .peekable();
+                while let (Some((&start, variable)), Some(&(&end, _))) =
+                    (cells.next(), cells.peek())
+                {
                     variable.get_or_insert_with(|| {
                         self.widths.push((end - start) as u8 * 8);
                         self.widths.len() as u32 - 1
@@ -151,7 +183,9 @@ impl Promoter<'_> {
                 }
             }
         }
-        self.usage.iter_mut().for_each(|usage| merge(&mut usage.read));
+        self.usage
+            .iter_mut()
+            .for_each(|usage| merge(&mut usage.read));
     }
 
     fn emit(&mut self, like: Value, op: Op, args: &[Value], bits: u8) -> Value {
@@ -164,15 +198,23 @@ impl Promoter<'_> {
     fn rewrite(&mut self, value: Value) {
         if let Some((object, extent, is_fixed)) = self.stack_access(value) {
             let usage = &self.usage[object];
-            let cells = usage.cuts.range(extent.low..=extent.high).filter(|_| is_fixed);
-            let cells: Vec<(u8, u32)> =
-                cells.filter_map(|(&start, &variable)| Some(((start - extent.low) as u8 * 8, variable?))).collect();
+            let cells = usage
+                .cuts
+                .range(extent.low..=extent.high)
+                .filter(|_| is_fixed);
+            let cells: Vec<(u8, u32)> = cells
+                .filter_map(|(&start, &variable)| Some(((start - extent.low) as u8 * 8, variable?)))
+                .collect();
             if self.function[value].bits == 0 {
                 let is_read = touches(&usage.read, extent) || (!is_fixed && !usage.cuts.is_empty());
                 for (offset, variable) in cells {
                     let bits = self.widths[variable as usize];
-                    let part =
-                        self.emit(value, Op::Alu(Alu::Extract { offset, bits }), &[self.function[value].args[1]], bits);
+                    let part = self.emit(
+                        value,
+                        Op::Alu(Alu::Extract { offset, bits }),
+                        &[self.function[value].args[1]],
+                        bits,
+                    );
                     self.emit(value, Op::Transient(Transient::Set(variable)), &[part], 0);
                 }
                 if !is_read {
@@ -192,19 +234,30 @@ impl Promoter<'_> {
         for &(low_bits, variable) in cells {
             let bits = self.widths[variable as usize];
             let part = self.emit(load, Op::Transient(Transient::Get(variable)), &[], bits);
-            whole =
-                Some(whole.map_or(part, |low| {
-                    self.emit(load, Op::Alu(Alu::Concat { low_bits }), &[low, part], low_bits + bits)
-                }));
+            whole = Some(whole.map_or(part, |low| {
+                self.emit(
+                    load,
+                    Op::Alu(Alu::Concat { low_bits }),
+                    &[low, part],
+                    low_bits + bits,
+                )
+            }));
         }
-        become_copy(&mut self.function[load], whole.expect("a constant load has cells"));
+        become_copy(
+            &mut self.function[load],
+            whole.expect("a constant load has cells"),
+        );
         self.changed = true;
     }
 
     fn resolve_space(&mut self, value: Value) {
         let inst = &self.function[value];
-        let is_candidate = inst.op.access().is_some() || matches!(inst.op, Op::Alu(Alu::InSpace(_)));
-        let Some(space) = is_candidate.then(|| self.pointers.space(inst.args[0], self.objects)).flatten() else {
+        let is_candidate =
+            inst.op.access().is_some() || matches!(inst.op, Op::Alu(Alu::InSpace(_)));
+        let Some(space) = is_candidate
+            .then(|| self.pointers.space(inst.args[0], self.objects))
+            .flatten()
+        else {
             return;
         };
         let folded = match inst.op {
@@ -227,9 +280,13 @@ impl Promoter<'_> {
 
     fn parameter(&self, address: Value, access: Access) -> Option<Op> {
         let object = &self.objects[self.pointers.object(address)?.index()];
-        let index = self.params.iter().position(|param| param.name == object.name)? as u16;
+        let index = self
+            .params
+            .iter()
+            .position(|param| param.name == object.name)? as u16;
         let offset = u32::try_from(self.pointers.of(address).offset.single()?).ok()?;
-        (u64::from(offset) + u64::from(access.bytes) <= object.bytes).then_some(Op::Param { index, offset })
+        (u64::from(offset) + u64::from(access.bytes) <= object.bytes)
+            .then_some(Op::Param { index, offset })
     }
 }
 
@@ -238,7 +295,11 @@ fn merge(list: &mut Vec<Interval>) {
     list.sort_unstable_by_key(|interval| interval.low);
     list.dedup_by(|next, kept| {
         let overlaps = kept.overlaps(*next);
-        kept.high = if overlaps { kept.high.max(next.high) } else { kept.high };
+        kept.high = if overlaps {
+            kept.high.max(next.high)
+        } else {
+            kept.high
+        };
         overlaps
     });
 }

@@ -20,10 +20,14 @@ fn place_phis(function: &mut Function, cfg: &Cfg, widths: &[u8]) -> BlockPhis {
     for block in function.block_ids() {
         for &value in &function[block].insts {
             match function[value].op {
-                Op::Transient(Transient::Set(variable)) if set_in[variable as usize].last() != Some(&block) => {
+                Op::Transient(Transient::Set(variable))
+                    if set_in[variable as usize].last() != Some(&block) =>
+                {
                     set_in[variable as usize].push(block);
                 }
-                Op::Transient(Transient::Get(variable)) if set_in[variable as usize].last() != Some(&block) => {
+                Op::Transient(Transient::Get(variable))
+                    if set_in[variable as usize].last() != Some(&block) =>
+                {
                     crosses_blocks[variable as usize] = true;
                 }
                 _ => {}
@@ -31,7 +35,9 @@ fn place_phis(function: &mut Function, cfg: &Cfg, widths: &[u8]) -> BlockPhis {
         }
         for &pred in &function[block].preds {
             let mut runner = pred;
-            while runner != cfg.immediate_dominator(block) && frontiers[runner.index()].last() != Some(&block) {
+            while runner != cfg.immediate_dominator(block)
+                && frontiers[runner.index()].last() != Some(&block)
+            {
                 frontiers[runner.index()].push(block);
                 runner = cfg.immediate_dominator(runner);
             }
@@ -39,10 +45,16 @@ fn place_phis(function: &mut Function, cfg: &Cfg, widths: &[u8]) -> BlockPhis {
     }
 
     let mut phis: BlockPhis = vec![Vec::new(); function.blocks.len()];
-    for (variable, mut work) in (0u32..).zip(set_in).filter(|(variable, _)| crosses_blocks[*variable as usize]) {
+    for (variable, mut work) in (0u32..)
+        .zip(set_in)
+        .filter(|(variable, _)| crosses_blocks[*variable as usize])
+    {
         while let Some(block) = work.pop() {
             for &join in &frontiers[block.index()] {
-                if phis[join.index()].last().is_none_or(|&(last, _)| last != variable) {
+                if phis[join.index()]
+                    .last()
+                    .is_none_or(|&(last, _)| last != variable)
+                {
                     let pos = function[cfg.immediate_dominator(join)].end_pos;
                     let phi = function.create(join, Op::Phi, &[], widths[variable as usize], pos);
                     function[phi].args = smallvec![phi; function[join].preds.len()];
@@ -63,15 +75,21 @@ enum Visit {
 
 fn rename(function: &mut Function, cfg: &Cfg, widths: &[u8], phis: &BlockPhis) {
     let mut children: Vec<SmallVec<[Block; 2]>> = vec![SmallVec::new(); function.blocks.len()];
-    function.block_ids().skip(1).for_each(|block| children[cfg.immediate_dominator(block).index()].push(block));
+    function
+        .block_ids()
+        .skip(1)
+        .for_each(|block| children[cfg.immediate_dominator(block).index()].push(block));
 
     let mut zeros = [None; 65];
     let mut zero = |bits: u8| {
-        *zeros[bits as usize]
-            .get_or_insert_with(|| function.create(Block::ENTRY, Op::Const(0), &[], bits, Pos::default()))
+        *zeros[bits as usize].get_or_insert_with(|| {
+            function.create(Block::ENTRY, Op::Const(0), &[], bits, Pos::default())
+        })
     };
     let mut current: Vec<Value> = widths.iter().map(|&bits| zero(bits)).collect();
-    function[Block::ENTRY].insts.splice(0..0, zeros.into_iter().flatten());
+    function[Block::ENTRY]
+        .insts
+        .splice(0..0, zeros.into_iter().flatten());
 
     let mut undo: Vec<(u32, Value)> = Vec::new();
     let mut stack = vec![Visit::Enter(Block::ENTRY)];
@@ -79,7 +97,9 @@ fn rename(function: &mut Function, cfg: &Cfg, widths: &[u8], phis: &BlockPhis) {
         let block = match visit {
             Visit::Enter(block) => block,
             Visit::Leave(length) => {
-                undo.drain(length..).rev().for_each(|(variable, old)| current[variable as usize] = old);
+                undo.drain(length..)
+                    .rev()
+                    .for_each(|(variable, old)| current[variable as usize] = old);
                 continue;
             }
         };
@@ -87,14 +107,20 @@ fn rename(function: &mut Function, cfg: &Cfg, widths: &[u8], phis: &BlockPhis) {
         stack.extend(children[block.index()].iter().copied().map(Visit::Enter));
         let mut insts = Vec::with_capacity(phis[block.index()].len() + function[block].insts.len());
         for &(variable, phi) in &phis[block.index()] {
-            undo.push((variable, std::mem::replace(&mut current[variable as usize], phi)));
+            undo.push((
+                variable,
+                std::mem::replace(&mut current[variable as usize], phi),
+            ));
             insts.push(phi);
         }
         for value in std::mem::take(&mut function[block].insts) {
             let inst = &mut function[value];
             match inst.op {
                 Op::Transient(Transient::Set(variable)) => {
-                    undo.push((variable, std::mem::replace(&mut current[variable as usize], inst.args[0])));
+                    undo.push((
+                        variable,
+                        std::mem::replace(&mut current[variable as usize], inst.args[0]),
+                    ));
                     continue;
                 }
                 Op::Transient(Transient::Get(variable)) => {
@@ -107,8 +133,16 @@ fn rename(function: &mut Function, cfg: &Cfg, widths: &[u8], phis: &BlockPhis) {
         }
         function[block].insts = insts;
         let end = function[block].end;
-        for &target in end.successors().iter().filter(|target| !phis[target.index()].is_empty()) {
-            let slot = function[target].preds.iter().position(|&pred| pred == block).expect("edges are linked");
+        for &target in end
+            .successors()
+            .iter()
+            .filter(|target| !phis[target.index()].is_empty())
+        {
+            let slot = function[target]
+                .preds
+                .iter()
+                .position(|&pred| pred == block)
+                .expect("edges are linked");
             for &(variable, phi) in &phis[target.index()] {
                 function[phi].args[slot] = current[variable as usize];
             }

@@ -25,7 +25,8 @@ pub(crate) fn regularise(function: &mut Function, variables: &mut Vec<u8>) -> Re
         if let Terminator::Branch(_, targets) = function[block].end {
             for side in (0..2).filter(|&side| targets[side] != block) {
                 if function[targets[side]].preds.len() > 1 {
-                    function[block].end.successors_mut()[side] = jump_block(function, targets[side], block);
+                    function[block].end.successors_mut()[side] =
+                        jump_block(function, targets[side], block);
                 }
             }
         }
@@ -38,10 +39,15 @@ pub(crate) fn regularise(function: &mut Function, variables: &mut Vec<u8>) -> Re
 /// Recomputes predecessors, and returns the reachable blocks.
 fn link(function: &mut Function) -> Vec<Block> {
     let order = reverse_postorder(function);
-    function.blocks.iter_mut().for_each(|block| block.preds.clear());
+    function
+        .blocks
+        .iter_mut()
+        .for_each(|block| block.preds.clear());
     for &block in &order {
         let end = function[block].end;
-        end.successors().iter().for_each(|&target| function[target].preds.push(block));
+        end.successors()
+            .iter()
+            .for_each(|&target| function[target].preds.push(block));
     }
     order
 }
@@ -77,7 +83,12 @@ fn cycles(function: &Function, region: &[Block]) -> Vec<Vec<Block>> {
 /// Where there are several entries, the header picks one by a variable that each way sets.
 fn close_loop(function: &mut Function, cycle: &[Block], variables: &mut Vec<u8>) {
     let inside: FxHashSet<Block> = cycle.iter().copied().collect();
-    let is_entry = |block: &Block| function[*block].preds.iter().any(|pred| !inside.contains(pred));
+    let is_entry = |block: &Block| {
+        function[*block]
+            .preds
+            .iter()
+            .any(|pred| !inside.contains(pred))
+    };
     let entries: Vec<Block> = cycle.iter().copied().filter(is_entry).collect();
     let header = jump_block(function, entries[0], entries[0]);
     let [way_in, latch] = [(); 2].map(|()| jump_block(function, header, entries[0]));
@@ -86,21 +97,34 @@ fn close_loop(function: &mut Function, cycle: &[Block], variables: &mut Vec<u8>)
     variables.extend(entries[1..].iter().map(|_| 1));
 
     for (number, &entry) in entries.iter().enumerate() {
-        let (rerouted, kept): (Vec<_>, Vec<_>) =
-            function[entry].preds.iter().partition(|pred| number == 0 || !inside.contains(pred));
+        let (rerouted, kept): (Vec<_>, Vec<_>) = function[entry]
+            .preds
+            .iter()
+            .partition(|pred| number == 0 || !inside.contains(pred));
         function[entry].preds = kept.into_iter().chain([header]).collect();
         for pred in rerouted {
-            let way = jump_block(function, if inside.contains(&pred) { latch } else { way_in }, pred);
+            let way = jump_block(
+                function,
+                if inside.contains(&pred) {
+                    latch
+                } else {
+                    way_in
+                },
+                pred,
+            );
             if number > 0 {
                 set_flag(function, way, first_flag + number as u32 - 1, true);
             }
             let targets = function[pred].end.successors_mut().iter_mut();
-            targets.filter(|target| **target == entry).for_each(|target| *target = way);
+            targets
+                .filter(|target| **target == entry)
+                .for_each(|target| *target = way);
         }
     }
     let mut chooser = header;
     for (flag, &entry) in (first_flag..).zip(&entries[1..]) {
-        let chosen: Value = function.append(chooser, Op::Transient(Transient::Get(flag)), &[], 1, pos);
+        let chosen: Value =
+            function.append(chooser, Op::Transient(Transient::Get(flag)), &[], 1, pos);
         set_flag(function, chooser, flag, false);
         let next = jump_block(function, entries[0], header);
         function[chooser].end = Terminator::Branch(chosen, [entry, next]);

@@ -11,9 +11,11 @@ fn for_each_register(executable: &mut Executable, mut visit: impl FnMut(u32, &mu
         match step.code {
             Code::Jump | Code::Exit | Code::Trap => {}
             Code::Branch => visit(at, &mut step.src[0]),
-            Code::Repeat => {
-                executable.spins[step.aux as usize].state.iter_mut().flatten().for_each(|reg| visit(at, reg))
-            }
+            Code::Repeat => executable.spins[step.aux as usize]
+                .state
+                .iter_mut()
+                .flatten()
+                .for_each(|reg| visit(at, reg)),
             Code::Divide | Code::Evaluate | Code::Load | Code::Store | Code::Other => {
                 let detail = &mut executable.details[step.aux as usize];
                 detail
@@ -24,13 +26,21 @@ fn for_each_register(executable: &mut Executable, mut visit: impl FnMut(u32, &mu
                     .chain(&mut detail.trips)
                     .for_each(|reg| visit(at, reg));
             }
-            _ => step.src.iter_mut().chain([&mut step.dst]).for_each(|reg| visit(at, reg)),
+            _ => step
+                .src
+                .iter_mut()
+                .chain([&mut step.dst])
+                .for_each(|reg| visit(at, reg)),
         }
     }
 }
 
 /// `loops` gives each loop's first step, the step after its last, and its parent. Outer loops come first.
-pub(super) fn assign(executable: &mut Executable, pinned: &[bool], loops: &[(u32, u32, Option<usize>)]) {
+pub(super) fn assign(
+    executable: &mut Executable,
+    pinned: &[bool],
+    loops: &[(u32, u32, Option<usize>)],
+) {
     let mut innermost = vec![None; executable.steps.len()];
     for (id, &(start, end, _)) in loops.iter().enumerate() {
         innermost[start as usize..end as usize].fill(Some(id));
@@ -52,19 +62,31 @@ pub(super) fn assign(executable: &mut Executable, pinned: &[bool], loops: &[(u32
         count += 1;
         count - 1
     };
-    (0..pinned.len()).filter(|&reg| pinned[reg]).for_each(|reg| renamed[reg] = fresh());
-    let mut order: Vec<usize> = (0..pinned.len()).filter(|&reg| !pinned[reg] && spans[reg].0 != u32::MAX).collect();
+    (0..pinned.len())
+        .filter(|&reg| pinned[reg])
+        .for_each(|reg| renamed[reg] = fresh());
+    let mut order: Vec<usize> = (0..pinned.len())
+        .filter(|&reg| !pinned[reg] && spans[reg].0 != u32::MAX)
+        .collect();
     order.sort_unstable_by_key(|&reg| spans[reg].0);
     let mut busy = BinaryHeap::new();
     for reg in order {
-        let has_ended = busy.peek().is_some_and(|&Reverse((end, _))| end < spans[reg].0);
-        renamed[reg] = has_ended.then(|| busy.pop()).flatten().map_or_else(&mut fresh, |Reverse((_, free))| free);
+        let has_ended = busy
+            .peek()
+            .is_some_and(|&Reverse((end, _))| end < spans[reg].0);
+        renamed[reg] = has_ended
+            .then(|| busy.pop())
+            .flatten()
+            .map_or_else(&mut fresh, |Reverse((_, free))| free);
         busy.push(Reverse((spans[reg].1, renamed[reg])));
     }
 
     for_each_register(executable, |_, reg| *reg = renamed[*reg as usize]);
-    let preset =
-        executable.literals.iter_mut().map(|(_, reg)| reg).chain(executable.specials.iter_mut().map(|(_, reg)| reg));
+    let preset = executable
+        .literals
+        .iter_mut()
+        .map(|(_, reg)| reg)
+        .chain(executable.specials.iter_mut().map(|(_, reg)| reg));
     preset
         .chain(executable.invariants.iter_mut().flat_map(|(_, pair)| pair))
         .for_each(|reg| *reg = renamed[*reg as usize]);

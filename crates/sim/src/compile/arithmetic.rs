@@ -19,15 +19,26 @@ impl Compiler<'_> {
             Alu::ZeroExtend => return Some(a),
             Alu::Window(space) => return Some([a[0], self.literal((space.window() >> 32) as u32)]),
             Alu::Concat { low_bits: 32 } => return Some([a[0], b[0]]),
-            Alu::SignExtend { from: from @ ..=32, to } => {
+            Alu::SignExtend {
+                from: from @ ..=32,
+                to,
+            } => {
                 let word = self.sign_extended(a[0], from);
-                let high = if needs_high { self.with_literal(Code::ShrSigned, word, 31) } else { ZERO };
+                let high = if needs_high {
+                    self.with_literal(Code::ShrSigned, word, 31)
+                } else {
+                    ZERO
+                };
                 return (to <= 32 || to == 64).then(|| [self.cut(word, to), high]);
             }
             Alu::Select if b == [self.literal(1), ZERO] && c == [ZERO; 2] => a[0],
             Alu::Select => {
                 return Some([0, 1].map(|word| {
-                    if word == 0 || needs_high { self.emit(Code::Select, &[a[0], b[word], c[word]]) } else { ZERO }
+                    if word == 0 || needs_high {
+                        self.emit(Code::Select, &[a[0], b[word], c[word]])
+                    } else {
+                        ZERO
+                    }
                 }));
             }
             Alu::Int(op, ty) if ty.bits() == 64 => return self.wide(value, op, a, b),
@@ -38,8 +49,11 @@ impl Compiler<'_> {
             Alu::Int(op, ty) => self.word(op, ty, a[0], b[0])?,
             Alu::Extract { offset, bits } if offset % 32 + bits <= 32 => {
                 let word = a[usize::from(offset / 32)];
-                let word =
-                    if offset % 32 == 0 { word } else { self.with_literal(Code::Shr, word, (offset % 32).into()) };
+                let word = if offset % 32 == 0 {
+                    word
+                } else {
+                    self.with_literal(Code::Shr, word, (offset % 32).into())
+                };
                 self.cut(word, bits)
             }
             Alu::Concat { low_bits } if self.kernel.function[value].bits <= 32 => {
@@ -50,7 +64,9 @@ impl Compiler<'_> {
                 let dst = self.register(false);
                 self.push(Code::FloatCompare, dst, &[a[0], b[0]], relation.0.into())
             }
-            Alu::Compare(relation, ty, _) if !ty.is_float() => self.comparison(relation, ty, a, b)?,
+            Alu::Compare(relation, ty, _) if !ty.is_float() => {
+                self.comparison(relation, ty, a, b)?
+            }
             Alu::Float(op, Ty::F32, mode) if mode == Mode::default() => {
                 use FloatOp::*;
                 let codes = [
@@ -62,19 +78,35 @@ impl Compiler<'_> {
                     (Min, Code::FloatMin),
                     (Max, Code::FloatMax),
                 ];
-                self.emit(codes.iter().find(|(known, _)| *known == op)?.1, &[a[0], b[0], c[0]])
+                self.emit(
+                    codes.iter().find(|(known, _)| *known == op)?.1,
+                    &[a[0], b[0], c[0]],
+                )
             }
-            Alu::Convert { to: Ty::F32, from: Ty::S32, mode } if mode == Mode::default() => {
-                self.emit(Code::FloatOfSigned, &[a[0]])
-            }
-            Alu::Convert { to: Ty::F32, from: Ty::F16, mode } if mode == Mode::default() => {
-                self.emit(Code::FloatOfHalf, &[a[0]])
-            }
-            Alu::Dot { pairs: false, signed: [true, true] } => self.emit(Code::Dot, &[a[0], b[0], c[0]]),
-            Alu::Convert { to, from: Ty::S32, .. } if !to.is_float() && to.bits() < 32 => {
+            Alu::Convert {
+                to: Ty::F32,
+                from: Ty::S32,
+                mode,
+            } if mode == Mode::default() => self.emit(Code::FloatOfSigned, &[a[0]]),
+            Alu::Convert {
+                to: Ty::F32,
+                from: Ty::F16,
+                mode,
+            } if mode == Mode::default() => self.emit(Code::FloatOfHalf, &[a[0]]),
+            Alu::Dot {
+                pairs: false,
+                signed: [true, true],
+            } => self.emit(Code::Dot, &[a[0], b[0], c[0]]),
+            Alu::Convert {
+                to, from: Ty::S32, ..
+            } if !to.is_float() && to.bits() < 32 => {
                 let largest = mask(to.bits() - u8::from(to.is_signed())) as u32;
                 let capped = self.with_literal(Code::MinSigned, a[0], largest);
-                let clamped = self.with_literal(Code::MaxSigned, capped, if to.is_signed() { !largest } else { 0 });
+                let clamped = self.with_literal(
+                    Code::MaxSigned,
+                    capped,
+                    if to.is_signed() { !largest } else { 0 },
+                );
                 self.cut(clamped, to.bits())
             }
             Alu::Permute => self.emit(Code::Permute, &[a[0], b[0], c[0]]),
@@ -89,7 +121,11 @@ impl Compiler<'_> {
     }
 
     fn cut(&mut self, word: Reg, bits: u8) -> Reg {
-        if bits < 32 { self.with_literal(Code::And, word, mask(bits) as u32) } else { word }
+        if bits < 32 {
+            self.with_literal(Code::And, word, mask(bits) as u32)
+        } else {
+            word
+        }
     }
 
     fn sign_extended(&mut self, word: Reg, bits: u8) -> Reg {
@@ -120,7 +156,11 @@ impl Compiler<'_> {
             _ => return None,
         };
         let word = self.emit(code, &[a, b]);
-        Some(if may_overflow { self.cut(word, ty.bits()) } else { word })
+        Some(if may_overflow {
+            self.cut(word, ty.bits())
+        } else {
+            word
+        })
     }
 
     fn wide(&mut self, value: Value, op: IntOp, a: Pair, b: Pair) -> Option<Pair> {
@@ -133,14 +173,29 @@ impl Compiler<'_> {
             .and_then(|&arg| function.constant(arg))
             .filter(|distance| (1..32).contains(distance));
         if let (Shr, Some(distance)) = (op, distance) {
-            let parts = [self.emit(Code::Shr, &[a[0], b[0]]), self.with_literal(Code::Shl, a[1], 32 - distance as u32)];
-            let is_signed = matches!(function[value].op, syncwise_ir::Op::Alu(Alu::Int(_, Ty::S64)));
+            let parts = [
+                self.emit(Code::Shr, &[a[0], b[0]]),
+                self.with_literal(Code::Shl, a[1], 32 - distance as u32),
+            ];
+            let is_signed = matches!(
+                function[value].op,
+                syncwise_ir::Op::Alu(Alu::Int(_, Ty::S64))
+            );
             return Some([
                 self.emit(Code::Or, &parts),
-                self.emit(if is_signed { Code::ShrSigned } else { Code::Shr }, &[a[1], b[0]]),
+                self.emit(
+                    if is_signed {
+                        Code::ShrSigned
+                    } else {
+                        Code::Shr
+                    },
+                    &[a[1], b[0]],
+                ),
             ]);
         }
-        if !matches!(op, Add | Sub | Mul | And | Or | Xor | Shl) || (op == Shl && needs_high && distance.is_none()) {
+        if !matches!(op, Add | Sub | Mul | And | Or | Xor | Shl)
+            || (op == Shl && needs_high && distance.is_none())
+        {
             return None;
         }
         let low = self.word(op, Ty::U32, a[0], b[0])?;
@@ -149,17 +204,26 @@ impl Compiler<'_> {
             Add => self.emit(Code::AddCarry, &[a[1], b[1], low, a[0]]),
             Sub => self.emit(Code::SubBorrow, &[a[1], b[1], a[0], b[0]]),
             Mul => {
-                let parts = [(Code::MulHigh, a[0], b[0]), (Code::Mul, a[0], b[1]), (Code::Mul, a[1], b[0])];
+                let parts = [
+                    (Code::MulHigh, a[0], b[0]),
+                    (Code::Mul, a[0], b[1]),
+                    (Code::Mul, a[1], b[0]),
+                ];
                 let parts: Vec<Reg> = parts
                     .into_iter()
                     .filter(|part| part.1 != ZERO && part.2 != ZERO)
                     .map(|(code, x, y)| self.emit(code, &[x, y]))
                     .collect();
-                parts.into_iter().reduce(|sum, part| self.emit(Code::Add, &[sum, part])).unwrap_or(ZERO)
+                parts
+                    .into_iter()
+                    .reduce(|sum, part| self.emit(Code::Add, &[sum, part]))
+                    .unwrap_or(ZERO)
             }
             Shl => {
-                let parts =
-                    [self.emit(Code::Shl, &[a[1], b[0]]), self.with_literal(Code::Shr, a[0], 32 - distance? as u32)];
+                let parts = [
+                    self.emit(Code::Shl, &[a[1], b[0]]),
+                    self.with_literal(Code::Shr, a[0], 32 - distance? as u32),
+                ];
                 self.emit(Code::Or, &parts)
             }
             _ => self.word(op, Ty::U32, a[1], b[1])?,
@@ -178,12 +242,20 @@ impl Compiler<'_> {
         };
         let code = if ty.is_signed() { signed } else { unsigned };
         if ty.bits() <= 32 {
-            let words =
-                [a[0], b[0]].map(|word| if ty.is_signed() { self.sign_extended(word, ty.bits()) } else { word });
+            let words = [a[0], b[0]].map(|word| {
+                if ty.is_signed() {
+                    self.sign_extended(word, ty.bits())
+                } else {
+                    word
+                }
+            });
             return Some(self.emit(code, &words));
         }
-        let parts =
-            [self.emit(Code::Equal, &[a[1], b[1]]), self.emit(unsigned, &[a[0], b[0]]), self.emit(code, &[a[1], b[1]])];
+        let parts = [
+            self.emit(Code::Equal, &[a[1], b[1]]),
+            self.emit(unsigned, &[a[0], b[0]]),
+            self.emit(code, &[a[1], b[1]]),
+        ];
         Some(self.emit(Code::Select, &parts))
     }
 }

@@ -10,7 +10,8 @@ impl Compiler<'_> {
         let (function, step) = (&self.kernel.function, self.out.steps.last_mut()?);
         let place = words.iter().position(|&word| word == step.dst)?;
         let term = function[sum].args[place];
-        let is_shift = step.code == Code::Shl && matches!(function.alu(term), Some((Alu::Int(IntOp::Shl, _), _)));
+        let is_shift = step.code == Code::Shl
+            && matches!(function.alu(term), Some((Alu::Int(IntOp::Shl, _), _)));
         (is_shift && self.plan.uses[term.index()] == 1).then(|| {
             (step.code, step.src[2]) = (Code::ShlAdd, words[1 - place]);
             step.dst
@@ -21,18 +22,31 @@ impl Compiler<'_> {
     pub(super) fn coalesce(&mut self, moves: &mut Vec<[Reg; 2]>) {
         let mut pending: FxHashMap<Reg, Reg> = moves.iter().map(|&[to, from]| (from, to)).collect();
         let mut reads: FxHashMap<Reg, u32> = FxHashMap::default();
-        moves.iter().for_each(|&[_, from]| *reads.entry(from).or_default() += 1);
-        for step in self.out.steps.iter_mut().rev().take_while(|step| step.code < Code::Other && !moves.is_empty()) {
+        moves
+            .iter()
+            .for_each(|&[_, from]| *reads.entry(from).or_default() += 1);
+        for step in self
+            .out
+            .steps
+            .iter_mut()
+            .rev()
+            .take_while(|step| step.code < Code::Other && !moves.is_empty())
+        {
             let operands = match step.code {
                 Code::Divide | Code::Evaluate | Code::Load | Code::Store => {
                     self.out.details[step.aux as usize].args.as_flattened()
                 }
                 _ => &step.src,
             };
-            if let Some(&to) = pending.get(&step.dst).filter(|to| reads[&step.dst] == 1 && !reads.contains_key(to)) {
+            if let Some(&to) = pending
+                .get(&step.dst)
+                .filter(|to| reads[&step.dst] == 1 && !reads.contains_key(to))
+            {
                 pending.remove(&std::mem::replace(&mut step.dst, to));
             }
-            operands.iter().for_each(|&reg| *reads.entry(reg).or_default() += 1);
+            operands
+                .iter()
+                .for_each(|&reg| *reads.entry(reg).or_default() += 1);
         }
         moves.retain(|[_, from]| pending.contains_key(from));
     }

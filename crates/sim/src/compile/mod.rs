@@ -162,14 +162,24 @@ impl<'k> Executable<'k> {
             pinned: vec![true; 2],
         };
         let starts = compiler.blocks(&exits);
-        let shared = kernel.function.values().filter(|value| compiler.plan.is_invariant[value.index()]);
-        compiler.out.invariants =
-            shared.map(|value| (value, compiler.pairs[value.index()].unwrap_or([SINK; 2]))).collect();
+        let shared = kernel
+            .function
+            .values()
+            .filter(|value| compiler.plan.is_invariant[value.index()]);
+        compiler.out.invariants = shared
+            .map(|value| (value, compiler.pairs[value.index()].unwrap_or([SINK; 2])))
+            .collect();
         let loops: Vec<_> = kernel
             .cfg
             .loops
             .iter()
-            .map(|this| (starts[this.header.index()], starts[this.latch.index() + 1], this.parent))
+            .map(|this| {
+                (
+                    starts[this.header.index()],
+                    starts[this.latch.index() + 1],
+                    this.parent,
+                )
+            })
             .collect();
         allocate::assign(&mut compiler.out, &compiler.pinned, &loops);
         link(&mut compiler.out.steps, &starts);
@@ -190,7 +200,10 @@ fn link(steps: &mut [Step], starts: &[u32]) {
             entries[block] = entries[first.dst as usize];
         }
     }
-    for step in steps.iter_mut().filter(|step| matches!(step.code, Code::Jump | Code::Branch)) {
+    for step in steps
+        .iter_mut()
+        .filter(|step| matches!(step.code, Code::Jump | Code::Branch))
+    {
         step.dst = entries[step.dst as usize];
         step.aux = entries[step.aux as usize];
     }
@@ -214,7 +227,12 @@ impl Compiler<'_> {
     fn push(&mut self, code: Code, dst: Reg, given: &[Reg], aux: u32) -> Reg {
         let mut src = [ZERO; 4];
         src[..given.len()].copy_from_slice(given);
-        self.out.steps.push(Step { code, dst, src, aux });
+        self.out.steps.push(Step {
+            code,
+            dst,
+            src,
+            aux,
+        });
         dst
     }
 
@@ -225,7 +243,14 @@ impl Compiler<'_> {
 
     fn new_pair(&mut self, value: Value, is_pinned: bool) -> Pair {
         let is_wide = self.kernel.function[value].bits > 32;
-        let pair = [self.register(is_pinned), if is_wide { self.register(is_pinned) } else { ZERO }];
+        let pair = [
+            self.register(is_pinned),
+            if is_wide {
+                self.register(is_pinned)
+            } else {
+                ZERO
+            },
+        ];
         *self.pairs[value.index()].insert(pair)
     }
 
@@ -237,9 +262,16 @@ impl Compiler<'_> {
         match self.kernel.function[value].op {
             Op::Const(bits) => [self.literal(bits as u32), self.literal((bits >> 32) as u32)],
             Op::Special(special) if !self.plan.is_invariant[value.index()] => {
-                let known = self.out.specials.iter().find(|(other, _)| *other == special).map(|&(_, reg)| reg);
+                let known = self
+                    .out
+                    .specials
+                    .iter()
+                    .find(|(other, _)| *other == special)
+                    .map(|&(_, reg)| reg);
                 let reg = known.unwrap_or_else(|| self.register(true));
-                self.out.specials.extend(known.is_none().then_some((special, reg)));
+                self.out
+                    .specials
+                    .extend(known.is_none().then_some((special, reg)));
                 [reg, ZERO]
             }
             op => self.new_pair(value, op != Op::Phi),
@@ -249,10 +281,9 @@ impl Compiler<'_> {
     /// Gives the first step of each block, and the number of steps.
     fn blocks(&mut self, exits: &[LoopExit]) -> Vec<u32> {
         let (function, cfg) = (&self.kernel.function, &self.kernel.cfg);
-        for value in function
-            .values()
-            .filter(|&value| function[value].op.is_sync() && !matches!(function[value].op, Op::Mbarrier(_)))
-        {
+        for value in function.values().filter(|&value| {
+            function[value].op.is_sync() && !matches!(function[value].op, Op::Mbarrier(_))
+        }) {
             for id in cfg.loops_around(function[value].block) {
                 self.counters[id] = self.counters[id].or_else(|| Some(self.register(false)));
             }
@@ -278,13 +309,21 @@ impl Compiler<'_> {
     }
 
     fn phi_moves(&mut self, phi: Value, slot: usize) -> impl Iterator<Item = [Reg; 2]> + use<> {
-        let (to, from) = (self.pair(phi), self.pair(self.kernel.function[phi].args[slot]));
-        (0..1 + usize::from(self.plan.needs_high[phi.index()])).map(move |word| [to[word], from[word]])
+        let (to, from) = (
+            self.pair(phi),
+            self.pair(self.kernel.function[phi].args[slot]),
+        );
+        (0..1 + usize::from(self.plan.needs_high[phi.index()]))
+            .map(move |word| [to[word], from[word]])
     }
 
     fn jump(&mut self, block: Block, target: Block, exits: &[LoopExit]) {
         let function = &self.kernel.function;
-        let slot = function[target].preds.iter().position(|&pred| pred == block).unwrap_or(0);
+        let slot = function[target]
+            .preds
+            .iter()
+            .position(|&pred| pred == block)
+            .unwrap_or(0);
         if let Some(id) = self.kernel.cfg.loop_headed_by(target) {
             let exit = &exits[id];
             let poll = exit.polls(function).next();
@@ -294,23 +333,42 @@ impl Compiler<'_> {
                     || poll.is_some()
                     || !(exit.has_hidden_state || exit.carried.iter().any(counts)))
             {
-                let state = exit.carried.iter().flat_map(|&phi| self.phi_moves(phi, slot)).collect();
+                let state = exit
+                    .carried
+                    .iter()
+                    .flat_map(|&phi| self.phi_moves(phi, slot))
+                    .collect();
                 self.out.spins.push(Spin {
                     state,
                     has_hidden_state: exit.has_hidden_state,
                     waits: poll.is_some(),
                     poll: poll.or(exit.reads.first().copied()),
                 });
-                self.push(Code::Repeat, SINK, &[ZERO, ZERO, ZERO, block.0], self.out.spins.len() as u32 - 1);
+                self.push(
+                    Code::Repeat,
+                    SINK,
+                    &[ZERO, ZERO, ZERO, block.0],
+                    self.out.spins.len() as u32 - 1,
+                );
             }
             if let Some(counter) = self.counters[id] {
-                let src = if target <= block { [counter, self.literal(1)] } else { [ZERO; 2] };
+                let src = if target <= block {
+                    [counter, self.literal(1)]
+                } else {
+                    [ZERO; 2]
+                };
                 self.push(Code::Add, counter, &src, 0);
             }
         }
-        let mut moves: Vec<[Reg; 2]> =
-            function.phis(target).flat_map(|phi| self.phi_moves(phi, slot)).filter(|[to, from]| to != from).collect();
-        if target <= block || (function[target].preds.len() > 1 && self.kernel.cfg.loop_headed_by(target).is_none()) {
+        let mut moves: Vec<[Reg; 2]> = function
+            .phis(target)
+            .flat_map(|phi| self.phi_moves(phi, slot))
+            .filter(|[to, from]| to != from)
+            .collect();
+        if target <= block
+            || (function[target].preds.len() > 1
+                && self.kernel.cfg.loop_headed_by(target).is_none())
+        {
             self.coalesce(&mut moves);
         }
         // The moves happen at once, so a source that is also a target is saved first.
@@ -331,7 +389,9 @@ impl Compiler<'_> {
         let code = match inst.op {
             Op::Alu(alu) => match self.vector_form(value, alu, &args) {
                 Some(pair) => return self.pairs[value.index()] = Some(pair),
-                None if matches!(alu, Alu::Int(IntOp::Div | IntOp::Rem, Ty::U32 | Ty::S32)) => Code::Divide,
+                None if matches!(alu, Alu::Int(IntOp::Div | IntOp::Rem, Ty::U32 | Ty::S32)) => {
+                    Code::Divide
+                }
                 None => Code::Evaluate,
             },
             Op::Load(_) => Code::Load,
@@ -339,9 +399,16 @@ impl Compiler<'_> {
             _ => Code::Other,
         };
         let mut results = SmallVec::new();
-        for (number, result) in self.kernel.function.results(value).chain((inst.bits > 0).then_some((0, value))) {
+        for (number, result) in self
+            .kernel
+            .function
+            .results(value)
+            .chain((inst.bits > 0).then_some((0, value)))
+        {
             results.resize(results.len().max(number + 1), [SINK; 2]);
-            results[number] = self.new_pair(result, false).map(|reg| if reg == ZERO { SINK } else { reg });
+            results[number] = self
+                .new_pair(result, false)
+                .map(|reg| if reg == ZERO { SINK } else { reg });
         }
         let trips = self
             .kernel
@@ -351,8 +418,17 @@ impl Compiler<'_> {
             .filter_map(|id| self.counters[id])
             .collect();
         let (read, written) = inst.op.addresses();
-        let object = written.or(read).and_then(|place| self.kernel.pointers.object(inst.args[place]));
-        self.out.details.push(Detail { inst: value, op: inst.op, args, results, trips, object });
+        let object = written
+            .or(read)
+            .and_then(|place| self.kernel.pointers.object(inst.args[place]));
+        self.out.details.push(Detail {
+            inst: value,
+            op: inst.op,
+            args,
+            results,
+            trips,
+            object,
+        });
         self.push(code, SINK, &[], self.out.details.len() as u32 - 1);
     }
 }

@@ -32,18 +32,31 @@ impl Plan {
                 Op::Special(special) => is_launch_wide(special),
                 _ => can_move && inst.args.iter().all(|arg| is_invariant[arg.index()]),
             };
-            if is_invariant[value.index()] || matches!(inst.op, Op::Special(special) if special != Special::Clock) {
+            if is_invariant[value.index()]
+                || matches!(inst.op, Op::Special(special) if special != Special::Clock)
+            {
                 continue;
             }
-            let unchanged_in =
-                |id: &usize| can_move && inst.args.iter().all(|arg| placed[arg.index()] < cfg.loops[*id].header);
+            let unchanged_in = |id: &usize| {
+                can_move
+                    && inst
+                        .args
+                        .iter()
+                        .all(|arg| placed[arg.index()] < cfg.loops[*id].header)
+            };
             let outermost = cfg.loops_around(inst.block).take_while(unchanged_in).last();
-            placed[value.index()] = outermost.map_or(inst.block, |id| function[cfg.loops[id].header].preds[0]);
+            placed[value.index()] =
+                outermost.map_or(inst.block, |id| function[cfg.loops[id].header].preds[0]);
             if !matches!(inst.op, Op::Phi | Op::Result(_)) {
                 schedule[placed[value.index()].index()].push(value);
             }
         }
-        Plan { is_invariant, needs_high: high_words(kernel), uses, schedule }
+        Plan {
+            is_invariant,
+            needs_high: high_words(kernel),
+            uses,
+            schedule,
+        }
     }
 }
 
@@ -65,8 +78,12 @@ fn is_launch_wide(special: Special) -> bool {
 fn high_words(kernel: &Kernel) -> Vec<bool> {
     use IntOp::*;
     let function = &kernel.function;
-    let passes_down =
-        |op: Op| matches!(op, Op::Phi | Op::Alu(Alu::Select | Alu::Int(Add | Sub | Mul | And | Or | Xor | Shl, _)));
+    let passes_down = |op: Op| {
+        matches!(
+            op,
+            Op::Phi | Op::Alu(Alu::Select | Alu::Int(Add | Sub | Mul | And | Or | Xor | Shl, _))
+        )
+    };
     let mut work = Vec::new();
     for value in function.values() {
         let inst = &function[value];
@@ -84,7 +101,10 @@ fn high_words(kernel: &Kernel) -> Vec<bool> {
     let mut needs_high = vec![false; function.insts.len()];
     while let Some(value) = work.pop() {
         let inst: &syncwise_ir::Inst = &function[value];
-        if inst.bits > 32 && !std::mem::replace(&mut needs_high[Value::index(value)], true) && passes_down(inst.op) {
+        if inst.bits > 32
+            && !std::mem::replace(&mut needs_high[Value::index(value)], true)
+            && passes_down(inst.op)
+        {
             work.extend(&inst.args);
         }
     }

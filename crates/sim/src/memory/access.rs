@@ -16,9 +16,20 @@ use syncwise_ir::{ObjectId, Rule, Space, Value, mask};
 /// An address that has been checked, with the number of bytes there.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Place {
-    Local { offset: u32, bytes: u32 },
-    Shared { block: usize, offset: u32, bytes: u32 },
-    Global { address: u64, page: usize, bytes: u32 },
+    Local {
+        offset: u32,
+        bytes: u32,
+    },
+    Shared {
+        block: usize,
+        offset: u32,
+        bytes: u32,
+    },
+    Global {
+        address: u64,
+        page: usize,
+        bytes: u32,
+    },
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -29,7 +40,10 @@ pub(crate) struct Content {
 
 impl Content {
     pub fn of(value: u64) -> Content {
-        Content { value, undefined: None }
+        Content {
+            value,
+            undefined: None,
+        }
     }
 }
 
@@ -44,14 +58,28 @@ pub(crate) struct Actor {
 
 impl Machine<'_> {
     pub fn actor(&self, at: At, lane: usize, detail: &Detail) -> Actor {
-        Actor { at: at.only(1 << lane), site: detail.inst, agent: self.event(at).agent, object: detail.object }
+        Actor {
+            at: at.only(1 << lane),
+            site: detail.inst,
+            agent: self.event(at).agent,
+            object: detail.object,
+        }
     }
 
     pub fn content(&self, at: At, pair: crate::compile::Pair, lane: usize) -> Content {
-        Content { value: self.warp(at).get(pair, lane), undefined: self.warp(at).undefined.get(pair, lane) }
+        Content {
+            value: self.warp(at).get(pair, lane),
+            undefined: self.warp(at).undefined.get(pair, lane),
+        }
     }
 
-    pub fn set_content(&mut self, at: At, pair: crate::compile::Pair, lane: usize, content: Content) {
+    pub fn set_content(
+        &mut self,
+        at: At,
+        pair: crate::compile::Pair,
+        lane: usize,
+        content: Content,
+    ) {
         let warp = self.warp_mut(at);
         warp.put(pair, lane, content.value);
         warp.undefined.define(pair, 1 << lane);
@@ -64,11 +92,18 @@ impl Machine<'_> {
     #[inline(always)]
     pub(super) fn bounds(&self, space: Space, object: Option<ObjectId>) -> std::ops::Range<u32> {
         let facts = &self.exe.facts;
-        match object.map(|object| &self.exe.kernel.objects[object.index()]).filter(|object| object.space == space) {
+        match object
+            .map(|object| &self.exe.kernel.objects[object.index()])
+            .filter(|object| object.space == space)
+        {
             Some(object) => {
                 object.address as u32
                     ..object.address as u32
-                        + if object.is_dynamic { self.launch.dynamic_shared } else { object.bytes as u32 }
+                        + if object.is_dynamic {
+                            self.launch.dynamic_shared
+                        } else {
+                            object.bytes as u32
+                        }
             }
             None if space == Space::Local => 0..facts.local_bytes,
             None => 0..facts.static_shared_end + self.launch.dynamic_shared,
@@ -82,29 +117,51 @@ impl Machine<'_> {
 
     pub fn locate(&mut self, actor: Actor, address: u64, bytes: u32, align: u32) -> Flow<Place> {
         // An optimised build keeps a small array in registers, so a wide copy of it never meets the stack.
-        let align = if Space::of(address) == Space::Local { align.min(4) } else { align };
+        let align = if Space::of(address) == Space::Local {
+            align.min(4)
+        } else {
+            align
+        };
         if !address.is_multiple_of(u64::from(align)) {
-            return self.out_of_bounds(actor, format!("a misaligned access: the address is not a multiple of {align}"));
+            return self.out_of_bounds(
+                actor,
+                format!("a misaligned access: the address is not a multiple of {align}"),
+            );
         }
         let (space, mut offset, mut block) = (Space::of(address), address as u32, actor.at.block);
         if !matches!(space, Space::Shared | Space::Local) {
-            let page = self
-                .global
-                .page(address)
-                .filter(|&page| address % PAGE + u64::from(bytes) <= self.global.pages[page].length.into());
+            let page = self.global.page(address).filter(|&page| {
+                address % PAGE + u64::from(bytes) <= self.global.pages[page].length.into()
+            });
             return match page {
-                Some(page) => Ok(Place::Global { address, page, bytes }),
-                None => self.out_of_bounds(actor, format!("an access to {}", self.global.describe(address))),
+                Some(page) => Ok(Place::Global {
+                    address,
+                    page,
+                    bytes,
+                }),
+                None => self.out_of_bounds(
+                    actor,
+                    format!("an access to {}", self.global.describe(address)),
+                ),
             };
         }
         let rank = (offset >> RANK_SHIFT) as usize;
         if space == Space::Shared && (1..=self.cluster_size()).contains(&rank) {
-            (block, offset) = (self.blocks[block].leader + rank - 1, offset & mask(RANK_SHIFT as u8) as u32);
+            (block, offset) = (
+                self.blocks[block].leader + rank - 1,
+                offset & mask(RANK_SHIFT as u8) as u32,
+            );
         }
-        let fits = |bounds: &std::ops::Range<u32>| offset >= bounds.start && offset.saturating_add(bytes) <= bounds.end;
+        let fits = |bounds: &std::ops::Range<u32>| {
+            offset >= bounds.start && offset.saturating_add(bytes) <= bounds.end
+        };
         let own = self.bounds(space, actor.object);
         if !fits(&own) {
-            let kind = if space == Space::Local { "local" } else { "shared" };
+            let kind = if space == Space::Local {
+                "local"
+            } else {
+                "shared"
+            };
             let what = format!(
                 "an access to byte {} of a {kind} array of {} bytes",
                 offset.wrapping_sub(own.start) as i32,
@@ -117,13 +174,19 @@ impl Machine<'_> {
         }
         if space == Space::Local {
             let local = &mut self.warp_mut(actor.at).local;
-            local.resize(local.len().max((offset + bytes).div_ceil(4) as usize), Lanes::default());
+            local.resize(
+                local.len().max((offset + bytes).div_ceil(4) as usize),
+                Lanes::default(),
+            );
             return Ok(Place::Local { offset, bytes });
         }
         if block != actor.at.block
             && self.blocks[block].is_done()
             && actor.agent.is_warp()
-            && !matches!(self.exe.kernel.function[actor.site].op, syncwise_ir::Op::Mbarrier(_))
+            && !matches!(
+                self.exe.kernel.function[actor.site].op,
+                syncwise_ir::Op::Mbarrier(_)
+            )
         {
             self.report_at(Rule::SharedRace, actor.site, actor.at, || {
                 "an access to the shared memory of a block that has finished".into()
@@ -131,16 +194,29 @@ impl Machine<'_> {
         }
         self.blocks[block].shared.grow(offset + bytes);
         self.shared_extent = self.shared_extent.max(offset + bytes);
-        Ok(Place::Shared { block, offset, bytes })
+        Ok(Place::Shared {
+            block,
+            offset,
+            bytes,
+        })
     }
 
     /// Looks without leaving a trace.
     pub fn peek(&self, actor: Actor, place: Place) -> Content {
         match place {
             Place::Local { offset, bytes } => {
-                let (warp, lane, mut content) = (self.warp(actor.at), first(actor.at.lanes), Content::default());
-                for (word, shift) in (offset as usize / 4..).zip([0, 32]).take(bytes.div_ceil(4) as usize) {
-                    let part = |whole: u32| (u64::from(whole >> (offset % 4 * 8)) & mask(8 * bytes as u8)) << shift;
+                let (warp, lane, mut content) = (
+                    self.warp(actor.at),
+                    first(actor.at.lanes),
+                    Content::default(),
+                );
+                for (word, shift) in (offset as usize / 4..)
+                    .zip([0, 32])
+                    .take(bytes.div_ceil(4) as usize)
+                {
+                    let part = |whole: u32| {
+                        (u64::from(whole >> (offset % 4 * 8)) & mask(8 * bytes as u8)) << shift
+                    };
                     content.value |= part(warp.local[word].0[lane]);
                     if let Some(undefined) = warp
                         .undefined
@@ -150,27 +226,49 @@ impl Machine<'_> {
                         .filter(|undefined| part(undefined.bits.0[lane]) != 0)
                     {
                         content.undefined = Some((
-                            content.undefined.map_or(0, |(bits, _)| bits) | part(undefined.bits.0[lane]),
+                            content.undefined.map_or(0, |(bits, _)| bits)
+                                | part(undefined.bits.0[lane]),
                             undefined.origins[lane],
                         ));
                     }
                 }
                 content
             }
-            Place::Shared { block, offset, bytes } => {
+            Place::Shared {
+                block,
+                offset,
+                bytes,
+            } => {
                 let shared = &self.blocks[block].shared;
                 Content {
                     value: read_le(&shared.data[offset as usize..][..bytes as usize]),
                     undefined: shared.undefined(offset, bytes, actor.site),
                 }
             }
-            Place::Global { address, page, bytes } => {
-                let (page, range) =
-                    (&self.global.pages[page], (address % PAGE) as usize..(address % PAGE) as usize + bytes as usize);
-                let opaque = page.opaque.get(range.clone()).and_then(|origins| origins.iter().flatten().next());
+            Place::Global {
+                address,
+                page,
+                bytes,
+            } => {
+                let (page, range) = (
+                    &self.global.pages[page],
+                    (address % PAGE) as usize..(address % PAGE) as usize + bytes as usize,
+                );
+                let opaque = page
+                    .opaque
+                    .get(range.clone())
+                    .and_then(|origins| origins.iter().flatten().next());
                 Content {
                     value: read_le(&page.data[range]),
-                    undefined: opaque.map(|&inst| (mask(8 * bytes as u8), Origin { kind: Kind::Opaque, inst })),
+                    undefined: opaque.map(|&inst| {
+                        (
+                            mask(8 * bytes as u8),
+                            Origin {
+                                kind: Kind::Opaque,
+                                inst,
+                            },
+                        )
+                    }),
                 }
             }
         }
@@ -186,7 +284,10 @@ impl Machine<'_> {
         match place {
             Place::Local { offset, bytes } => {
                 let (warp, lane) = (self.warp_mut(actor.at), first(actor.at.lanes));
-                for (word, shift) in (offset as usize / 4..).zip([0, 32]).take(bytes.div_ceil(4) as usize) {
+                for (word, shift) in (offset as usize / 4..)
+                    .zip([0, 32])
+                    .take(bytes.div_ceil(4) as usize)
+                {
                     let field = (mask(8 * bytes as u8) << (offset % 4 * 8)) as u32;
                     let merge = |old: &mut u32, new: u64| {
                         *old = *old & !field | ((new >> shift) as u32) << (offset % 4 * 8) & field
@@ -198,11 +299,18 @@ impl Machine<'_> {
                         undefined[word].get_or_insert_default().origins[lane] = origin;
                     }
                     if let Some(Some(undefined)) = undefined.get_mut(word) {
-                        merge(&mut undefined.bits.0[lane], content.undefined.map_or(0, |(bits, _)| bits));
+                        merge(
+                            &mut undefined.bits.0[lane],
+                            content.undefined.map_or(0, |(bits, _)| bits),
+                        );
                     }
                 }
             }
-            Place::Shared { block, offset, bytes } => {
+            Place::Shared {
+                block,
+                offset,
+                bytes,
+            } => {
                 let shared = &mut self.blocks[block].shared;
                 let data = &mut shared.data[offset as usize..][..bytes as usize];
                 self.progress += u64::from(read_le(data) != content.value);
@@ -212,7 +320,11 @@ impl Machine<'_> {
             Place::Global { address, .. } if Space::of(address) != Space::Global => {
                 return self.out_of_bounds(actor, "a write to constant memory".into());
             }
-            Place::Global { address, page, bytes } => {
+            Place::Global {
+                address,
+                page,
+                bytes,
+            } => {
                 // Copying a struct carries its padding along, so only a wholly undefined value counts as used.
                 let whole = mask(8 * bytes as u8);
                 let undefined = content.undefined.filter(|&(bits, origin)| {
@@ -249,14 +361,25 @@ impl Machine<'_> {
     /// Enters an access in the shadow, and reports the races that it makes. A write gives its value.
     pub fn watch(&mut self, actor: Actor, place: Place, written: Option<u64>) {
         let (lane, mut conflicts) = (first(actor.at.lanes), SmallVec::<[Conflict; 2]>::new());
-        let stamp = Stamp { event: Event { agent: actor.agent, lanes: 0, time: self.time }, site: actor.site.0 };
+        let stamp = Stamp {
+            event: Event {
+                agent: actor.agent,
+                lanes: 0,
+                time: self.time,
+            },
+            site: actor.site.0,
+        };
         let mut visit = |visitor: &Visitor, cell: &mut _, overflow: &mut _| match written {
             Some(_) => visitor.write(lane, cell, overflow, |conflict| conflicts.push(conflict)),
             None => conflicts.extend(visitor.read(lane, cell, overflow)),
         };
         match place {
             Place::Local { .. } => {}
-            Place::Shared { block, offset, bytes } => {
+            Place::Shared {
+                block,
+                offset,
+                bytes,
+            } => {
                 if written.is_some() {
                     self.blocks[block].shared.before_write(actor.object);
                 }
@@ -273,9 +396,16 @@ impl Machine<'_> {
                 }
                 self.blocks[block].shared.shadow = shadow;
             }
-            Place::Global { address, page, bytes } => {
-                let visitor =
-                    Visitor { viewpoint: self.blocks[actor.at.block].viewpoint(actor.at.warp), stamp, since: 1 };
+            Place::Global {
+                address,
+                page,
+                bytes,
+            } => {
+                let visitor = Visitor {
+                    viewpoint: self.blocks[actor.at.block].viewpoint(actor.at.warp),
+                    stamp,
+                    since: 1,
+                };
                 let (start, grain) = ((address % PAGE) as usize, self.global.grain);
                 for cell in self.global.pages[page]
                     .cells
@@ -288,7 +418,12 @@ impl Machine<'_> {
             }
         }
         for conflict in conflicts {
-            self.race(actor, place, written.map(|value| value == self.peek(actor, place).value), conflict);
+            self.race(
+                actor,
+                place,
+                written.map(|value| value == self.peek(actor, place).value),
+                conflict,
+            );
         }
     }
 }

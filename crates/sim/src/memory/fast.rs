@@ -14,7 +14,14 @@ use syncwise_ir::{Access, Op, Order, Space, mask};
 /// The low and high words at each offset.
 #[inline(always)]
 fn gather_values(bytes: &[u8], offsets: &Lanes, access: Access) -> [Lanes; 2] {
-    [gather(bytes, offsets), if access.bytes == 8 { gather(&bytes[4..], offsets) } else { Lanes::default() }]
+    [
+        gather(bytes, offsets),
+        if access.bytes == 8 {
+            gather(&bytes[4..], offsets)
+        } else {
+            Lanes::default()
+        },
+    ]
 }
 
 #[inline(always)]
@@ -24,7 +31,13 @@ fn largest(words: &Lanes) -> u32 {
 
 /// The active lanes' distances from `start`, if all are aligned and leave room for the access in `length` bytes.
 #[inline(always)]
-fn offsets_within(addresses: &Lanes, active: &Lanes, start: u32, length: u32, access: Access) -> Option<(Lanes, u32)> {
+fn offsets_within(
+    addresses: &Lanes,
+    active: &Lanes,
+    start: u32,
+    length: u32,
+    access: Access,
+) -> Option<(Lanes, u32)> {
     let offsets = Lanes::new(|lane| addresses.0[lane].wrapping_sub(start) & active.0[lane]);
     let (end, misaligned) = (
         largest(&offsets).saturating_add(access.bytes.into()),
@@ -36,37 +49,62 @@ fn offsets_within(addresses: &Lanes, active: &Lanes, start: u32, length: u32, ac
 impl Machine<'_> {
     #[inline(always)]
     pub fn load(&mut self, at: At, active: &Lanes, detail: &Detail) -> Flow {
-        let Op::Load(access) = detail.op else { return Ok(()) };
+        let Op::Load(access) = detail.op else {
+            return Ok(());
+        };
         self.use_operand(at, detail, 0, "forms an address")?;
         let rest = match access.space {
             _ if access.order != Order::Plain => at.lanes,
-            Some(Space::Shared) => self.load_shared(at, active, detail, access).map_or(at.lanes, |()| 0),
-            Some(Space::Local) => self.access_local(at, active, detail, access, false).map_or(at.lanes, |()| 0),
+            Some(Space::Shared) => self
+                .load_shared(at, active, detail, access)
+                .map_or(at.lanes, |()| 0),
+            Some(Space::Local) => self
+                .access_local(at, active, detail, access, false)
+                .map_or(at.lanes, |()| 0),
             _ => self.access_global(at, detail, access, false),
         };
-        if rest == 0 { Ok(()) } else { self.access_each(at.only(rest), detail, access) }
+        if rest == 0 {
+            Ok(())
+        } else {
+            self.access_each(at.only(rest), detail, access)
+        }
     }
 
     #[inline(always)]
     pub fn store(&mut self, at: At, active: &Lanes, detail: &Detail) -> Flow {
-        let Op::Store(access) = detail.op else { return Ok(()) };
+        let Op::Store(access) = detail.op else {
+            return Ok(());
+        };
         self.use_operand(at, detail, 0, "forms an address")?;
         let rest = match access.space {
-            _ if access.order != Order::Plain || self.warp(at).undefined.lanes(detail.args[1]) & at.lanes != 0 => {
+            _ if access.order != Order::Plain
+                || self.warp(at).undefined.lanes(detail.args[1]) & at.lanes != 0 =>
+            {
                 at.lanes
             }
-            Some(Space::Shared) => self.store_shared(at, active, detail, access).map_or(at.lanes, |()| 0),
-            Some(Space::Local) => self.access_local(at, active, detail, access, true).map_or(at.lanes, |()| 0),
+            Some(Space::Shared) => self
+                .store_shared(at, active, detail, access)
+                .map_or(at.lanes, |()| 0),
+            Some(Space::Local) => self
+                .access_local(at, active, detail, access, true)
+                .map_or(at.lanes, |()| 0),
             _ => self.access_global(at, detail, access, true),
         };
-        if rest == 0 { Ok(()) } else { self.access_each(at.only(rest), detail, access) }
+        if rest == 0 {
+            Ok(())
+        } else {
+            self.access_each(at.only(rest), detail, access)
+        }
     }
 
     #[inline(never)]
     fn access_each(&mut self, at: At, detail: &Detail, access: Access) -> Flow {
         self.steps += u64::from(at.lanes.count_ones()) * 4;
         for lane in each(at.lanes) {
-            let (actor, address) = (self.actor(at, lane, detail), self.warp(at).get(detail.args[0], lane));
+            let (actor, address) = (
+                self.actor(at, lane, detail),
+                self.warp(at).get(detail.args[0], lane),
+            );
             // The high word of an on-chip address is not computed.
             let address = access
                 .space
@@ -86,7 +124,14 @@ impl Machine<'_> {
     }
 
     #[inline(always)]
-    fn put_loaded(&mut self, at: At, active: &Lanes, detail: &Detail, access: Access, [low, high]: &[Lanes; 2]) {
+    fn put_loaded(
+        &mut self,
+        at: At,
+        active: &Lanes,
+        detail: &Detail,
+        access: Access,
+        [low, high]: &[Lanes; 2],
+    ) {
         let (warp, [to_low, to_high]) = (self.warp_mut(at), detail.results[0]);
         let keep = mask(8 * access.bytes) as u32;
         warp.regs[to_low as usize].blend(&Lanes::new(|lane| low.0[lane] & keep), active);
@@ -98,7 +143,13 @@ impl Machine<'_> {
 
     /// The offsets of a strand's access to its own block's shared memory, if all are in bounds.
     #[inline(always)]
-    fn shared_offsets(&mut self, at: At, active: &Lanes, detail: &Detail, access: Access) -> Option<Lanes> {
+    fn shared_offsets(
+        &mut self,
+        at: At,
+        active: &Lanes,
+        detail: &Detail,
+        access: Access,
+    ) -> Option<Lanes> {
         let bounds = self.bounds(Space::Shared, detail.object);
         let (offsets, end) = offsets_within(
             self.warp(at).word(detail.args[0]),
@@ -113,7 +164,13 @@ impl Machine<'_> {
     }
 
     #[inline(always)]
-    fn load_shared(&mut self, at: At, active: &Lanes, detail: &Detail, access: Access) -> Option<()> {
+    fn load_shared(
+        &mut self,
+        at: At,
+        active: &Lanes,
+        detail: &Detail,
+        access: Access,
+    ) -> Option<()> {
         match self.read_window(at, detail, access) {
             Some(words) => {
                 let offsets = *self.warp(at).word(detail.args[0]);
@@ -122,7 +179,8 @@ impl Machine<'_> {
             }
             None => {
                 let offsets = self.shared_offsets(at, active, detail, access)?;
-                self.is_defined(at, active, &offsets, access).then_some(())?;
+                self.is_defined(at, active, &offsets, access)
+                    .then_some(())?;
                 let words = gather_values(&self.blocks[at.block].shared.data, &offsets, access);
                 self.note_shared_read(at, detail, &offsets, access);
                 self.put_loaded(at, active, detail, access, &words);
@@ -134,12 +192,19 @@ impl Machine<'_> {
     /// The words that a strand reads, if all are defined and lie just after its first lane's.
     #[inline(always)]
     fn read_window(&self, at: At, detail: &Detail, access: Access) -> Option<Lanes> {
-        let (bounds, shared) = (self.bounds(Space::Shared, detail.object), &self.blocks[at.block].shared);
+        let (bounds, shared) = (
+            self.bounds(Space::Shared, detail.object),
+            &self.blocks[at.block].shared,
+        );
         let offsets = self.warp(at).word(detail.args[0]);
         let start = offsets.0[first(at.lanes)];
         let room = bounds.end.min(shared.extent).checked_sub(start)?;
-        ((access.bytes, access.align) == (4, 4) && start >= bounds.start && start.is_multiple_of(4)).then_some(())?;
-        let [data, states] = [&shared.data, &shared.states].map(|bytes| bytes.get(start as usize..)?.first_chunk());
+        ((access.bytes, access.align) == (4, 4)
+            && start >= bounds.start
+            && start.is_multiple_of(4))
+        .then_some(())?;
+        let [data, states] =
+            [&shared.data, &shared.states].map(|bytes| bytes.get(start as usize..)?.first_chunk());
         window([data?, states?], offsets, start, room, at.lanes)
     }
 
@@ -153,16 +218,30 @@ impl Machine<'_> {
 
     #[inline(always)]
     fn note_shared_read(&mut self, at: At, detail: &Detail, offsets: &Lanes, access: Access) {
-        let stamp = Stamp { event: self.event(at), site: detail.inst.0 };
+        let stamp = Stamp {
+            event: self.event(at),
+            site: detail.inst.0,
+        };
         let shared = &mut self.blocks[at.block].shared;
         match detail.object.filter(|&object| shared.can_defer(object)) {
-            Some(object) => shared.deferred.push(Deferred { offsets: *offsets, stamp, object, bytes: access.bytes }),
+            Some(object) => shared.deferred.push(Deferred {
+                offsets: *offsets,
+                stamp,
+                object,
+                bytes: access.bytes,
+            }),
             None => self.watch_shared(at, detail, offsets, access, false),
         }
     }
 
     #[inline(always)]
-    fn store_shared(&mut self, at: At, active: &Lanes, detail: &Detail, access: Access) -> Option<()> {
+    fn store_shared(
+        &mut self,
+        at: At,
+        active: &Lanes,
+        detail: &Detail,
+        access: Access,
+    ) -> Option<()> {
         let offsets = self.shared_offsets(at, active, detail, access)?;
         self.blocks[at.block].shared.before_write(detail.object);
         self.watch_shared(at, detail, &offsets, access, true);
@@ -172,11 +251,27 @@ impl Machine<'_> {
 
     /// Takes lanes quickly while each has a word to itself.
     #[inline(never)]
-    fn watch_shared(&mut self, at: At, detail: &Detail, offsets: &Lanes, access: Access, is_write: bool) {
-        let (stamp, block) = (Stamp { event: self.event(at), site: detail.inst.0 }, &mut self.blocks[at.block]);
+    fn watch_shared(
+        &mut self,
+        at: At,
+        detail: &Detail,
+        offsets: &Lanes,
+        access: Access,
+        is_write: bool,
+    ) {
+        let (stamp, block) = (
+            Stamp {
+                event: self.event(at),
+                site: detail.inst.0,
+            },
+            &mut self.blocks[at.block],
+        );
         let (shared, mut rest) = (&mut block.shared, at.lanes);
         if (access.bytes, shared.shadow.grain) == (4, 2) {
-            let written = detail.args.get(1).map(|&value| block.warps[at.warp].word(value));
+            let written = detail
+                .args
+                .get(1)
+                .map(|&value| block.warps[at.warp].word(value));
             rest = shared.enter_private(offsets, stamp, written);
         }
         if rest != 0 {
@@ -186,33 +281,65 @@ impl Machine<'_> {
 
     /// Enters each lane's access in the shadow. A write lands right after, so that the next lane's conflict sees it.
     #[inline(never)]
-    fn watch_contended(&mut self, at: At, detail: &Detail, offsets: &Lanes, access: Access, is_write: bool) {
-        let (stamp, bytes) = (Stamp { event: self.event(at), site: detail.inst.0 }, u32::from(access.bytes));
+    fn watch_contended(
+        &mut self,
+        at: At,
+        detail: &Detail,
+        offsets: &Lanes,
+        access: Access,
+        is_write: bool,
+    ) {
+        let (stamp, bytes) = (
+            Stamp {
+                event: self.event(at),
+                site: detail.inst.0,
+            },
+            u32::from(access.bytes),
+        );
         let mut conflicts: Vec<(usize, Conflict, u64)> = Vec::new();
         let block = &mut self.blocks[at.block];
         let (shared, warp) = (&mut block.shared, &block.warps[at.warp]);
-        let viewpoint =
-            Viewpoint { agent: stamp.event.agent, floor: block.floor, block_view: &block.view, views: &warp.views };
-        let visitor = Visitor { viewpoint, stamp, since: shared.shadow.since };
+        let viewpoint = Viewpoint {
+            agent: stamp.event.agent,
+            floor: block.floor,
+            block_view: &block.view,
+            views: &warp.views,
+        };
+        let visitor = Visitor {
+            viewpoint,
+            stamp,
+            since: shared.shadow.since,
+        };
         for lane in each(at.lanes) {
             let range = offsets.0[lane] as usize..(offsets.0[lane] + bytes) as usize;
             for index in shared.shadow.cells(offsets.0[lane], bytes) {
                 let (cell, overflow) = shared.shadow.cell(index);
-                let mut found =
-                    |conflict| conflicts.push((lane, conflict, super::read_le(&shared.data[range.clone()])));
+                let mut found = |conflict| {
+                    conflicts.push((lane, conflict, super::read_le(&shared.data[range.clone()])))
+                };
                 if is_write {
                     visitor.write(lane, cell, overflow, found)
                 } else {
-                    visitor.read(lane, cell, overflow).into_iter().for_each(&mut found)
+                    visitor
+                        .read(lane, cell, overflow)
+                        .into_iter()
+                        .for_each(&mut found)
                 }
             }
             if is_write {
-                write_le(&mut shared.data[range.clone()], warp.get(detail.args[1], lane));
+                write_le(
+                    &mut shared.data[range.clone()],
+                    warp.get(detail.args[1], lane),
+                );
                 write_le(&mut shared.states[range], 0);
             }
         }
         for (lane, conflict, before) in conflicts {
-            let place = Place::Shared { block: at.block, offset: offsets.0[lane], bytes };
+            let place = Place::Shared {
+                block: at.block,
+                offset: offsets.0[lane],
+                bytes,
+            };
             self.race(
                 self.actor(at, lane, detail),
                 place,
@@ -224,24 +351,54 @@ impl Machine<'_> {
 
     /// Lanes mostly use the same slot of their stacks, which is then one register's worth.
     #[inline(always)]
-    fn access_local(&mut self, at: At, active: &Lanes, detail: &Detail, access: Access, is_write: bool) -> Option<()> {
+    fn access_local(
+        &mut self,
+        at: At,
+        active: &Lanes,
+        detail: &Detail,
+        access: Access,
+        is_write: bool,
+    ) -> Option<()> {
         let (bounds, warp) = (self.bounds(Space::Local, detail.object), self.warp_mut(at));
         let offset = warp.word(detail.args[0]).shared_by(at.lanes)?;
-        let (word, words, shift) = (offset as usize / 4, usize::from(access.bytes.div_ceil(4)), offset % 4 * 8);
+        let (word, words, shift) = (
+            offset as usize / 4,
+            usize::from(access.bytes.div_ceil(4)),
+            offset % 4 * 8,
+        );
         let is_usual = offset >= bounds.start
             && offset.checked_add(access.bytes.into())? <= bounds.end
             && offset % u32::from(access.align) == 0;
-        (is_usual && warp.undefined.local.iter().skip(word).take(words).all(Option::is_none)).then_some(())?;
+        (is_usual
+            && warp
+                .undefined
+                .local
+                .iter()
+                .skip(word)
+                .take(words)
+                .all(Option::is_none))
+        .then_some(())?;
         if warp.local.len() < word + 2 {
             warp.local.resize(word + 2, Lanes::default());
         }
         if is_write {
-            let field = Lanes::new(|lane| active.0[lane] & (mask(8 * access.bytes) as u32) << shift);
-            for (to, from) in warp.local[word..].iter_mut().zip(detail.args[1]).take(words) {
-                to.blend(&Lanes::new(|lane| warp.regs[from as usize].0[lane] << shift), &field);
+            let field =
+                Lanes::new(|lane| active.0[lane] & (mask(8 * access.bytes) as u32) << shift);
+            for (to, from) in warp.local[word..]
+                .iter_mut()
+                .zip(detail.args[1])
+                .take(words)
+            {
+                to.blend(
+                    &Lanes::new(|lane| warp.regs[from as usize].0[lane] << shift),
+                    &field,
+                );
             }
         } else {
-            let loaded = [Lanes::new(|lane| warp.local[word].0[lane] >> shift), warp.local[word + 1]];
+            let loaded = [
+                Lanes::new(|lane| warp.local[word].0[lane] >> shift),
+                warp.local[word + 1],
+            ];
             self.put_loaded(at, active, detail, access, &loaded);
         }
         Some(())
@@ -256,14 +413,18 @@ impl Machine<'_> {
             let [low, high] = detail.args[0].map(|reg| &warp.regs[reg as usize]);
             let (address, low) = (warp.get(detail.args[0], first(rest)), *low);
             let (start, top) = ((address / PAGE * PAGE) as u32, (address >> 32) as u32);
-            let lanes = Lanes::new(|lane| ((low.0[lane] ^ start) / PAGE as u32) | (high.0[lane] ^ top))
-                .mask_where(|difference| difference == 0)
-                & rest;
+            let lanes =
+                Lanes::new(|lane| ((low.0[lane] ^ start) / PAGE as u32) | (high.0[lane] ^ top))
+                    .mask_where(|difference| difference == 0)
+                    & rest;
             let active = Lanes::of_mask(lanes);
-            let Some(number) = self.global.page(address) else { break };
+            let Some(number) = self.global.page(address) else {
+                break;
+            };
             let page = &self.global.pages[number];
             let is_plain = page.opaque.is_empty() && !(is_write && page.cells.is_empty());
-            let Some((offsets, _)) = offsets_within(&low, &active, start, page.length, access).filter(|_| is_plain)
+            let Some((offsets, _)) =
+                offsets_within(&low, &active, start, page.length, access).filter(|_| is_plain)
             else {
                 break;
             };
@@ -272,7 +433,13 @@ impl Machine<'_> {
                 self.put_loaded(at.only(lanes), &active, detail, access, &words);
             }
             if !self.global.pages[number].cells.is_empty() {
-                self.watch_global(at.only(lanes), detail, (address / PAGE * PAGE, number), &offsets, access);
+                self.watch_global(
+                    at.only(lanes),
+                    detail,
+                    (address / PAGE * PAGE, number),
+                    &offsets,
+                    access,
+                );
             }
             rest &= !lanes;
             self.steps += 4;
@@ -281,23 +448,43 @@ impl Machine<'_> {
     }
 
     #[inline(never)]
-    fn watch_global(&mut self, at: At, detail: &Detail, (base, number): (u64, usize), offsets: &Lanes, access: Access) {
-        let (block, grain, written) = (&self.blocks[at.block], self.global.grain, detail.args.get(1));
+    fn watch_global(
+        &mut self,
+        at: At,
+        detail: &Detail,
+        (base, number): (u64, usize),
+        offsets: &Lanes,
+        access: Access,
+    ) {
+        let (block, grain, written) = (
+            &self.blocks[at.block],
+            self.global.grain,
+            detail.args.get(1),
+        );
         let visitor = Visitor {
             viewpoint: block.viewpoint(at.warp),
-            stamp: Stamp { event: self.event(at), site: detail.inst.0 },
+            stamp: Stamp {
+                event: self.event(at),
+                site: detail.inst.0,
+            },
             since: 1,
         };
         let (page, overflow) = (&mut *self.global.pages[number], &mut self.global.overflow);
         let mut conflicts: Vec<(usize, Conflict, u64)> = Vec::new();
         for lane in each(at.lanes) {
-            let range = offsets.0[lane] as usize..offsets.0[lane] as usize + usize::from(access.bytes);
+            let range =
+                offsets.0[lane] as usize..offsets.0[lane] as usize + usize::from(access.bytes);
             for cell in &mut page.cells[range.start >> grain..=(range.end - 1) >> grain] {
-                let mut found = |conflict| conflicts.push((lane, conflict, super::read_le(&page.data[range.clone()])));
+                let mut found = |conflict| {
+                    conflicts.push((lane, conflict, super::read_le(&page.data[range.clone()])))
+                };
                 if written.is_some() {
                     visitor.write(lane, cell, overflow, found)
                 } else {
-                    visitor.read(lane, cell, overflow).into_iter().for_each(&mut found)
+                    visitor
+                        .read(lane, cell, overflow)
+                        .into_iter()
+                        .for_each(&mut found)
                 }
             }
             if let Some(&value) = written {
@@ -306,8 +493,11 @@ impl Machine<'_> {
         }
         self.progress += u64::from(written.is_some());
         for (lane, conflict, before) in conflicts {
-            let place =
-                Place::Global { address: base + u64::from(offsets.0[lane]), page: number, bytes: access.bytes.into() };
+            let place = Place::Global {
+                address: base + u64::from(offsets.0[lane]),
+                page: number,
+                bytes: access.bytes.into(),
+            };
             self.race(
                 self.actor(at, lane, detail),
                 place,

@@ -49,17 +49,30 @@ impl Global {
         let (kernel, written) = (exe.kernel, &exe.facts.written);
         let tracks_all = tracks_all || written.contains(&Target::Unknown);
         let points_to = |target: &Target| match *target {
-            Target::Argument { index, offset } => {
-                launch.params.get(usize::from(index))?.get(offset as usize..offset as usize + 8).map(super::read_le)
-            }
+            Target::Argument { index, offset } => launch
+                .params
+                .get(usize::from(index))?
+                .get(offset as usize..offset as usize + 8)
+                .map(super::read_le),
             Target::Object(object) => Some(kernel.objects[object.index()].address),
             _ => None,
         };
-        let targets: Vec<u64> = written.iter().filter_map(points_to).map(|address| address >> BUFFER_BITS).collect();
+        let targets: Vec<u64> = written
+            .iter()
+            .filter_map(points_to)
+            .map(|address| address >> BUFFER_BITS)
+            .collect();
         let allocation = |address: u64, bytes, fill| {
             let is_watched = Space::of(address) == Space::Global
-                && (tracks_all || address == WORKSPACE || targets.contains(&(address >> BUFFER_BITS)));
-            Allocation { address, bytes, fill, is_watched }
+                && (tracks_all
+                    || address == WORKSPACE
+                    || targets.contains(&(address >> BUFFER_BITS)));
+            Allocation {
+                address,
+                bytes,
+                fill,
+                is_watched,
+            }
         };
         let image = |parts: &mut dyn Iterator<Item = (usize, u64, &[u8])>| {
             let (mut image, mut end) = (Vec::new(), 0);
@@ -70,10 +83,19 @@ impl Global {
             }
             (end, Fill::Bytes(image.into()))
         };
-        let in_space = |space| kernel.objects.iter().filter(move |object| object.space == space);
-        let constants = image(
-            &mut in_space(Space::Const).map(|object| (object.address as u32 as usize, object.bytes, &object.init[..])),
-        );
+        let in_space = |space| {
+            kernel
+                .objects
+                .iter()
+                .filter(move |object| object.space == space)
+        };
+        let constants = image(&mut in_space(Space::Const).map(|object| {
+            (
+                object.address as u32 as usize,
+                object.bytes,
+                &object.init[..],
+            )
+        }));
         let params = image(
             &mut kernel
                 .params
@@ -85,18 +107,17 @@ impl Global {
             allocation(Space::Const.window(), constants.0, constants.1),
             allocation(Space::Param.window(), params.0, params.1),
         ];
-        allocations.extend(
-            launch
-                .buffers
-                .iter()
-                .enumerate()
-                .map(|(index, buffer)| allocation(buffer_address(index), buffer.bytes, buffer.fill.clone())),
-        );
+        allocations.extend(launch.buffers.iter().enumerate().map(|(index, buffer)| {
+            allocation(buffer_address(index), buffer.bytes, buffer.fill.clone())
+        }));
         allocations.push(allocation(WORKSPACE, 64, Fill::Zeros));
-        allocations.extend(
-            in_space(Space::Global)
-                .map(|object| allocation(object.address, object.bytes, Fill::Bytes(object.init.as_slice().into()))),
-        );
+        allocations.extend(in_space(Space::Global).map(|object| {
+            allocation(
+                object.address,
+                object.bytes,
+                Fill::Bytes(object.init.as_slice().into()),
+            )
+        }));
         Global {
             allocations,
             pages: Vec::new(),
@@ -110,7 +131,10 @@ impl Global {
     }
 
     fn allocation_below(&self, address: u64) -> Option<&Allocation> {
-        self.allocations[..self.allocations.partition_point(|allocation| allocation.address <= address)].last()
+        self.allocations[..self
+            .allocations
+            .partition_point(|allocation| allocation.address <= address)]
+            .last()
     }
 
     /// The number of the page that holds an address, or `None` outside all allocations.
@@ -126,10 +150,29 @@ impl Global {
     fn make_page(&mut self, address: u64) -> Option<usize> {
         let allocation = self.allocation_below(address)?;
         let offset = address - allocation.address;
-        let length = allocation.bytes.checked_sub(offset).filter(|&rest| rest > 0)?.min(PAGE) as u32;
-        let cells = vec![Cell::default(); if allocation.is_watched { PAGE as usize >> self.grain } else { 0 }].into();
-        let mut page = Box::new(Page { data: [0; PAGE as usize + 8], length, cells, opaque: Vec::new() });
-        allocation.fill.write(offset, &mut page.data[..length as usize]);
+        let length = allocation
+            .bytes
+            .checked_sub(offset)
+            .filter(|&rest| rest > 0)?
+            .min(PAGE) as u32;
+        let cells = vec![
+            Cell::default();
+            if allocation.is_watched {
+                PAGE as usize >> self.grain
+            } else {
+                0
+            }
+        ]
+        .into();
+        let mut page = Box::new(Page {
+            data: [0; PAGE as usize + 8],
+            length,
+            cells,
+            opaque: Vec::new(),
+        });
+        allocation
+            .fill
+            .write(offset, &mut page.data[..length as usize]);
         Some(self.insert(address / PAGE, page))
     }
 
@@ -156,28 +199,41 @@ impl Global {
     }
 
     fn pages_of(&self, index: usize) -> impl Iterator<Item = (u64, &Page)> {
-        let pages = self
-            .numbers
-            .iter()
-            .filter(move |&(key, _)| (key * PAGE) >> BUFFER_BITS == buffer_address(index) >> BUFFER_BITS);
-        pages.map(move |(key, &number)| (key * PAGE - buffer_address(index), &*self.pages[number as usize]))
+        let pages = self.numbers.iter().filter(move |&(key, _)| {
+            (key * PAGE) >> BUFFER_BITS == buffer_address(index) >> BUFFER_BITS
+        });
+        pages.map(move |(key, &number)| {
+            (
+                key * PAGE - buffer_address(index),
+                &*self.pages[number as usize],
+            )
+        })
     }
 
     pub fn extent(&self, index: usize) -> u64 {
-        self.pages_of(index).map(|(offset, page)| offset + u64::from(page.length)).max().unwrap_or(0)
+        self.pages_of(index)
+            .map(|(offset, page)| offset + u64::from(page.length))
+            .max()
+            .unwrap_or(0)
     }
 
     pub fn contents(&self, index: usize) -> Result<Vec<u8>, Value> {
-        if let Some(inst) =
-            self.pages_of(index).flat_map(|(_, page)| page.opaque.iter().flatten()).chain(&self.opaque_store).min()
+        if let Some(inst) = self
+            .pages_of(index)
+            .flat_map(|(_, page)| page.opaque.iter().flatten())
+            .chain(&self.opaque_store)
+            .min()
         {
             return Err(*inst);
         }
-        let Some(allocation) = self.allocation_below(buffer_address(index)) else { return Ok(Vec::new()) };
+        let Some(allocation) = self.allocation_below(buffer_address(index)) else {
+            return Ok(Vec::new());
+        };
         let mut bytes = vec![0; allocation.bytes as usize];
         allocation.fill.write(0, &mut bytes);
         for (offset, page) in self.pages_of(index) {
-            bytes[offset as usize..][..page.length as usize].copy_from_slice(&page.data[..page.length as usize]);
+            bytes[offset as usize..][..page.length as usize]
+                .copy_from_slice(&page.data[..page.length as usize]);
         }
         Ok(bytes)
     }
@@ -185,21 +241,34 @@ impl Global {
     /// Whether each buffer page of this memory holds what `other` holds there.
     pub fn is_within(&self, other: &Global) -> bool {
         let is_buffer = |key: u64| (buffer_address(0)..WORKSPACE).contains(&(key * PAGE));
-        self.numbers.iter().filter(|&(&key, _)| is_buffer(key)).all(|(&key, &number)| {
-            let page = &self.pages[number as usize];
-            let mut untouched = [0; PAGE as usize + 8];
-            if let Some(allocation) = other.allocation_below(key * PAGE) {
-                allocation.fill.write(key * PAGE - allocation.address, &mut untouched[..page.length as usize]);
-            }
-            page.data == other.numbers.get(&key).map_or(untouched, |&number| other.pages[number as usize].data)
-        })
+        self.numbers
+            .iter()
+            .filter(|&(&key, _)| is_buffer(key))
+            .all(|(&key, &number)| {
+                let page = &self.pages[number as usize];
+                let mut untouched = [0; PAGE as usize + 8];
+                if let Some(allocation) = other.allocation_below(key * PAGE) {
+                    allocation.fill.write(
+                        key * PAGE - allocation.address,
+                        &mut untouched[..page.length as usize],
+                    );
+                }
+                page.data
+                    == other
+                        .numbers
+                        .get(&key)
+                        .map_or(untouched, |&number| other.pages[number as usize].data)
+            })
     }
 
     /// Takes in what other blocks did to their own copy. Fails if either side wrote what the other touched.
     pub fn absorb(&mut self, other: Global) -> Option<()> {
         self.opaque_store = self.opaque_store.or(other.opaque_store);
         let mut keys = vec![0; other.pages.len()];
-        other.numbers.into_iter().for_each(|(key, number)| keys[number as usize] = key);
+        other
+            .numbers
+            .into_iter()
+            .for_each(|(key, number)| keys[number as usize] = key);
         for (key, theirs) in keys.into_iter().zip(other.pages) {
             let Some(&number) = self.numbers.get(&key) else {
                 self.insert(key, theirs);
@@ -207,8 +276,12 @@ impl Global {
             };
             let mine = &mut *self.pages[number as usize];
             (mine.opaque.is_empty() && theirs.opaque.is_empty()).then_some(())?;
-            for (index, (cell, their_cell)) in
-                mine.cells.iter_mut().zip(&theirs.cells).enumerate().filter(|(_, (_, cell))| cell.is_touched())
+            for (index, (cell, their_cell)) in mine
+                .cells
+                .iter_mut()
+                .zip(&theirs.cells)
+                .enumerate()
+                .filter(|(_, (_, cell))| cell.is_touched())
             {
                 let is_shared = cell.is_written() || (their_cell.is_written() && cell.is_touched());
                 (!is_shared).then_some(())?;

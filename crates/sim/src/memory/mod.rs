@@ -12,13 +12,17 @@ pub(crate) use access::{Actor, Content, Place};
 
 use rustc_hash::FxHashSet;
 use syncwise_ir::memory::RESERVED_SHARED;
-use syncwise_ir::{Async, AtomicOp, Kernel, LoopExit, Matrix, Mbarrier, Op, Order, Scope, Space, Target, Value};
+use syncwise_ir::{
+    Async, AtomicOp, Kernel, LoopExit, Matrix, Mbarrier, Op, Order, Scope, Space, Target, Value,
+};
 
 #[inline(always)]
 pub(crate) fn read_le(bytes: &[u8]) -> u64 {
     match *bytes {
         [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
-        _ => bytes.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte)),
+        _ => bytes
+            .iter()
+            .rfold(0, |value, &byte| value << 8 | u64::from(byte)),
     }
 }
 
@@ -26,7 +30,10 @@ pub(crate) fn read_le(bytes: &[u8]) -> u64 {
 pub(crate) fn write_le(bytes: &mut [u8], value: u64) {
     match <&mut [u8; 4]>::try_from(&mut *bytes) {
         Ok(word) => *word = (value as u32).to_le_bytes(),
-        Err(_) => bytes.iter_mut().zip(value.to_le_bytes()).for_each(|(to, byte)| *to = byte),
+        Err(_) => bytes
+            .iter_mut()
+            .zip(value.to_le_bytes())
+            .for_each(|(to, byte)| *to = byte),
     }
 }
 
@@ -52,8 +59,14 @@ impl Facts {
     pub fn new(kernel: &Kernel, exits: &[LoopExit]) -> Facts {
         let function = &kernel.function;
         let end = |space: Space| {
-            let placed = kernel.objects.iter().filter(|object| object.space == space && object.address != 0);
-            placed.map(|object| object.address as u32 + object.bytes as u32).max().unwrap_or(0)
+            let placed = kernel
+                .objects
+                .iter()
+                .filter(|object| object.space == space && object.address != 0);
+            placed
+                .map(|object| object.address as u32 + object.bytes as u32)
+                .max()
+                .unwrap_or(0)
         };
         let mut facts = Facts {
             shared_grain: 2,
@@ -63,29 +76,40 @@ impl Facts {
             written: FxHashSet::default(),
             is_shared_simple: true,
             blocks_interact: false,
-            has_cluster_barrier: kernel.ops().any(|op| matches!(op, Op::ClusterArrive { .. })),
+            has_cluster_barrier: kernel
+                .ops()
+                .any(|op| matches!(op, Op::ClusterArrive { .. })),
             tolerant_reads: exits
                 .iter()
                 .flat_map(|exit| exit.polls(function))
-                .filter(|&poll| function[poll].op.access().is_some_and(|access| access.order != Order::Plain))
+                .filter(|&poll| {
+                    function[poll]
+                        .op
+                        .access()
+                        .is_some_and(|access| access.order != Order::Plain)
+                })
                 .collect(),
         };
         for inst in function.values().map(|value| &function[value]) {
-            facts.is_shared_simple &=
-                !matches!(inst.op, Op::Async(_) | Op::MapShared | Op::Matrix(Matrix::GroupMultiply { .. }));
-            facts.blocks_interact |= inst
-                .op
-                .access()
-                .is_some_and(|access| access.order != Order::Plain && access.space != Some(Space::Shared));
+            facts.is_shared_simple &= !matches!(
+                inst.op,
+                Op::Async(_) | Op::MapShared | Op::Matrix(Matrix::GroupMultiply { .. })
+            );
+            facts.blocks_interact |= inst.op.access().is_some_and(|access| {
+                access.order != Order::Plain && access.space != Some(Space::Shared)
+            });
             if let Op::Atomic(_, AtomicOp::CompareSwap, _) = inst.op {
                 facts.tolerant_reads.extend(seeds(kernel, inst.args[1], 4));
             }
-            let Some(address) = inst.op.addresses().1.map(|place| inst.args[place]) else { continue };
+            let Some(address) = inst.op.addresses().1.map(|place| inst.args[place]) else {
+                continue;
+            };
             let (space, grain) = match inst.op {
                 Op::Store(access) | Op::Atomic(access, ..) => (access.space, access.bytes.ilog2()),
-                Op::Matrix(Matrix::FragmentStore(fragment)) => {
-                    (kernel.pointers.space(address, &kernel.objects), (fragment.ty.bits() / 8).ilog2())
-                }
+                Op::Matrix(Matrix::FragmentStore(fragment)) => (
+                    kernel.pointers.space(address, &kernel.objects),
+                    (fragment.ty.bits() / 8).ilog2(),
+                ),
                 Op::Async(Async::BulkStore) => (None, 2),
                 Op::Matrix(_) => (Some(Space::Shared), 1),
                 _ => (Some(Space::Shared), 2),
@@ -108,7 +132,10 @@ impl Facts {
             Op::Load(access) if access.order == Order::Volatile => None,
             Op::Mbarrier(Mbarrier::Init | Mbarrier::Invalidate) => None,
             Op::Mbarrier(_) => Some(Scope::Grid),
-            op => op.access().filter(|access| access.order != Order::Plain).map(|access| access.scope),
+            op => op
+                .access()
+                .filter(|access| access.order != Order::Plain)
+                .map(|access| access.scope),
         }
     }
 }
@@ -118,7 +145,11 @@ fn seeds(kernel: &Kernel, expected: Value, depth: u32) -> Vec<Value> {
     let inst = &kernel.function[expected];
     match inst.op {
         Op::Load(_) => vec![expected],
-        Op::Phi | Op::Alu(_) if depth > 0 => inst.args.iter().flat_map(|&arg| seeds(kernel, arg, depth - 1)).collect(),
+        Op::Phi | Op::Alu(_) if depth > 0 => inst
+            .args
+            .iter()
+            .flat_map(|&arg| seeds(kernel, arg, depth - 1))
+            .collect(),
         _ => Vec::new(),
     }
 }

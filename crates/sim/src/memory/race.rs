@@ -10,7 +10,13 @@ use syncwise_ir::{Mbarrier, Op, Rule, Scope, Value};
 impl Machine<'_> {
     /// For a write, `written` says whether it left the value as it was.
     #[cold]
-    pub(super) fn race(&mut self, actor: Actor, place: Place, written: Option<bool>, earlier: Conflict) {
+    pub(super) fn race(
+        &mut self,
+        actor: Actor,
+        place: Place,
+        written: Option<bool>,
+        earlier: Conflict,
+    ) {
         let (exe, theirs) = (self.exe, earlier.event.agent);
         let cluster = |agent: Agent| agent.block() as usize / self.cluster_size();
         let distance = match () {
@@ -18,13 +24,19 @@ impl Machine<'_> {
             _ if cluster(theirs) == cluster(actor.agent) => Scope::Cluster,
             _ => Scope::Grid,
         };
-        if [actor.site, earlier.site]
-            .iter()
-            .all(|&site| exe.facts.strength(exe.kernel, site).is_some_and(|scope| scope >= distance))
-        {
+        if [actor.site, earlier.site].iter().all(|&site| {
+            exe.facts
+                .strength(exe.kernel, site)
+                .is_some_and(|scope| scope >= distance)
+        }) {
             return;
         }
-        let is_store = |site: Value| !matches!(exe.kernel.function[site].op, Op::Atomic(..) | Op::Mbarrier(_));
+        let is_store = |site: Value| {
+            !matches!(
+                exe.kernel.function[site].op,
+                Op::Atomic(..) | Op::Mbarrier(_)
+            )
+        };
         let race = Race {
             writes_equal_values: earlier.is_write
                 && is_store(actor.site)
@@ -50,14 +62,26 @@ impl Machine<'_> {
             let notes = sides.map(|(site, agent, lanes, is_write)| {
                 machine.note(site, machine.describe_access(site, agent, lanes, is_write))
             });
-            let kinds = if sides[1].3 { "two writes" } else { "a write and a read" };
-            (format!("nothing orders {kinds} of the same {memory} memory"), notes.into())
+            let kinds = if sides[1].3 {
+                "two writes"
+            } else {
+                "a write and a read"
+            };
+            (
+                format!("nothing orders {kinds} of the same {memory} memory"),
+                notes.into(),
+            )
         });
         fault.race = Some(race.and(fault.race));
         self.record_culprits(known, actor.at.block, |machine| {
-            let here = sides.iter().filter(|side| side.1.block() == actor.agent.block());
+            let here = sides
+                .iter()
+                .filter(|side| side.1.block() == actor.agent.block());
             here.filter_map(|&(site, agent, lanes, _)| {
-                Some(machine.party(site, Crowd::of(agent.warp_number()?, 1 << lanes.trailing_zeros())))
+                Some(machine.party(
+                    site,
+                    Crowd::of(agent.warp_number()?, 1 << lanes.trailing_zeros()),
+                ))
             })
             .collect()
         });
@@ -71,9 +95,13 @@ impl Machine<'_> {
             _ if is_write => "writes",
             _ => "reads",
         };
-        let thread = agent
-            .warp_number()
-            .map(|warp| format!("{}{}", Crowd::of(warp, 1 << lanes.trailing_zeros()), self.of_block(agent.block())));
+        let thread = agent.warp_number().map(|warp| {
+            format!(
+                "{}{}",
+                Crowd::of(warp, 1 << lanes.trailing_zeros()),
+                self.of_block(agent.block())
+            )
+        });
         match thread {
             Some(thread) if agent.is_warp() => format!("{thread} {verb} here"),
             Some(thread) => format!("{thread} starts work here that {verb} until it is waited for"),

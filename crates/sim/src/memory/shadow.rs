@@ -17,7 +17,13 @@ pub(crate) struct Stamp {
 impl Stamp {
     #[inline(always)]
     pub fn by(self, lane: usize) -> Stamp {
-        Stamp { event: Event { lanes: 1 << lane, ..self.event }, ..self }
+        Stamp {
+            event: Event {
+                lanes: 1 << lane,
+                ..self.event
+            },
+            ..self
+        }
     }
 }
 
@@ -52,9 +58,16 @@ pub(crate) struct Visitor<'a> {
 impl Visitor<'_> {
     #[inline(always)]
     fn conflict(&self, lane: usize, earlier: Stamp, is_write: bool) -> Option<Conflict> {
-        let lanes = if earlier.event.time < self.since { 0 } else { self.viewpoint.unordered(lane, earlier.event) };
+        let lanes = if earlier.event.time < self.since {
+            0
+        } else {
+            self.viewpoint.unordered(lane, earlier.event)
+        };
         (lanes != 0).then_some(Conflict {
-            event: Event { lanes, ..earlier.event },
+            event: Event {
+                lanes,
+                ..earlier.event
+            },
             site: Value(earlier.site),
             is_write,
         })
@@ -69,7 +82,13 @@ impl Visitor<'_> {
     }
 
     #[inline(always)]
-    pub fn write(&self, lane: usize, cell: &mut Cell, overflow: &Overflow, mut found: impl FnMut(Conflict)) {
+    pub fn write(
+        &self,
+        lane: usize,
+        cell: &mut Cell,
+        overflow: &Overflow,
+        mut found: impl FnMut(Conflict),
+    ) {
         self.conflict(lane, cell.write, true).map(&mut found);
         if cell.read.event.time >= self.since {
             self.conflict(lane, cell.read, false).map(&mut found);
@@ -79,7 +98,10 @@ impl Visitor<'_> {
                 link = next;
             }
         }
-        *cell = Cell { write: self.stamp.by(lane), ..Cell::default() };
+        *cell = Cell {
+            write: self.stamp.by(lane),
+            ..Cell::default()
+        };
     }
 }
 
@@ -91,7 +113,10 @@ impl Cell {
         let is_private = ((write.time < since) | write.has_actor_of(new.event))
             & ((read.time < since) | (read.has_actor_of(new.event) & (self.earlier == 0)));
         if is_private && is_write {
-            *self = Cell { write: new, ..Cell::default() };
+            *self = Cell {
+                write: new,
+                ..Cell::default()
+            };
         } else if is_private {
             (self.read, self.earlier) = (new, 0);
         }
@@ -109,10 +134,15 @@ impl Cell {
         let old = self.read;
         if old.event.time < since {
             (self.read, self.earlier) = (new, 0);
-        } else if (old.event.agent, old.event.time, old.site) == (new.event.agent, new.event.time, new.site) {
+        } else if (old.event.agent, old.event.time, old.site)
+            == (new.event.agent, new.event.time, new.site)
+        {
             self.read.event.lanes |= new.event.lanes;
         } else {
-            let length = overflow.0.get(self.earlier.wrapping_sub(1) as usize).map_or(0, |link| link.2);
+            let length = overflow
+                .0
+                .get(self.earlier.wrapping_sub(1) as usize)
+                .map_or(0, |link| link.2);
             if length < MAX_READS && !is_superseded(old.event) {
                 overflow.0.push((old, self.earlier, length + 1));
                 self.earlier = overflow.0.len() as u32;

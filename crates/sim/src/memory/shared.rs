@@ -43,7 +43,8 @@ impl Shadow {
             Box::new([Cell::default(); CELLS_PER_PAGE])
         }
         (
-            &mut self.pages[index / CELLS_PER_PAGE].get_or_insert_with(new_page)[index % CELLS_PER_PAGE],
+            &mut self.pages[index / CELLS_PER_PAGE].get_or_insert_with(new_page)
+                [index % CELLS_PER_PAGE],
             &mut self.overflow,
         )
     }
@@ -77,7 +78,12 @@ impl Shared {
         self.states.clear();
         self.origins.clear();
         self.mbarriers.clear();
-        (self.extent, self.tensor_copy, self.shadow.grain, self.is_simple) = (0, None, exe.facts.shared_grain, true);
+        (
+            self.extent,
+            self.tensor_copy,
+            self.shadow.grain,
+            self.is_simple,
+        ) = (0, None, exe.facts.shared_grain, true);
         self.pass_barrier(time);
         self.is_simple = exe.facts.is_shared_simple;
         self.written = self.is_simple.then(SmallVec::new);
@@ -104,10 +110,14 @@ impl Shared {
         self.extent = end;
         self.data.resize(end as usize + WINDOW, 0);
         // The toolkit's own part starts zeroed.
-        self.states.resize(self.states.len().max(RESERVED_SHARED as usize), DEFINED);
-        self.states.resize(self.states.len().max(end as usize + WINDOW), UNWRITTEN);
+        self.states
+            .resize(self.states.len().max(RESERVED_SHARED as usize), DEFINED);
+        self.states
+            .resize(self.states.len().max(end as usize + WINDOW), UNWRITTEN);
         let pages = (end as usize >> self.shadow.grain) / CELLS_PER_PAGE + 1;
-        self.shadow.pages.resize(self.shadow.pages.len().max(pages), None);
+        self.shadow
+            .pages
+            .resize(self.shadow.pages.len().max(pages), None);
     }
 
     /// The undefined bits of a value that `reader` loads, and their origin.
@@ -115,16 +125,29 @@ impl Shared {
         let states = &self.states[offset as usize..][..bytes as usize];
         let first = states.iter().position(|&state| state != DEFINED)?;
         let origin = match (states[first], self.tensor_copy) {
-            (UNWRITTEN, None) => Origin { kind: Kind::Unwritten, inst: reader },
-            (UNWRITTEN, Some(inst)) => Origin { kind: Kind::Opaque, inst },
+            (UNWRITTEN, None) => Origin {
+                kind: Kind::Unwritten,
+                inst: reader,
+            },
+            (UNWRITTEN, Some(inst)) => Origin {
+                kind: Kind::Opaque,
+                inst,
+            },
             _ => self.origins[&(offset + first as u32)],
         };
-        Some((states.iter().rfold(0, |bits, &state| bits << 8 | if state == DEFINED { 0 } else { 0xff }), origin))
+        Some((
+            states.iter().rfold(0, |bits, &state| {
+                bits << 8 | if state == DEFINED { 0 } else { 0xff }
+            }),
+            origin,
+        ))
     }
 
     pub fn set_undefined(&mut self, offset: u32, bytes: u32, undefined: Option<(u64, Origin)>) {
         self.states[offset as usize..][..bytes as usize].fill(DEFINED);
-        let Some((bits, origin)) = undefined else { return };
+        let Some((bits, origin)) = undefined else {
+            return;
+        };
         for byte in (0..bytes).filter(|byte| bits >> (8 * byte) & 0xff != 0) {
             self.states[(offset + byte) as usize] = COPIED;
             self.origins.insert(offset + byte, origin);
@@ -137,7 +160,9 @@ impl Shared {
         if self.deferred.len() >= MAX_DEFERRED {
             self.before_write(None);
         }
-        self.written.as_ref().is_some_and(|written| !written.contains(&object))
+        self.written
+            .as_ref()
+            .is_some_and(|written| !written.contains(&object))
     }
 
     /// Reads or writes whole cells until a lane meets another thread's stamp, and gives the lanes that are left.
@@ -175,7 +200,11 @@ impl Shared {
     #[inline(never)]
     fn enter_deferred(&mut self, object: Option<ObjectId>) {
         let since = self.shadow.since;
-        for read in self.deferred.iter().filter(|read| object.is_none_or(|object| object == read.object)) {
+        for read in self
+            .deferred
+            .iter()
+            .filter(|read| object.is_none_or(|object| object == read.object))
+        {
             for lane in each(read.stamp.event.lanes) {
                 let mine = read.stamp.by(lane);
                 for index in self.shadow.cells(read.offsets.0[lane], read.bytes.into()) {
@@ -184,6 +213,7 @@ impl Shared {
                 }
             }
         }
-        self.deferred.retain(|read| object.is_some_and(|object| object != read.object));
+        self.deferred
+            .retain(|read| object.is_some_and(|object| object != read.object));
     }
 }

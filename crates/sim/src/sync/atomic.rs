@@ -45,7 +45,10 @@ impl Machine<'_> {
         let reach = 1 + usize::from(scope > Scope::Block);
         let warp = self.warp_mut(at);
         for observed in &mut warp.fences.observed[..reach] {
-            observed.split(at.lanes).into_iter().for_each(|(lanes, view)| warp.views.add(lanes, &view));
+            observed
+                .split(at.lanes)
+                .into_iter()
+                .for_each(|(lanes, view)| warp.views.add(lanes, &view));
             observed.set(at.lanes, View::default());
         }
         // Lanes that fence together stay unordered among themselves, so each releases only its own past.
@@ -60,24 +63,42 @@ impl Machine<'_> {
 
     /// An update keeps what earlier writers published there. A store replaces it.
     pub fn publish(&mut self, at: At, place: Place, access: Access, is_update: bool) {
-        let Some(location) = self.location(place).filter(|_| access.order != Order::Plain) else { return };
-        let [mut near, mut far] =
-            [0, 1].map(|reach| self.warp(at).fences.released[reach].of(first(at.lanes)).cloned().unwrap_or_default());
+        let Some(location) = self
+            .location(place)
+            .filter(|_| access.order != Order::Plain)
+        else {
+            return;
+        };
+        let [mut near, mut far] = [0, 1].map(|reach| {
+            self.warp(at).fences.released[reach]
+                .of(first(at.lanes))
+                .cloned()
+                .unwrap_or_default()
+        });
         if access.order.releases() {
             near = self.release(at);
             far = near.clone();
         }
         let (block, is_wide) = (self.blocks[at.block].id, access.scope > Scope::Block);
         if near.is_empty() {
-            self.published.remove(&location).filter(|_| is_update).map(|kept| self.published.insert(location, kept));
+            self.published
+                .remove(&location)
+                .filter(|_| is_update)
+                .map(|kept| self.published.insert(location, kept));
             return;
         }
         let published = self.published.entry(location).or_default();
         if !is_update {
             *published = Published::default();
         }
-        published.for_block =
-            (block, if published.for_block.0 == block { published.for_block.1.join(&near) } else { near });
+        published.for_block = (
+            block,
+            if published.for_block.0 == block {
+                published.for_block.1.join(&near)
+            } else {
+                near
+            },
+        );
         if is_wide {
             published.for_all = published.for_all.join(&far);
         }
@@ -92,30 +113,67 @@ impl Machine<'_> {
             return;
         };
         let block = &mut self.blocks[at.block];
-        let near = if published.for_block.0 == block.id { published.for_block.1.clone() } else { View::default() };
-        let far = if access.scope > Scope::Block { published.for_all.clone() } else { View::default() };
+        let near = if published.for_block.0 == block.id {
+            published.for_block.1.clone()
+        } else {
+            View::default()
+        };
+        let far = if access.scope > Scope::Block {
+            published.for_all.clone()
+        } else {
+            View::default()
+        };
         let warp = &mut block.warps[at.warp];
         for (view, observed) in [near, far].iter().zip(&mut warp.fences.observed) {
-            if access.order.acquires() { &mut warp.views } else { observed }.add(at.lanes, view);
+            if access.order.acquires() {
+                &mut warp.views
+            } else {
+                observed
+            }
+            .add(at.lanes, view);
         }
     }
 
-    pub fn atomic(&mut self, at: At, detail: &Detail, access: Access, op: AtomicOp, ty: Ty) -> Flow {
+    pub fn atomic(
+        &mut self,
+        at: At,
+        detail: &Detail,
+        access: Access,
+        op: AtomicOp,
+        ty: Ty,
+    ) -> Flow {
         self.use_operand(at, detail, 0, "forms an address")?;
         self.steps += 8 * u64::from(at.lanes.count_ones());
         for lane in each(at.lanes) {
             let actor = self.actor(at, lane, detail);
-            let place =
-                self.locate(actor, self.warp(at).get(detail.args[0], lane), access.bytes.into(), access.align.into())?;
+            let place = self.locate(
+                actor,
+                self.warp(at).get(detail.args[0], lane),
+                access.bytes.into(),
+                access.align.into(),
+            )?;
             self.observe(actor.at, place, access);
             let old = self.peek(actor, place);
             let [operand, replacement] =
                 [1, detail.args.len() - 1].map(|place| self.content(at, detail.args[place], lane));
-            let value =
-                combine(op, ty, matches!(place, Place::Global { .. }), [old.value, operand.value, replacement.value]);
-            let undefined =
-                operand.undefined.or(replacement.undefined).or(old.undefined.filter(|_| op != AtomicOp::Exchange));
-            self.write(actor, place, Content { value, undefined: undefined.map(|(_, origin)| (u64::MAX, origin)) })?;
+            let value = combine(
+                op,
+                ty,
+                matches!(place, Place::Global { .. }),
+                [old.value, operand.value, replacement.value],
+            );
+            let undefined = operand
+                .undefined
+                .or(replacement.undefined)
+                .or(old.undefined.filter(|_| op != AtomicOp::Exchange));
+            self.write(
+                actor,
+                place,
+                Content {
+                    value,
+                    undefined: undefined.map(|(_, origin)| (u64::MAX, origin)),
+                },
+            )?;
             self.publish(actor.at, place, access, true);
             self.set_content(at, detail.results[0], lane, old);
         }

@@ -62,15 +62,38 @@ impl Machine<'_> {
     #[inline]
     fn united_arrival(&self, at: At) -> Option<(Arrival, [u32; 2])> {
         let warp = self.warp(at);
-        let [strand @ Strand { pc, lanes, wait: Wait::Gathering }] = warp.strands[..] else { return None };
-        let detail @ &Detail { op: Op::Barrier(barrier), .. } = self.detail_at(pc) else { return None };
+        let [
+            strand @ Strand {
+                pc,
+                lanes,
+                wait: Wait::Gathering,
+            },
+        ] = warp.strands[..]
+        else {
+            return None;
+        };
+        let detail @ &Detail {
+            op: Op::Barrier(barrier),
+            ..
+        } = self.detail_at(pc)
+        else {
+            return None;
+        };
         (lanes == warp.live && !self.is_forgiven(&strand)).then_some(())?;
         let operand = |place: usize| match detail.args[place] {
             [ZERO, _] => Some(0),
             pair => warp.word(pair).shared_by(lanes),
         };
         let meeting = self.sole_meeting(at.only(lanes), pc)?;
-        Some((Arrival { meeting, warp: at.warp, lanes, barrier }, [operand(0)?, operand(1)?]))
+        Some((
+            Arrival {
+                meeting,
+                warp: at.warp,
+                lanes,
+                barrier,
+            },
+            [operand(0)?, operand(1)?],
+        ))
     }
 
     /// Lets the warp arrive, if all its live lanes have come to a barrier.
@@ -82,45 +105,76 @@ impl Machine<'_> {
         let is_lockstep = self.options.model.is_lockstep();
         if gathered == 0
             || (gathered != self.warp(at).live && !is_lockstep)
-            || self.warp(at).strands.iter().any(|strand| self.is_forgiven(strand))
+            || self
+                .warp(at)
+                .strands
+                .iter()
+                .any(|strand| self.is_forgiven(strand))
         {
             return Ok(());
         }
         let mut arrivals: SmallVec<[Arrival; 2]> = SmallVec::new();
-        for strand in self.warp(at).strands.iter().filter(|strand| strand.wait == Wait::Gathering) {
-            let Op::Barrier(barrier) = self.detail_at(strand.pc).op else { continue };
+        for strand in self
+            .warp(at)
+            .strands
+            .iter()
+            .filter(|strand| strand.wait == Wait::Gathering)
+        {
+            let Op::Barrier(barrier) = self.detail_at(strand.pc).op else {
+                continue;
+            };
             arrivals.extend(
-                self.meetings(at.only(strand.lanes), strand.pc).into_iter().map(|(meeting, lanes)| Arrival {
-                    meeting,
-                    warp: at.warp,
-                    lanes,
-                    barrier,
-                }),
+                self.meetings(at.only(strand.lanes), strand.pc)
+                    .into_iter()
+                    .map(|(meeting, lanes)| Arrival {
+                        meeting,
+                        warp: at.warp,
+                        lanes,
+                        barrier,
+                    }),
             );
         }
-        if arrivals.iter().any(|arrival| arrival.meeting != arrivals[0].meeting) {
+        if arrivals
+            .iter()
+            .any(|arrival| arrival.meeting != arrivals[0].meeting)
+        {
             arrivals.sort_by(|a, b| a.meeting.cmp(&b.meeting));
             if !self.split_warp(at, &mut arrivals) {
                 self.set_wait(at.only(gathered), Wait::Stuck);
                 return Ok(());
             }
         }
-        let (lanes, pc) = (arrivals.iter().fold(0, |lanes, arrival| lanes | arrival.lanes), arrivals[0].meeting.pc);
+        let (lanes, pc) = (
+            arrivals
+                .iter()
+                .fold(0, |lanes, arrival| lanes | arrival.lanes),
+            arrivals[0].meeting.pc,
+        );
         let operand = |arrival: &Arrival, place: usize| {
-            self.warp(at).word(self.detail_at(arrival.meeting.pc).args[place]).shared_by(arrival.lanes)
+            self.warp(at)
+                .word(self.detail_at(arrival.meeting.pc).args[place])
+                .shared_by(arrival.lanes)
         };
         let agreed = |place| {
-            operand(&arrivals[0], place)
-                .filter(|&word| arrivals[1..].iter().all(|arrival| operand(arrival, place) == Some(word)))
+            operand(&arrivals[0], place).filter(|&word| {
+                arrivals[1..]
+                    .iter()
+                    .all(|arrival| operand(arrival, place) == Some(word))
+            })
         };
         match (agreed(0), agreed(1)) {
             (Some(id), Some(count)) => self.arrive(at.only(lanes), id, count, &arrivals),
             (None, _) => self.illegal(
                 at.only(lanes),
                 pc,
-                "lanes of one warp name different barrier ids; x varies fastest within a warp".into(),
+                "lanes of one warp name different barrier ids; x varies fastest within a warp"
+                    .into(),
             ),
-            (_, None) => self.illegal(at.only(lanes), pc, "lanes of one warp give different thread counts".into()),
+            (_, None) => self.illegal(
+                at.only(lanes),
+                pc,
+                "lanes of one warp give different thread counts".into(),
+            ),
         }
     }
 
@@ -131,15 +185,23 @@ impl Machine<'_> {
     fn split_warp(&mut self, at: At, arrivals: &mut SmallVec<[Arrival; 2]>) -> bool {
         let is_aligned = arrivals.iter().any(|arrival| arrival.barrier.aligned);
         let leader = arrivals[0].meeting.clone();
-        let is_one_site = arrivals.iter().all(|arrival| arrival.meeting.pc == leader.pc);
+        let is_one_site = arrivals
+            .iter()
+            .all(|arrival| arrival.meeting.pc == leader.pc);
         let innermost = |arrival: &Arrival| arrival.meeting.trips.first().copied().unwrap_or(0);
         let hangs = is_aligned
             && match is_one_site {
                 true => {
-                    arrivals.iter().any(|arrival| innermost(arrival) != innermost(&arrivals[0]))
-                        && arrivals.iter().any(|arrival| innermost(arrival) + 1 >= UNROLLED_TRIPS)
+                    arrivals
+                        .iter()
+                        .any(|arrival| innermost(arrival) != innermost(&arrivals[0]))
+                        && arrivals
+                            .iter()
+                            .any(|arrival| innermost(arrival) + 1 >= UNROLLED_TRIPS)
                 }
-                false => arrivals.iter().any(|arrival| arrival.meeting.trips.len() != leader.trips.len()),
+                false => arrivals
+                    .iter()
+                    .any(|arrival| arrival.meeting.trips.len() != leader.trips.len()),
             };
         if arrivals.iter().any(|arrival| arrival.barrier.is_strict()) {
             if hangs {
@@ -148,12 +210,24 @@ impl Machine<'_> {
             }
             self.report_divergence(
                 at.block,
-                arrivals.iter().map(|arrival| (arrival.meeting.clone(), arrival.warp, arrival.lanes)).collect(),
+                arrivals
+                    .iter()
+                    .map(|arrival| (arrival.meeting.clone(), arrival.warp, arrival.lanes))
+                    .collect(),
             );
         }
         if is_aligned && !is_one_site {
             let earliest = arrivals.iter().min_by_key(|arrival| {
-                (arrival.meeting.trips.iter().rev().copied().collect::<Vec<_>>(), arrival.meeting.pc)
+                (
+                    arrival
+                        .meeting
+                        .trips
+                        .iter()
+                        .rev()
+                        .copied()
+                        .collect::<Vec<_>>(),
+                    arrival.meeting.pc,
+                )
             });
             let pc = earliest.map_or(leader.pc, |arrival| arrival.meeting.pc);
             arrivals.retain(|arrival| arrival.meeting.pc == pc);
@@ -162,14 +236,30 @@ impl Machine<'_> {
     }
 
     pub fn report_divergence(&mut self, block: usize, parties: Vec<(Meeting, usize, u32)>) {
-        let Some(site) = parties.iter().map(|party| party.0.pc).min().map(|pc| self.detail_at(pc).inst) else { return };
+        let Some(site) = parties
+            .iter()
+            .map(|party| party.0.pc)
+            .min()
+            .map(|pc| self.detail_at(pc).inst)
+        else {
+            return;
+        };
         self.blocks[block].has_diverged = true;
         self.report(Rule::DivergentBarrier, site, None, |machine| {
             let notes = machine.meeting_notes(parties.into_iter());
             let block = &machine.blocks[block];
-            let message = match notes.iter().all(|(meeting, ..)| meeting.pc == notes[0].0.pc) {
-                true => format!("threads{} meet at this barrier in different iterations", machine.of_block(block.id)),
-                false => format!("threads{} wait at different barriers", machine.of_block(block.id)),
+            let message = match notes
+                .iter()
+                .all(|(meeting, ..)| meeting.pc == notes[0].0.pc)
+            {
+                true => format!(
+                    "threads{} meet at this barrier in different iterations",
+                    machine.of_block(block.id)
+                ),
+                false => format!(
+                    "threads{} wait at different barriers",
+                    machine.of_block(block.id)
+                ),
             };
             (message, notes.into_iter().map(|(.., note)| note).collect())
         });
@@ -177,7 +267,10 @@ impl Machine<'_> {
 
     fn arrive(&mut self, at: At, id: u32, count: u32, arrivals: &[Arrival]) -> Flow {
         let (pc, barrier) = (arrivals[0].meeting.pc, arrivals[0].barrier);
-        let (site, whole) = (self.detail_at(pc).inst, 32 * self.blocks[at.block].warps.len() as u32);
+        let (site, whole) = (
+            self.detail_at(pc).inst,
+            32 * self.blocks[at.block].warps.len() as u32,
+        );
         if id > 15 {
             self.report_at(Rule::BarrierMismatch, site, at, || {
                 format!("barrier id {id} does not exist: ids run from 0 to 15")
@@ -186,7 +279,11 @@ impl Machine<'_> {
         let state = &self.blocks[at.block].barriers[id as usize % 16];
         let effective = |count| if count == 0 { whole } else { count };
         if !count.is_multiple_of(32) || (count == 0 && barrier.kind == BarrierKind::Arrive) {
-            return self.illegal(at, pc, format!("the barrier's count, {count}, is not a positive multiple of 32"));
+            return self.illegal(
+                at,
+                pc,
+                format!("the barrier's count, {count}, is not a positive multiple of 32"),
+            );
         } else if state.warps > 0 && effective(state.count) != effective(count) {
             return self.illegal(
                 at,
@@ -197,13 +294,23 @@ impl Machine<'_> {
                     effective(count)
                 ),
             );
-        } else if let Some(other) = state.arrivals.first().filter(|other| votes(other.barrier) != votes(barrier)) {
+        } else if let Some(other) = state
+            .arrivals
+            .first()
+            .filter(|other| votes(other.barrier) != votes(barrier))
+        {
             if count == 0 {
                 self.report_divergence(
                     at.block,
-                    [other, &arrivals[0]].map(|arrival| (arrival.meeting.clone(), arrival.warp, arrival.lanes)).into(),
+                    [other, &arrivals[0]]
+                        .map(|arrival| (arrival.meeting.clone(), arrival.warp, arrival.lanes))
+                        .into(),
                 );
-                return self.stop(Outcome::IllegalInstruction, site, "a voting barrier meets a plain one");
+                return self.stop(
+                    Outcome::IllegalInstruction,
+                    site,
+                    "a voting barrier meets a plain one",
+                );
             }
             return self.illegal(at, pc, "a voting barrier meets a plain one".into());
         }
@@ -212,9 +319,10 @@ impl Machine<'_> {
             let viewpoint = self.blocks[at.block].viewpoint(at.warp);
             let is_lapping = state.arrivals.iter().any(|arrival| arrival.warp == at.warp);
             if is_lapping
-                || state.events[1]
-                    .iter()
-                    .any(|&event| event.agent != viewpoint.agent && viewpoint.unordered(first(at.lanes), event) != 0)
+                || state.events[1].iter().any(|&event| {
+                    event.agent != viewpoint.agent
+                        && viewpoint.unordered(first(at.lanes), event) != 0
+                })
             {
                 self.report_at(Rule::BarrierMismatch, site, at, || {
                     format!("nothing makes this arrival wait until barrier {id} has completed its last round")
@@ -228,12 +336,22 @@ impl Machine<'_> {
             self.detail_at(arrival.meeting.pc)
                 .args
                 .get(2)
-                .map_or(0, |&vote| self.warp(at).word(vote).mask_where(|word| word != 0) & arrival.lanes)
+                .map_or(0, |&vote| {
+                    self.warp(at).word(vote).mask_where(|word| word != 0) & arrival.lanes
+                })
         };
-        let ayes = arrivals.iter().map(vote).fold(0, |all, lanes| all | lanes).count_ones();
+        let ayes = arrivals
+            .iter()
+            .map(vote)
+            .fold(0, |all, lanes| all | lanes)
+            .count_ones();
         let state = &mut self.blocks[at.block].barriers[id as usize % 16];
-        (state.count, state.warps, state.votes, state.view) =
-            (count, state.warps + 1, state.votes + ayes, state.view.join(&view));
+        (state.count, state.warps, state.votes, state.view) = (
+            count,
+            state.warps + 1,
+            state.votes + ayes,
+            state.view.join(&view),
+        );
         state.arrivals.extend_from_slice(arrivals);
         if barrier.kind == BarrierKind::Arrive {
             self.resume(at)
@@ -248,32 +366,60 @@ impl Machine<'_> {
     pub fn try_complete(&mut self, index: usize, id: usize) {
         let block = &mut self.blocks[index];
         let (state, live) = (&block.barriers[id], block.live_warps);
-        if state.warps == 0 || state.warps < if state.count == 0 { live } else { state.count / 32 } {
+        if state.warps == 0
+            || state.warps
+                < if state.count == 0 {
+                    live
+                } else {
+                    state.count / 32
+                }
+        {
             return;
         }
         let mut state = std::mem::take(&mut block.barriers[id]);
         if state.count == 0 {
             self.judge(index, &state.arrivals);
         }
-        let is_everyone =
-            state.warps == live && state.arrivals.iter().all(|arrival| arrival.barrier.kind != BarrierKind::Arrive);
+        let is_everyone = state.warps == live
+            && state
+                .arrivals
+                .iter()
+                .all(|arrival| arrival.barrier.kind != BarrierKind::Arrive);
         if is_everyone {
             self.order_whole_block(index);
         }
         self.record(index, crate::Happening::Release, |machine| {
-            let parties = state.arrivals.iter().map(|arrival| (arrival.meeting.clone(), arrival.warp, arrival.lanes));
+            let parties = state
+                .arrivals
+                .iter()
+                .map(|arrival| (arrival.meeting.clone(), arrival.warp, arrival.lanes));
             machine
                 .meeting_notes(parties)
                 .iter()
                 .map(|(meeting, crowd, _)| machine.meeting_party(meeting, *crowd))
                 .collect()
         });
-        let voters: u32 = state.arrivals.iter().map(|arrival| arrival.lanes.count_ones()).sum();
-        for arrival in state.arrivals.drain(..).filter(|arrival| arrival.barrier.kind != BarrierKind::Arrive) {
-            let (at, detail) =
-                (At { block: index, warp: arrival.warp, lanes: arrival.lanes }, self.detail_at(arrival.meeting.pc));
+        let voters: u32 = state
+            .arrivals
+            .iter()
+            .map(|arrival| arrival.lanes.count_ones())
+            .sum();
+        for arrival in state
+            .arrivals
+            .drain(..)
+            .filter(|arrival| arrival.barrier.kind != BarrierKind::Arrive)
+        {
+            let (at, detail) = (
+                At {
+                    block: index,
+                    warp: arrival.warp,
+                    lanes: arrival.lanes,
+                },
+                self.detail_at(arrival.meeting.pc),
+            );
             let result = tally(arrival.barrier.kind, state.votes, voters);
-            self.warp_mut(at).put_result(detail, 0, at.lanes, |_| result);
+            self.warp_mut(at)
+                .put_result(detail, 0, at.lanes, |_| result);
             if !is_everyone {
                 self.warp_mut(at).views.add(at.lanes, &state.view);
             }
@@ -281,21 +427,32 @@ impl Machine<'_> {
             self.resume(at);
         }
         let [this_round, _] = state.events;
-        self.blocks[index].barriers[id] =
-            BarrierState { arrivals: state.arrivals, events: [Vec::new(), this_round], ..BarrierState::default() };
+        self.blocks[index].barriers[id] = BarrierState {
+            arrivals: state.arrivals,
+            events: [Vec::new(), this_round],
+            ..BarrierState::default()
+        };
     }
 
     pub(super) fn order_whole_block(&mut self, index: usize) {
         self.time += 1;
         let block = &mut self.blocks[index];
-        if !self.exe.facts.is_shared_simple || self.exe.facts.blocks_interact || self.exe.facts.has_cluster_barrier {
+        if !self.exe.facts.is_shared_simple
+            || self.exe.facts.blocks_interact
+            || self.exe.facts.has_cluster_barrier
+        {
             block.view = block
                 .warps
                 .iter()
-                .fold(block.view.clone(), |all, warp| all.join(&warp.views.joined(u32::MAX)))
+                .fold(block.view.clone(), |all, warp| {
+                    all.join(&warp.views.joined(u32::MAX))
+                })
                 .without_warps_of(block.id);
         }
-        block.warps.iter_mut().for_each(|warp| warp.views.set(u32::MAX, View::default()));
+        block
+            .warps
+            .iter_mut()
+            .for_each(|warp| warp.views.set(u32::MAX, View::default()));
         block.floor = self.time;
         block.shared.pass_barrier(self.time);
     }
@@ -304,15 +461,24 @@ impl Machine<'_> {
     fn judge(&mut self, index: usize, arrivals: &[Arrival]) {
         let (leader, block) = (&arrivals[0], &self.blocks[index]);
         let site = self.detail_at(leader.meeting.pc).inst;
-        let parties = || arrivals.iter().map(|arrival| (arrival.meeting.clone(), arrival.warp, arrival.lanes));
-        if arrivals.iter().any(|arrival| arrival.meeting != leader.meeting)
+        let parties = || {
+            arrivals
+                .iter()
+                .map(|arrival| (arrival.meeting.clone(), arrival.warp, arrival.lanes))
+        };
+        if arrivals
+            .iter()
+            .any(|arrival| arrival.meeting != leader.meeting)
             && arrivals.iter().any(|arrival| arrival.barrier.is_strict())
         {
             self.report_divergence(index, parties().collect());
         } else if !block.has_diverged && block.warps.iter().any(|warp| warp.live != warp.launched) {
             self.report(Rule::SkippedBarrier, site, None, |machine| {
                 let block = &machine.blocks[index];
-                let (there, gone) = (block.crowd(|warp| warp.live), block.crowd(|warp| warp.launched & !warp.live));
+                let (there, gone) = (
+                    block.crowd(|warp| warp.live),
+                    block.crowd(|warp| warp.launched & !warp.live),
+                );
                 let message = format!(
                     "only {} of {} threads{} reach this barrier",
                     there.count(),
@@ -343,19 +509,38 @@ impl Machine<'_> {
         }
     }
 
-    pub(super) fn report_other_block(&mut self, index: usize, group: &str, mine: &Meeting, theirs: &Meeting) {
+    pub(super) fn report_other_block(
+        &mut self,
+        index: usize,
+        group: &str,
+        mine: &Meeting,
+        theirs: &Meeting,
+    ) {
         let [site, other] = [mine, theirs].map(|meeting| self.detail_at(meeting.pc).inst);
         self.report(Rule::DivergentBarrier, site.min(other), None, |machine| {
-            let here = machine.note(site, format!("threads{} wait here", machine.of_block(machine.blocks[index].id)));
+            let here = machine.note(
+                site,
+                format!(
+                    "threads{} wait here",
+                    machine.of_block(machine.blocks[index].id)
+                ),
+            );
             let mut notes = vec![
                 here,
                 machine.note(
                     other,
-                    if site == other { "others wait here in another iteration" } else { "others wait here instead" },
+                    if site == other {
+                        "others wait here in another iteration"
+                    } else {
+                        "others wait here instead"
+                    },
                 ),
             ];
             notes.rotate_left(usize::from(other < site));
-            (format!("threads of a {group} meet at different barriers"), notes)
+            (
+                format!("threads of a {group} meet at different barriers"),
+                notes,
+            )
         });
     }
 }

@@ -24,16 +24,28 @@ impl Machine<'_> {
                 "a second arrival at the cluster's barrier, with no wait between".into()
             });
         }
-        if self.exe.kernel.toolkit_scope(self.exe.kernel.function[site].pos).is_some() {
+        if self
+            .exe
+            .kernel
+            .toolkit_scope(self.exe.kernel.function[site].pos)
+            .is_some()
+        {
             for (meeting, _) in self.meetings(at, pc) {
-                let expected =
-                    self.blocks[leader].cluster_barrier.strict.get_or_insert_with(|| meeting.clone()).clone();
+                let expected = self.blocks[leader]
+                    .cluster_barrier
+                    .strict
+                    .get_or_insert_with(|| meeting.clone())
+                    .clone();
                 if expected != meeting {
                     self.report_other_block(at.block, "cluster", &meeting, &expected);
                 }
             }
         }
-        let view = if releases { self.release(at) } else { self.warp(at).fences.released_widely(at.lanes) };
+        let view = if releases {
+            self.release(at)
+        } else {
+            self.warp(at).fences.released_widely(at.lanes)
+        };
         let barrier = &mut self.blocks[leader].cluster_barrier;
         barrier.view = barrier.view.join(&view);
         self.try_complete_cluster(leader);
@@ -41,14 +53,27 @@ impl Machine<'_> {
 
     pub fn try_complete_cluster(&mut self, leader: usize) {
         let members = leader..leader + self.cluster_size();
-        let warps = || self.blocks[members.clone()].iter().flat_map(|block| &block.warps);
-        if warps().all(|warp| warp.cluster_arrived == 0) || warps().any(|warp| warp.live & !warp.cluster_arrived != 0) {
+        let warps = || {
+            self.blocks[members.clone()]
+                .iter()
+                .flat_map(|block| &block.warps)
+        };
+        if warps().all(|warp| warp.cluster_arrived == 0)
+            || warps().any(|warp| warp.live & !warp.cluster_arrived != 0)
+        {
             return;
         }
-        let missing: u32 = warps().map(|warp| (warp.launched & !warp.cluster_arrived).count_ones()).sum();
+        let missing: u32 = warps()
+            .map(|warp| (warp.launched & !warp.cluster_arrived).count_ones())
+            .sum();
         let barrier = std::mem::take(&mut self.blocks[leader].cluster_barrier);
-        if let Some(site) = barrier.strict.filter(|_| missing > 0).map(|meeting| self.detail_at(meeting.pc).inst) {
-            let message = format!("{missing} threads of the cluster finish without reaching this barrier");
+        if let Some(site) = barrier
+            .strict
+            .filter(|_| missing > 0)
+            .map(|meeting| self.detail_at(meeting.pc).inst)
+        {
+            let message =
+                format!("{missing} threads of the cluster finish without reaching this barrier");
             self.report(Rule::SkippedBarrier, site, None, |machine| {
                 (message, vec![machine.note(site, "the others wait here")])
             });
@@ -59,7 +84,11 @@ impl Machine<'_> {
             for number in 0..self.blocks[block].warps.len() {
                 let warp = &mut self.blocks[block].warps[number];
                 warp.cluster_released |= std::mem::take(&mut warp.cluster_arrived);
-                self.cluster_wait(At { block, warp: number, lanes: 0 });
+                self.cluster_wait(At {
+                    block,
+                    warp: number,
+                    lanes: 0,
+                });
             }
         }
     }
@@ -67,7 +96,10 @@ impl Machine<'_> {
     /// Releases the warp's waiting lanes whose round is complete.
     pub fn cluster_wait(&mut self, at: At) {
         let lanes = self.waiting_lanes(at, Wait::Cluster) & self.warp(at).cluster_released;
-        let view = self.blocks[self.blocks[at.block].leader].cluster_barrier.completed.clone();
+        let view = self.blocks[self.blocks[at.block].leader]
+            .cluster_barrier
+            .completed
+            .clone();
         let warp = self.warp_mut(at);
         warp.cluster_released &= !lanes;
         warp.views.add(lanes, &view);

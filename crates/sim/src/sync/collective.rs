@@ -17,7 +17,11 @@ type Parties = SmallVec<[(u32, u32); 2]>;
 fn sources(kind: Shuffle, operands: &Lanes, controls: &Lanes) -> Lanes {
     macro_rules! of {
         ($kind:expr) => {
-            Lanes::new(|lane| $kind.source(lane as u32, operands.0[lane], controls.0[lane]).unwrap_or(32 + lane as u32))
+            Lanes::new(|lane| {
+                $kind
+                    .source(lane as u32, operands.0[lane], controls.0[lane])
+                    .unwrap_or(32 + lane as u32)
+            })
         };
     }
     match kind {
@@ -32,7 +36,11 @@ impl<'a> Machine<'a> {
     /// The mask that a waiting lane gave. An aligned instruction needs the whole warp.
     pub fn mask_of(&self, at: At, pc: u32, lane: usize) -> u32 {
         let detail = self.detail_at(pc);
-        if matches!(detail.op, Op::Warp(_)) { self.warp(at).word(detail.args[0]).0[lane] } else { u32::MAX }
+        if matches!(detail.op, Op::Warp(_)) {
+            self.warp(at).word(detail.args[0]).0[lane]
+        } else {
+            u32::MAX
+        }
     }
 
     pub fn enter_collective(&mut self, at: At, pc: u32) -> Flow {
@@ -47,8 +55,16 @@ impl<'a> Machine<'a> {
                     first(strangers),
                     masks.0[first(strangers)]
                 );
-                self.report_at(Rule::WarpMask, detail.inst, at.only(strangers), || message.clone());
-                if collective == Collective::Sync && self.warp(at).word(detail.args[0]).shared_by(at.lanes).is_none() {
+                self.report_at(Rule::WarpMask, detail.inst, at.only(strangers), || {
+                    message.clone()
+                });
+                if collective == Collective::Sync
+                    && self
+                        .warp(at)
+                        .word(detail.args[0])
+                        .shared_by(at.lanes)
+                        .is_none()
+                {
                     return self.stop(Outcome::IllegalInstruction, detail.inst, message);
                 }
             }
@@ -61,8 +77,15 @@ impl<'a> Machine<'a> {
         let mut open = self.waiting_lanes(at, Wait::Collective);
         while open != 0 {
             let warp = self.warp(at);
-            let waiting = || warp.strands.iter().filter(|strand| strand.wait == Wait::Collective);
-            let Some(pc) = waiting().find(|strand| strand.lanes >> first(open) & 1 == 1).map(|strand| strand.pc) else {
+            let waiting = || {
+                warp.strands
+                    .iter()
+                    .filter(|strand| strand.wait == Wait::Collective)
+            };
+            let Some(pc) = waiting()
+                .find(|strand| strand.lanes >> first(open) & 1 == 1)
+                .map(|strand| strand.pc)
+            else {
                 break;
             };
             let (mask, op) = (self.mask_of(at, pc, first(open)), self.detail_at(pc).op);
@@ -79,14 +102,18 @@ impl<'a> Machine<'a> {
                     }
                 }
             };
-            let parties: Parties =
-                waiting().map(|strand| (strand.pc, joins(strand))).filter(|&(_, lanes)| lanes != 0).collect();
+            let parties: Parties = waiting()
+                .map(|strand| (strand.pc, joins(strand)))
+                .filter(|&(_, lanes)| lanes != 0)
+                .collect();
             let lanes = parties.iter().fold(0, |all, &(_, lanes)| all | lanes);
             open &= !lanes;
             if mask & warp.live & !lanes == 0 || self.options.model.is_lockstep() {
                 self.check_one_occasion(at, &parties);
                 match op {
-                    Op::Warp(collective) => self.collective(at.only(lanes), collective, mask, &parties)?,
+                    Op::Warp(collective) => {
+                        self.collective(at.only(lanes), collective, mask, &parties)?
+                    }
                     _ => self.matrix(at.only(lanes), pc)?,
                 }
                 self.resume(at.only(lanes));
@@ -96,16 +123,31 @@ impl<'a> Machine<'a> {
     }
 
     fn check_one_occasion(&mut self, at: At, parties: &Parties) {
-        let meetings: SmallVec<[_; 2]> =
-            parties.iter().flat_map(|&(pc, lanes)| self.meetings(at.only(lanes), pc)).collect();
-        if meetings.iter().any(|(meeting, _)| *meeting != meetings[0].0) {
-            let notes = self.meeting_notes(meetings.into_iter().map(|(meeting, lanes)| (meeting, at.warp, lanes)));
+        let meetings: SmallVec<[_; 2]> = parties
+            .iter()
+            .flat_map(|&(pc, lanes)| self.meetings(at.only(lanes), pc))
+            .collect();
+        if meetings
+            .iter()
+            .any(|(meeting, _)| *meeting != meetings[0].0)
+        {
+            let notes = self.meeting_notes(
+                meetings
+                    .into_iter()
+                    .map(|(meeting, lanes)| (meeting, at.warp, lanes)),
+            );
             let site = self.detail_at(notes[0].0.pc).inst;
-            let other =
-                notes.get(1).map(|(meeting, ..)| self.detail_at(meeting.pc).inst).filter(|&other| other != site);
-            let message =
-                format!("lanes of one mask{} meet at different calls", self.of_block(self.blocks[at.block].id));
-            self.report(Rule::WarpMask, site, other, |_| (message, notes.into_iter().map(|(.., note)| note).collect()));
+            let other = notes
+                .get(1)
+                .map(|(meeting, ..)| self.detail_at(meeting.pc).inst)
+                .filter(|&other| other != site);
+            let message = format!(
+                "lanes of one mask{} meet at different calls",
+                self.of_block(self.blocks[at.block].id)
+            );
+            self.report(Rule::WarpMask, site, other, |_| {
+                (message, notes.into_iter().map(|(.., note)| note).collect())
+            });
         }
     }
 
@@ -134,7 +176,9 @@ impl<'a> Machine<'a> {
         }
         let given = self.operands(at, parties, 1);
         let like = |value: u64| {
-            each(members).filter(|&lane| given[lane].value == value).fold(0, |lanes, lane| lanes | 1u32 << lane)
+            each(members)
+                .filter(|&lane| given[lane].value == value)
+                .fold(0, |lanes, lane| lanes | 1u32 << lane)
         };
         let (ayes, all_same) = (like(1), like(given[first(members)].value) == members);
         let whole = match collective {
@@ -155,16 +199,34 @@ impl<'a> Machine<'a> {
                 .unwrap_or(0),
             _ => first(members) as u64,
         };
-        let spoiled =
-            each(members).filter(|&lane| given[lane].undefined.is_some()).fold(0, |lanes, lane| lanes | 1u64 << lane);
+        let spoiled = each(members)
+            .filter(|&lane| given[lane].undefined.is_some())
+            .fold(0, |lanes, lane| lanes | 1u64 << lane);
         let undefined = each(members)
             .find_map(|lane| given[lane].undefined)
-            .map(|(_, origin)| (if collective == Ballot { spoiled } else { u64::MAX }, origin));
+            .map(|(_, origin)| {
+                (
+                    if collective == Ballot {
+                        spoiled
+                    } else {
+                        u64::MAX
+                    },
+                    origin,
+                )
+            });
         for &(pc, lanes) in parties {
             let detail: &Detail = self.detail_at(pc);
             for lane in each(lanes) {
-                let value = if collective == MatchAny { like(given[lane].value).into() } else { whole };
-                let flag = if collective == Elect { lane == first(members) } else { all_same };
+                let value = if collective == MatchAny {
+                    like(given[lane].value).into()
+                } else {
+                    whole
+                };
+                let flag = if collective == Elect {
+                    lane == first(members)
+                } else {
+                    all_same
+                };
                 for (&pair, value) in detail.results.iter().zip([value, flag.into()]) {
                     self.set_content(at, pair, lane, Content { value, undefined });
                 }
@@ -176,10 +238,14 @@ impl<'a> Machine<'a> {
     fn shuffle(&mut self, at: At, kind: Shuffle, members: u32, parties: &Parties) -> Flow {
         let mut values = Lanes::default();
         parties.iter().for_each(|&(pc, lanes)| {
-            values.blend(self.warp(at).word(self.detail_at(pc).args[1]), &Lanes::of_mask(lanes & members))
+            values.blend(
+                self.warp(at).word(self.detail_at(pc).args[1]),
+                &Lanes::of_mask(lanes & members),
+            )
         });
-        let is_spoiled =
-            parties.iter().any(|&(pc, lanes)| self.warp(at).undefined.lanes(self.detail_at(pc).args[1]) & lanes != 0);
+        let is_spoiled = parties.iter().any(|&(pc, lanes)| {
+            self.warp(at).undefined.lanes(self.detail_at(pc).args[1]) & lanes != 0
+        });
         let given = is_spoiled.then(|| self.operands(at, parties, 1));
         self.steps += 32;
         for &(pc, lanes) in parties {
@@ -189,17 +255,31 @@ impl<'a> Machine<'a> {
             let (operands, controls) = (warp.word(detail.args[2]), warp.word(detail.args[3]));
             let found = sources(kind, operands, controls);
             warp.put_result(detail, 1, lanes, |lane| (found.0[lane] < 32).into());
-            let Some(&result) = detail.results.first() else { continue };
-            warp.regs[result[0] as usize]
-                .blend(&Lanes::new(|lane| values.0[found.0[lane] as usize % 32]), &Lanes::of_mask(lanes));
+            let Some(&result) = detail.results.first() else {
+                continue;
+            };
+            warp.regs[result[0] as usize].blend(
+                &Lanes::new(|lane| values.0[found.0[lane] as usize % 32]),
+                &Lanes::of_mask(lanes),
+            );
             warp.undefined.define(result, lanes);
-            let absent = found.mask_where(|source| source < 32 && members >> source & 1 == 0) & lanes;
+            let absent =
+                found.mask_where(|source| source < 32 && members >> source & 1 == 0) & lanes;
             each(absent).for_each(|lane| {
-                warp.undefined.mark(result, lane, u32::MAX.into(), Origin { kind: Kind::AbsentLane, inst: detail.inst })
+                warp.undefined.mark(
+                    result,
+                    lane,
+                    u32::MAX.into(),
+                    Origin {
+                        kind: Kind::AbsentLane,
+                        inst: detail.inst,
+                    },
+                )
             });
             for lane in each(if is_spoiled { lanes & !absent } else { 0 }) {
-                if let Some((bits, origin)) =
-                    given.as_ref().and_then(|given| given[found.0[lane] as usize % 32].undefined)
+                if let Some((bits, origin)) = given
+                    .as_ref()
+                    .and_then(|given| given[found.0[lane] as usize % 32].undefined)
                 {
                     warp.undefined.mark(result, lane, bits, origin);
                 }

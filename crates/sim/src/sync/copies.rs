@@ -25,12 +25,15 @@ pub(crate) fn in_block(address: u64, rank: u64) -> u64 {
 
 impl Machine<'_> {
     pub fn asynchronous(&mut self, at: At, detail: &Detail, op: Async) -> Flow {
-        (0..detail.args.len()).try_for_each(|place| self.use_operand(at, detail, place, "steers a copy"))?;
+        (0..detail.args.len())
+            .try_for_each(|place| self.use_operand(at, detail, place, "steers a copy"))?;
         match op {
             Async::Commit(queue) => {
                 self.time += 1;
                 let time = self.time;
-                self.warp_mut(at).groups[queue as usize].0.push((at.lanes, time));
+                self.warp_mut(at).groups[queue as usize]
+                    .0
+                    .push((at.lanes, time));
             }
             Async::Wait { queue, pending } => self.wait_for_groups(at, queue, pending),
             _ => each(at.lanes).try_for_each(|lane| self.start_copy(at, lane, detail, op))?,
@@ -59,22 +62,32 @@ impl Machine<'_> {
             } else {
                 each(lanes).map(|lane| 1 << lane).collect()
             };
-            parts
-                .into_iter()
-                .for_each(|lanes| warp.views.add(lanes, &View::default().with([Event { agent, lanes, time }])));
+            parts.into_iter().for_each(|lanes| {
+                warp.views
+                    .add(lanes, &View::default().with([Event { agent, lanes, time }]))
+            });
         }
         self.steps += if queue == Queue::Copy { 256 } else { 16 };
     }
 
     fn start_copy(&mut self, at: At, lane: usize, detail: &Detail, op: Async) -> Flow {
-        let args: SmallVec<[u64; 5]> = detail.args.iter().map(|&pair| self.warp(at).get(pair, lane)).collect();
+        let args: SmallVec<[u64; 5]> = detail
+            .args
+            .iter()
+            .map(|&pair| self.warp(at).get(pair, lane))
+            .collect();
         let actor = self.actor(at, lane, detail);
-        let queued = |queue| Actor { agent: actor.agent.queue(queue), ..actor };
+        let queued = |queue| Actor {
+            agent: actor.agent.queue(queue),
+            ..actor
+        };
         match (op, &args[..]) {
             (Async::Copy { bytes }, &[to, from, read]) => {
                 self.transfer(queued(Queue::Copy), [to, from], bytes.into(), read)
             }
-            (Async::BulkStore, &[to, from, bytes]) => self.transfer(queued(Queue::Bulk), [to, from], bytes, bytes),
+            (Async::BulkStore, &[to, from, bytes]) => {
+                self.transfer(queued(Queue::Bulk), [to, from], bytes, bytes)
+            }
             (Async::TensorStore, &[from]) => (0..SMALLEST_BOX).step_by(4).try_for_each(|offset| {
                 let place = self.locate(actor, from + offset, 4, 4)?;
                 self.watch(queued(Queue::Bulk), place, None);
@@ -89,7 +102,12 @@ impl Machine<'_> {
                         .collect(),
                 };
                 targets.into_iter().try_for_each(|[to, barrier]| {
-                    self.load_in_bulk(actor, to, barrier, (op == Async::BulkLoad).then(|| (args[1], args[2])))
+                    self.load_in_bulk(
+                        actor,
+                        to,
+                        barrier,
+                        (op == Async::BulkLoad).then(|| (args[1], args[2])),
+                    )
                 })
             }
             _ => Ok(()),
@@ -97,11 +115,35 @@ impl Machine<'_> {
     }
 
     /// `source` is an address and a size, or `None` for a tensor.
-    fn load_in_bulk(&mut self, actor: Actor, to: u64, barrier: u64, source: Option<(u64, u64)>) -> Flow {
-        let Place::Shared { block, offset, .. } = self.locate(Actor { object: None, ..actor }, barrier, 8, 8)? else {
-            return self.stop(Outcome::MemoryFault, actor.site, "an mbarrier must lie in shared memory");
+    fn load_in_bulk(
+        &mut self,
+        actor: Actor,
+        to: u64,
+        barrier: u64,
+        source: Option<(u64, u64)>,
+    ) -> Flow {
+        let Place::Shared { block, offset, .. } = self.locate(
+            Actor {
+                object: None,
+                ..actor
+            },
+            barrier,
+            8,
+            8,
+        )?
+        else {
+            return self.stop(
+                Outcome::MemoryFault,
+                actor.site,
+                "an mbarrier must lie in shared memory",
+            );
         };
-        let Some(agent) = self.blocks[block].shared.mbarriers.get(&offset).map(|state| state.agent) else {
+        let Some(agent) = self.blocks[block]
+            .shared
+            .mbarriers
+            .get(&offset)
+            .map(|state| state.agent)
+        else {
             self.report_at(Rule::BarrierMismatch, actor.site, actor.at, || {
                 "this copy's mbarrier has not been initialised".into()
             });
@@ -112,17 +154,37 @@ impl Machine<'_> {
             Some((from, bytes)) => self.transfer(copier, [to, from], bytes, bytes)?,
             None => {
                 self.blocks[block].shared.tensor_copy = Some(actor.site);
-                let undefined = Some((u64::MAX, Origin { kind: Kind::Opaque, inst: actor.site }));
+                let undefined = Some((
+                    u64::MAX,
+                    Origin {
+                        kind: Kind::Opaque,
+                        inst: actor.site,
+                    },
+                ));
                 for offset in (0..SMALLEST_BOX).step_by(4) {
                     let place = self.locate(copier, to + offset, 4, 4)?;
-                    self.write(copier, place, Content { value: 0, undefined })?;
+                    self.write(
+                        copier,
+                        place,
+                        Content {
+                            value: 0,
+                            undefined,
+                        },
+                    )?;
                 }
             }
         }
-        let view = self.release(actor.at).with([Event { agent, lanes: u32::MAX, time: self.time }]);
+        let view = self.release(actor.at).with([Event {
+            agent,
+            lanes: u32::MAX,
+            time: self.time,
+        }]);
         if let Some(state) = self.blocks[block].shared.mbarriers.get_mut(&offset) {
             state.bytes -= source.map_or(0, |(_, bytes)| bytes as i64);
-            (state.view, state.awaits_tensor) = (state.view.join(&view), state.awaits_tensor || source.is_none());
+            (state.view, state.awaits_tensor) = (
+                state.view.join(&view),
+                state.awaits_tensor || source.is_none(),
+            );
             state.advance();
         }
         self.progress += 1;
@@ -133,11 +195,23 @@ impl Machine<'_> {
     fn transfer(&mut self, actor: Actor, [to, from]: [u64; 2], bytes: u64, read: u64) -> Flow {
         self.steps += 2 * bytes;
         for offset in (0..bytes).step_by(4) {
-            let align = if offset == 0 { bytes.min(16).next_power_of_two() as u32 } else { 4 };
+            let align = if offset == 0 {
+                bytes.min(16).next_power_of_two() as u32
+            } else {
+                4
+            };
             let content = match read.saturating_sub(offset).min(4) {
                 0 => Content::default(),
                 length => self
-                    .locate(Actor { object: None, ..actor }, from.wrapping_add(offset), length as u32, align)
+                    .locate(
+                        Actor {
+                            object: None,
+                            ..actor
+                        },
+                        from.wrapping_add(offset),
+                        length as u32,
+                        align,
+                    )
                     .map(|place| self.read(actor, place))?,
             };
             let place = self.locate(actor, to.wrapping_add(offset), 4, align)?;

@@ -19,8 +19,14 @@ impl Machine<'_> {
     fn program_order(&self, meeting: &Meeting) -> Vec<(u32, u32)> {
         let (kernel, inst) = (self.exe.kernel, self.detail_at(meeting.pc).inst);
         let block = kernel.function[inst].block;
-        let headers = kernel.cfg.loops_around(block).map(|id| kernel.cfg.loops[id].header.0);
-        let mut order: Vec<_> = [(block.0, meeting.pc)].into_iter().chain(headers.zip(meeting.trips.clone())).collect();
+        let headers = kernel
+            .cfg
+            .loops_around(block)
+            .map(|id| kernel.cfg.loops[id].header.0);
+        let mut order: Vec<_> = [(block.0, meeting.pc)]
+            .into_iter()
+            .chain(headers.zip(meeting.trips.clone()))
+            .collect();
         order.reverse();
         order
     }
@@ -32,36 +38,54 @@ impl Machine<'_> {
                 if matches!(strand.wait, Wait::Ready | Wait::Spinning(_)) {
                     return;
                 } else if self.is_forgiven(strand) {
-                    let at = At { block, warp, lanes: strand.lanes };
+                    let at = At {
+                        block,
+                        warp,
+                        lanes: strand.lanes,
+                    };
                     waiting.extend(
-                        self.meetings(at, strand.pc).into_iter().map(|(meeting, lanes)| (meeting, at.only(lanes))),
+                        self.meetings(at, strand.pc)
+                            .into_iter()
+                            .map(|(meeting, lanes)| (meeting, at.only(lanes))),
                     );
                 }
             }
         }
-        let Some(earliest) =
-            waiting.iter().map(|(meeting, _)| meeting.clone()).min_by_key(|meeting| self.program_order(meeting))
+        let Some(earliest) = waiting
+            .iter()
+            .map(|(meeting, _)| meeting.clone())
+            .min_by_key(|meeting| self.program_order(meeting))
         else {
             return;
         };
         waiting.retain(|(meeting, _)| *meeting == earliest);
         let detail = self.detail_at(earliest.pc);
         let ayes = |at: At| {
-            detail.args.get(2).map_or(0, |&vote| self.warp(at).word(vote).mask_where(|word| word != 0) & at.lanes)
+            detail.args.get(2).map_or(0, |&vote| {
+                self.warp(at).word(vote).mask_where(|word| word != 0) & at.lanes
+            })
         };
         let votes: u32 = waiting.iter().map(|&(_, at)| ayes(at).count_ones()).sum();
         let voters: u32 = waiting.iter().map(|(_, at)| at.lanes.count_ones()).sum();
-        let kind = if let Op::Barrier(barrier) = detail.op { barrier.kind } else { BarrierKind::Sync };
+        let kind = if let Op::Barrier(barrier) = detail.op {
+            barrier.kind
+        } else {
+            BarrierKind::Sync
+        };
         self.order_whole_block(block);
         self.record(block, Happening::Release, |machine| {
-            let threads = waiting
-                .iter()
-                .flat_map(|(_, at)| (0..32).filter(|lane| at.lanes >> lane & 1 == 1).map(|lane| 32 * at.warp + lane));
+            let threads = waiting.iter().flat_map(|(_, at)| {
+                (0..32)
+                    .filter(|lane| at.lanes >> lane & 1 == 1)
+                    .map(|lane| 32 * at.warp + lane)
+            });
             vec![machine.meeting_party(&earliest, threads.collect())]
         });
         self.progress += 1;
         for (_, at) in waiting {
-            self.warp_mut(at).put_result(detail, 0, at.lanes, |_| super::barrier::tally(kind, votes, voters));
+            self.warp_mut(at).put_result(detail, 0, at.lanes, |_| {
+                super::barrier::tally(kind, votes, voters)
+            });
             self.resume(at);
         }
     }

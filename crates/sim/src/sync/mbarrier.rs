@@ -30,7 +30,8 @@ pub(crate) struct MbarrierState {
 impl MbarrierState {
     pub fn advance(&mut self) {
         if self.pending == 0 && self.bytes == 0 && !self.awaits_tensor {
-            (self.phase, self.pending, self.completed) = (self.phase + 1, self.expected, self.view.clone());
+            (self.phase, self.pending, self.completed) =
+                (self.phase + 1, self.expected, self.view.clone());
             self.events = [Vec::new(), std::mem::take(&mut self.events[0])];
         }
     }
@@ -38,9 +39,17 @@ impl MbarrierState {
 
 impl Machine<'_> {
     pub fn mbarrier(&mut self, at: At, detail: &Detail, op: Mbarrier) -> Flow {
-        (0..detail.args.len()).try_for_each(|place| self.use_operand(at, detail, place, "steers an mbarrier"))?;
+        (0..detail.args.len())
+            .try_for_each(|place| self.use_operand(at, detail, place, "steers an mbarrier"))?;
         let warp = self.warp(at);
-        let operands = |lane| [0, 1, 2].map(|place| detail.args.get(place).map_or(0, |&pair| warp.get(pair, lane)));
+        let operands = |lane| {
+            [0, 1, 2].map(|place| {
+                detail
+                    .args
+                    .get(place)
+                    .map_or(0, |&pair| warp.get(pair, lane))
+            })
+        };
         let calls: SmallVec<[_; 2]> = groups(at.lanes, operands).collect();
         self.steps += 32 * calls.len() as u64;
         for ([address, operand, bytes], lanes) in calls {
@@ -55,7 +64,12 @@ impl Machine<'_> {
                     let agent = agent.unwrap_or(Agent::mbarrier(self.blocks[block].id, number));
                     self.blocks[block].shared.mbarriers.insert(
                         offset,
-                        MbarrierState { expected: operand, pending: operand, agent, ..MbarrierState::default() },
+                        MbarrierState {
+                            expected: operand,
+                            pending: operand,
+                            agent,
+                            ..MbarrierState::default()
+                        },
                     );
                     self.progress += 1;
                     (!(1..=MAX_COUNT).contains(&operand))
@@ -90,8 +104,13 @@ impl Machine<'_> {
         let (callers, mut problem) = (u64::from(at.lanes.count_ones()), None);
         match op {
             Mbarrier::Test { parity, acquires } => {
-                let is_complete = if parity { state.phase & 1 != operand & 1 } else { state.phase != operand };
-                self.warp_mut(at).put_result(detail, 0, at.lanes, |_| is_complete.into());
+                let is_complete = if parity {
+                    state.phase & 1 != operand & 1
+                } else {
+                    state.phase != operand
+                };
+                self.warp_mut(at)
+                    .put_result(detail, 0, at.lanes, |_| is_complete.into());
                 if is_complete && acquires {
                     self.warp_mut(at).views.add(at.lanes, &state.completed);
                 }
@@ -102,21 +121,37 @@ impl Machine<'_> {
             Mbarrier::ArriveAfterCopies { counted } => {
                 self.time += 1;
                 let event = self.event(at);
-                state.view = state.view.with([Event { agent: event.agent.queue(Queue::Copy), ..event }]);
+                state.view = state.view.with([Event {
+                    agent: event.agent.queue(Queue::Copy),
+                    ..event
+                }]);
                 problem = counted.then(|| count_down(&mut state, callers)).flatten();
             }
-            Mbarrier::Arrive { drops, releases, may_complete } => {
+            Mbarrier::Arrive {
+                drops,
+                releases,
+                may_complete,
+            } => {
                 let (viewpoint, phase) = (self.blocks[at.block].viewpoint(at.warp), state.phase);
-                let is_early = state.events[1]
-                    .iter()
-                    .any(|&event| event.agent != viewpoint.agent && viewpoint.unordered(first(at.lanes), event) != 0);
+                let is_early = state.events[1].iter().any(|&event| {
+                    event.agent != viewpoint.agent
+                        && viewpoint.unordered(first(at.lanes), event) != 0
+                });
                 if releases {
                     state.events[0].push(self.event(at));
                 }
-                let view = if releases { self.release(at) } else { self.warp(at).fences.released_widely(at.lanes) };
+                let view = if releases {
+                    self.release(at)
+                } else {
+                    self.warp(at).fences.released_widely(at.lanes)
+                };
                 state.view = state.view.join(&view);
                 state.bytes += (callers * bytes) as i64;
-                state.expected -= if drops { (callers * operand).min(state.expected) } else { 0 };
+                state.expected -= if drops {
+                    (callers * operand).min(state.expected)
+                } else {
+                    0
+                };
                 self.warp_mut(at).put_result(detail, 0, at.lanes, |_| phase);
                 problem = count_down(&mut state, callers * operand)
                     .or(is_early

@@ -30,7 +30,10 @@ impl Clone for Meeting {
     /// The derived form copies one trip at a time.
     #[inline]
     fn clone(&self) -> Meeting {
-        Meeting { pc: self.pc, trips: SmallVec::from_slice(&self.trips) }
+        Meeting {
+            pc: self.pc,
+            trips: SmallVec::from_slice(&self.trips),
+        }
     }
 }
 
@@ -51,27 +54,44 @@ impl Machine<'_> {
             return smallvec::smallvec![(meeting, at.lanes)];
         }
         let (regs, counters) = (&self.warp(at).regs, &self.detail_at(pc).trips);
-        groups(at.lanes, |lane| Meeting { pc, trips: counters.iter().map(|&reg| regs[reg as usize].0[lane]).collect() })
-            .collect()
+        groups(at.lanes, |lane| Meeting {
+            pc,
+            trips: counters
+                .iter()
+                .map(|&reg| regs[reg as usize].0[lane])
+                .collect(),
+        })
+        .collect()
     }
 
     /// A note for each occasion, saying who is on it. The first leads.
-    pub fn meeting_notes(&self, parties: impl Iterator<Item = (Meeting, usize, u32)>) -> Vec<(Meeting, Crowd, Note)> {
+    pub fn meeting_notes(
+        &self,
+        parties: impl Iterator<Item = (Meeting, usize, u32)>,
+    ) -> Vec<(Meeting, Crowd, Note)> {
         let mut crowds = std::collections::BTreeMap::<Meeting, Crowd>::new();
-        parties.for_each(|(meeting, warp, lanes)| crowds.entry(meeting).or_default().0[warp] |= lanes);
+        parties
+            .for_each(|(meeting, warp, lanes)| crowds.entry(meeting).or_default().0[warp] |= lanes);
         let is_revisited = |pc| crowds.keys().filter(|other| other.pc == pc).count() > 1;
-        let notes = crowds.iter().take(6).enumerate().map(|(place, (meeting, crowd))| {
-            let trips: Vec<String> = meeting.trips.iter().rev().map(u32::to_string).collect();
-            let when = match is_revisited(meeting.pc) {
-                true => format!(", in iteration {}", trips.join(" and inner iteration ")),
-                false => if place == 0 { "" } else { " instead" }.into(),
-            };
-            (
-                meeting.clone(),
-                *crowd,
-                self.note(self.detail_at(meeting.pc).inst, format!("{} here{when}", crowd.with_verb("waits", "wait"))),
-            )
-        });
+        let notes = crowds
+            .iter()
+            .take(6)
+            .enumerate()
+            .map(|(place, (meeting, crowd))| {
+                let trips: Vec<String> = meeting.trips.iter().rev().map(u32::to_string).collect();
+                let when = match is_revisited(meeting.pc) {
+                    true => format!(", in iteration {}", trips.join(" and inner iteration ")),
+                    false => if place == 0 { "" } else { " instead" }.into(),
+                };
+                (
+                    meeting.clone(),
+                    *crowd,
+                    self.note(
+                        self.detail_at(meeting.pc).inst,
+                        format!("{} here{when}", crowd.with_verb("waits", "wait")),
+                    ),
+                )
+            });
         notes.collect()
     }
 
@@ -81,16 +101,27 @@ impl Machine<'_> {
         for place in 0..strands.len() {
             let strand = strands[place];
             if strand.lanes & at.lanes != 0 {
-                strands[place] = Strand { pc: strand.pc + 1, lanes: strand.lanes & at.lanes, wait: Wait::Ready };
+                strands[place] = Strand {
+                    pc: strand.pc + 1,
+                    lanes: strand.lanes & at.lanes,
+                    wait: Wait::Ready,
+                };
                 if strand.lanes & !at.lanes != 0 {
-                    strands.push(Strand { lanes: strand.lanes & !at.lanes, ..strand });
+                    strands.push(Strand {
+                        lanes: strand.lanes & !at.lanes,
+                        ..strand
+                    });
                 }
             }
         }
     }
 
     pub fn waiting_lanes(&self, at: At, wait: Wait) -> u32 {
-        self.warp(at).strands.iter().filter(|strand| strand.wait == wait).fold(0, |lanes, strand| lanes | strand.lanes)
+        self.warp(at)
+            .strands
+            .iter()
+            .filter(|strand| strand.wait == wait)
+            .fold(0, |lanes, strand| lanes | strand.lanes)
     }
 
     pub fn set_wait(&mut self, at: At, wait: Wait) {

@@ -44,4 +44,5 @@ pub type Callee = (String, usize);
 /// The error says why there is no proposal, and what a person can do.
 pub type Proposals = Result<Vec<Proposal>, String>;
 
-const IN_MACRO: &str = "the code is in a macro, or in syntax that cannot be followed: make the change by hand";
+const IN_MACRO: &str =
+    "the code is in a macro, or in syntax that cannot be followed: make the change by hand";

@@ -19,27 +19,41 @@ impl SourceFile {
                 "blockDim.x * blockDim.y * blockDim.z",
             ),
         };
-        let mut declarators: Vec<_> = identifiers(statement).filter_map(|name| self.declarator_of(name)).collect();
+        let mut declarators: Vec<_> = identifiers(statement)
+            .filter_map(|name| self.declarator_of(name))
+            .collect();
         declarators.dedup();
         let mut proposals = Vec::new();
         for declarator in declarators {
-            let is_static =
-                |whole: &_| self.has_specifier(*whole, &["__shared__"]) && !self.has_specifier(*whole, &["extern"]);
-            let Some((declaration, ty)) =
-                declarator.parent().filter(is_static).and_then(|whole| Some((whole, field(whole, "type")?)))
+            let is_static = |whole: &_| {
+                self.has_specifier(*whole, &["__shared__"])
+                    && !self.has_specifier(*whole, &["extern"])
+            };
+            let Some((declaration, ty)) = declarator
+                .parent()
+                .filter(is_static)
+                .and_then(|whole| Some((whole, field(whole, "type")?)))
             else {
                 continue;
             };
             let mut writer = Writer::new(self, function)?;
-            let (name, ty, index) = (self.text(declared_name(declarator)), writer.text(ty), writer.fresh("slot"));
-            let element = match descendants(declarator).filter(|part| part.kind() == "array_declarator").count() {
+            let (name, ty, index) = (
+                self.text(declared_name(declarator)),
+                writer.text(ty),
+                writer.fresh("slot"),
+            );
+            let element = match descendants(declarator)
+                .filter(|part| part.kind() == "array_declarator")
+                .count()
+            {
                 1 => format!("{name}[{index}]"),
                 _ => format!("reinterpret_cast<{ty}*>(&{name})[{index}]"),
             };
             let header = format!(
                 "for (unsigned {index} = {thread}; {index} < sizeof({name}) / sizeof({ty}); {index} += {threads})"
             );
-            let lines = writer.braced(&header, &format!("{element} = {{}};\n")) + "__syncthreads();";
+            let lines =
+                writer.braced(&header, &format!("{element} = {{}};\n")) + "__syncthreads();";
             let edits = writer.apply(function, &[(declaration, Change::After(lines))]);
             proposals.push(Proposal {
                 chooses_value: true,

@@ -73,29 +73,54 @@ impl SourceFile {
     /// The edits must not overlap.
     pub(super) fn propose(&self, mut edits: Vec<Edit>, action: impl Into<String>) -> Proposal {
         edits.sort_by_key(|(range, _)| std::cmp::Reverse((range.start, range.end)));
-        let ending = if self.bytes.windows(2).any(|pair| pair == b"\r\n") { "\r\n" } else { "\n" };
+        let ending = if self.bytes.windows(2).any(|pair| pair == b"\r\n") {
+            "\r\n"
+        } else {
+            "\n"
+        };
         let mut edited = self.bytes.clone();
         for (range, text) in edits {
-            edited.splice(range, text.replace('\n', ending).chars().map(|letter| letter as u8));
+            edited.splice(
+                range,
+                text.replace('\n', ending)
+                    .chars()
+                    .map(|letter| letter as u8),
+            );
         }
         // A line that only passed through keeps its own ending.
-        let [old, mut new] =
-            [&self.bytes, &edited].map(|bytes| bytes.split_inclusive(|&byte| byte == b'\n').collect::<Vec<_>>());
-        let [before, after] =
-            [&old, &new].map(|lines| lines.iter().map(|line| line.trim_ascii_end()).collect::<Vec<_>>());
+        let [old, mut new] = [&self.bytes, &edited].map(|bytes| {
+            bytes
+                .split_inclusive(|&byte| byte == b'\n')
+                .collect::<Vec<_>>()
+        });
+        let [before, after] = [&old, &new].map(|lines| {
+            lines
+                .iter()
+                .map(|line| line.trim_ascii_end())
+                .collect::<Vec<_>>()
+        });
         for step in similar::capture_diff_slices(similar::Algorithm::Myers, &before, &after) {
             if step.tag() == similar::DiffTag::Equal {
                 new[step.new_range()].copy_from_slice(&old[step.old_range()]);
             }
         }
-        Proposal { bytes: new.concat(), action: action.into(), chooses_value: false, flagged: Vec::new() }
+        Proposal {
+            bytes: new.concat(),
+            action: action.into(),
+            chooses_value: false,
+            flagged: Vec::new(),
+        }
     }
 }
 
 /// Directives at the margin stay there.
 pub(super) fn indented(text: &str, indent: &str) -> String {
     let line = |line: &str| {
-        if line.is_empty() || line.starts_with('#') { format!("{line}\n") } else { format!("{indent}{line}\n") }
+        if line.is_empty() || line.starts_with('#') {
+            format!("{line}\n")
+        } else {
+            format!("{indent}{line}\n")
+        }
     };
     text.lines().map(line).collect()
 }
@@ -115,7 +140,9 @@ impl Piece<'_> {
     /// The lines of a statement's new text, with its comments.
     pub fn around(&self, text: &str) -> String {
         let text = text.trim_end_matches('\n');
-        let had_braces = descendants(self.node).last().is_some_and(|token| token.kind() == "}");
+        let had_braces = descendants(self.node)
+            .last()
+            .is_some_and(|token| token.kind() == "}");
         // A comment after a lone body stays with it when that gets braces.
         match text.strip_suffix("\n}").filter(|_| !had_braces) {
             Some(inside) => format!("{}{inside}{}\n}}\n", self.lead, self.trail),
@@ -128,9 +155,13 @@ impl Piece<'_> {
 impl<'t> Writer<'t> {
     pub fn new(file: &'t SourceFile, function: Node<'t>) -> Result<Writer<'t>, String> {
         let body = field(function, "body").ok_or(IN_MACRO)?;
-        let blocks = || descendants(file.tree.root_node()).filter(|node| node.kind() == "compound_statement");
+        let blocks = || {
+            descendants(file.tree.root_node()).filter(|node| node.kind() == "compound_statement")
+        };
         let step = |block: Node| {
-            let first = *statements(block).first().filter(|first| file.starts_line(**first))?;
+            let first = *statements(block)
+                .first()
+                .filter(|first| file.starts_line(**first))?;
             file.indent(first)
                 .strip_prefix(&file.indent(block.child(block.child_count() - 1)?))
                 .filter(|unit| !unit.is_empty())
@@ -144,11 +175,16 @@ impl<'t> Writer<'t> {
             })
         };
         let has_own = controlled().any(|block| contains(body, block));
-        let (own, shared): (Vec<_>, Vec<_>) =
-            controlled().filter(|block| !has_own || contains(body, *block)).partition(|block| file.starts_line(*block));
+        let (own, shared): (Vec<_>, Vec<_>) = controlled()
+            .filter(|block| !has_own || contains(body, *block))
+            .partition(|block| file.starts_line(*block));
         Ok(Writer {
             file,
-            unit: [body].into_iter().chain(blocks()).find_map(step).unwrap_or("    ".into()),
+            unit: [body]
+                .into_iter()
+                .chain(blocks())
+                .find_map(step)
+                .unwrap_or("    ".into()),
             opens_on_own_line: own.len() > shared.len(),
             taken: identifiers(function).map(|name| file.text(name)).collect(),
             substitutions: Vec::new(),
@@ -157,13 +193,20 @@ impl<'t> Writer<'t> {
 
     /// A name that the function does not use yet.
     pub fn fresh(&mut self, wanted: &str) -> String {
-        let mut names = [wanted.to_string()].into_iter().chain((2..).map(|number| format!("{wanted}_{number}")));
-        names.find(|name| self.taken.insert(name.clone())).unwrap_or_default()
+        let mut names = [wanted.to_string()]
+            .into_iter()
+            .chain((2..).map(|number| format!("{wanted}_{number}")));
+        names
+            .find(|name| self.taken.insert(name.clone()))
+            .unwrap_or_default()
     }
 
     pub fn span(&self, range: Range<usize>, first: Node) -> String {
-        let mut inside: Vec<&Edit> =
-            self.substitutions.iter().filter(|(part, _)| range.start <= part.start && part.end <= range.end).collect();
+        let mut inside: Vec<&Edit> = self
+            .substitutions
+            .iter()
+            .filter(|(part, _)| range.start <= part.start && part.end <= range.end)
+            .collect();
         inside.sort_by_key(|(part, _)| (part.start, std::cmp::Reverse(part.end)));
         let (mut text, mut at) = (String::new(), range.start);
         for (part, new) in inside {
@@ -182,11 +225,19 @@ impl<'t> Writer<'t> {
     pub fn text(&self, node: Node) -> String {
         let text = self.span(node.byte_range(), node);
         // The code in an `#if` is indented like its neighbours, and not like the directive.
-        match enclosing(node).find(|outer| outer.kind() == "compound_statement").filter(|_| text.starts_with('#')) {
+        match enclosing(node)
+            .find(|outer| outer.kind() == "compound_statement")
+            .filter(|_| text.starts_with('#'))
+        {
             Some(block) => {
-                let neighbour =
-                    statements(block).into_iter().find(|other| !other.kind().starts_with("preproc")).unwrap_or(node);
-                dedented(&(self.file.indent(node) + &self.file.raw(node.byte_range())), &self.file.indent(neighbour))
+                let neighbour = statements(block)
+                    .into_iter()
+                    .find(|other| !other.kind().starts_with("preproc"))
+                    .unwrap_or(node);
+                dedented(
+                    &(self.file.indent(node) + &self.file.raw(node.byte_range())),
+                    &self.file.indent(neighbour),
+                )
             }
             None => text,
         }
@@ -195,32 +246,51 @@ impl<'t> Writer<'t> {
     /// The statements of a body, and the lines after the last one.
     pub fn pieces(&self, body: Node<'t>) -> (Vec<Piece<'t>>, String) {
         let is_block = body.kind() == "compound_statement";
-        let (mut pieces, mut at) = (Vec::<Piece>::new(), body.start_byte() + usize::from(is_block));
+        let (mut pieces, mut at) = (
+            Vec::<Piece>::new(),
+            body.start_byte() + usize::from(is_block),
+        );
         let mut indent = self.file.indent(body) + &self.unit;
         for node in statements(body).into_iter().map(Some).chain([None]) {
-            let end = node.map_or(body.end_byte() - usize::from(is_block), |node| node.start_byte());
+            let end = node.map_or(body.end_byte() - usize::from(is_block), |node| {
+                node.start_byte()
+            });
             // A directive's node takes its line's end with it.
-            let gap =
-                self.file.raw(at - usize::from(self.file.bytes[at - 1] == b'\n' && !pieces.is_empty())..end.max(at));
+            let gap = self.file.raw(
+                at - usize::from(self.file.bytes[at - 1] == b'\n' && !pieces.is_empty())
+                    ..end.max(at),
+            );
             indent = node
                 .filter(|node| self.file.starts_line(*node) && !node.kind().starts_with("preproc"))
                 .map_or(indent, |node| self.file.indent(node));
             let (first, rest) = gap.split_once('\n').unwrap_or(("", &gap));
-            let (middle, last) =
-                rest.rsplit_once('\n').map_or(("", rest), |(middle, last)| (&rest[..middle.len() + 1], last));
+            let (middle, last) = rest.rsplit_once('\n').map_or(("", rest), |(middle, last)| {
+                (&rest[..middle.len() + 1], last)
+            });
             let own_line = |text: &str| {
                 Some(text.trim_ascii())
                     .filter(|text| !text.is_empty())
                     .map_or(String::new(), |text| format!("{text}\n"))
             };
-            let opening = pieces
-                .last_mut()
-                .map_or_else(|| own_line(first), |previous| std::mem::replace(&mut previous.trail, first.into()));
+            let opening = pieces.last_mut().map_or_else(
+                || own_line(first),
+                |previous| std::mem::replace(&mut previous.trail, first.into()),
+            );
             let between = opening + &dedented(middle, &indent) + &own_line(last);
-            let Some(node) = node else { return (pieces, between) };
-            let (space, lead) = between.split_at(between.len() - between.trim_start_matches('\n').len());
-            let joint = (!gap.contains('\n') && !pieces.is_empty() && lead.is_empty()).then(|| gap.clone());
-            pieces.push(Piece { node, space: space.into(), lead: lead.into(), trail: String::new(), joint });
+            let Some(node) = node else {
+                return (pieces, between);
+            };
+            let (space, lead) =
+                between.split_at(between.len() - between.trim_start_matches('\n').len());
+            let joint =
+                (!gap.contains('\n') && !pieces.is_empty() && lead.is_empty()).then(|| gap.clone());
+            pieces.push(Piece {
+                node,
+                space: space.into(),
+                lead: lead.into(),
+                trail: String::new(),
+                joint,
+            });
             at = node.end_byte();
         }
         (pieces, String::new())
@@ -241,22 +311,42 @@ impl<'t> Writer<'t> {
     pub fn conditional(&self, condition: &str, lines: &str) -> String {
         let line = format!("if ({condition}) {lines}");
         let is_simple = lines.matches(['\n', ';']).count() == 2
-            && !["if", "for", "while", "/", "#"].iter().any(|start| lines.starts_with(start));
-        if is_simple && line.len() <= 100 { line } else { self.braced(&format!("if ({condition})"), lines) }
+            && !["if", "for", "while", "/", "#"]
+                .iter()
+                .any(|start| lines.starts_with(start));
+        if is_simple && line.len() <= 100 {
+            line
+        } else {
+            self.braced(&format!("if ({condition})"), lines)
+        }
     }
 
     pub fn either(&self, condition: &str, yes: &str, no: &str) -> String {
         let gap = if self.opens_on_own_line { "\n" } else { " " };
-        format!("{}{gap}{}", self.braced(&format!("if ({condition})"), yes).trim_end(), self.braced("else", no))
+        format!(
+            "{}{gap}{}",
+            self.braced(&format!("if ({condition})"), yes).trim_end(),
+            self.braced("else", no)
+        )
     }
 
     /// A statement with new lines in some of its bodies. `contents` has an entry for each body.
     pub fn with_bodies(&self, node: Node<'t>, contents: &[Option<String>]) -> String {
         let (mut text, mut at) = (String::new(), node.start_byte());
-        let parts = if node.kind() == "compound_statement" { vec![node] } else { bodies(node) };
-        for (body, lines) in parts.into_iter().zip(contents).filter_map(|(body, lines)| Some((body, lines.as_ref()?))) {
+        let parts = if node.kind() == "compound_statement" {
+            vec![node]
+        } else {
+            bodies(node)
+        };
+        for (body, lines) in parts
+            .into_iter()
+            .zip(contents)
+            .filter_map(|(body, lines)| Some((body, lines.as_ref()?)))
+        {
             let header = self.span(at..body.start_byte(), node);
-            let ends_in_comment = body.prev_sibling().is_some_and(|before| before.kind() == "comment");
+            let ends_in_comment = body
+                .prev_sibling()
+                .is_some_and(|before| before.kind() == "comment");
             text += &match body.kind() == "compound_statement" || ends_in_comment {
                 true => header + &self.braced("", lines),
                 false => self.braced(header.trim_ascii_end(), lines),
@@ -269,14 +359,21 @@ impl<'t> Writer<'t> {
 
     /// A statement with changes to the statements in it. Bodies get braces where they need them.
     pub fn changed(&self, node: Node<'t>, changes: &[(Node<'t>, Change)]) -> String {
-        if let Some((_, Change::Replace(text))) =
-            changes.iter().find(|(at, change)| *at == node && matches!(change, Change::Replace(_)))
+        if let Some((_, Change::Replace(text))) = changes
+            .iter()
+            .find(|(at, change)| *at == node && matches!(change, Change::Replace(_)))
         {
             return text.clone();
         }
-        let parts = if node.kind() == "compound_statement" { vec![node] } else { bodies(node) };
+        let parts = if node.kind() == "compound_statement" {
+            vec![node]
+        } else {
+            bodies(node)
+        };
         let is_touched = |body: &Node| {
-            changes.iter().any(|(at, _)| contains(*body, *at) && (*at != *body || at.kind() != "compound_statement"))
+            changes.iter().any(|(at, _)| {
+                contains(*body, *at) && (*at != *body || at.kind() != "compound_statement")
+            })
         };
         let lines = |body| {
             let (pieces, closing) = self.pieces(body);
@@ -284,7 +381,10 @@ impl<'t> Writer<'t> {
         };
         self.with_bodies(
             node,
-            &parts.into_iter().map(|body| Some(body).filter(is_touched).map(lines)).collect::<Vec<_>>(),
+            &parts
+                .into_iter()
+                .map(|body| Some(body).filter(is_touched).map(lines))
+                .collect::<Vec<_>>(),
         )
     }
 
@@ -296,17 +396,24 @@ impl<'t> Writer<'t> {
                 match change {
                     Change::Before(line) => before += &format!("{line}\n"),
                     Change::After(line) => after += &format!("{line}\n"),
-                    Change::GuardRest(condition) => guard = Some(condition).filter(|_| place + 1 < pieces.len()),
+                    Change::GuardRest(condition) => {
+                        guard = Some(condition).filter(|_| place + 1 < pieces.len())
+                    }
                     Change::Replace(_) => {}
                 }
             }
             text += &piece.space;
-            self.append(&mut text, piece, &(before + &piece.around(&self.changed(piece.node, changes)) + &after));
+            self.append(
+                &mut text,
+                piece,
+                &(before + &piece.around(&self.changed(piece.node, changes)) + &after),
+            );
             if let Some(condition) = guard {
                 return text
                     + &self.conditional(
                         condition,
-                        self.changed_list(&pieces[place + 1..], changes).trim_start_matches('\n'),
+                        self.changed_list(&pieces[place + 1..], changes)
+                            .trim_start_matches('\n'),
                     );
             }
         }
@@ -315,12 +422,14 @@ impl<'t> Writer<'t> {
 
     /// Statements that shared a line still do, if both are as they were.
     pub fn append(&self, text: &mut String, piece: &Piece, lines: &str) {
-        let follows = |previous: Node| text.strip_suffix('\n').is_some_and(|text| text.ends_with(&self.text(previous)));
-        if let Some(joint) = piece
-            .joint
-            .as_ref()
-            .filter(|_| lines == piece.around(&self.text(piece.node)) && piece.node.prev_sibling().is_some_and(follows))
-        {
+        let follows = |previous: Node| {
+            text.strip_suffix('\n')
+                .is_some_and(|text| text.ends_with(&self.text(previous)))
+        };
+        if let Some(joint) = piece.joint.as_ref().filter(|_| {
+            lines == piece.around(&self.text(piece.node))
+                && piece.node.prev_sibling().is_some_and(follows)
+        }) {
             text.pop();
             *text += joint;
         }
@@ -329,15 +438,25 @@ impl<'t> Writer<'t> {
 
     /// The edit that puts new text in place of a statement or a function's body.
     pub fn finish(&self, node: Node, text: &str) -> Edit {
-        let closing = children(node).first().and(node.child(node.child_count().saturating_sub(1)));
+        let closing = children(node)
+            .first()
+            .and(node.child(node.child_count().saturating_sub(1)));
         let anchor = closing
             .filter(|brace| node.kind() == "compound_statement" && self.file.starts_line(*brace))
             .unwrap_or(node);
-        (node.byte_range(), indented(text, &self.file.indent(anchor)).trim_ascii().replace(MARK, ""))
+        (
+            node.byte_range(),
+            indented(text, &self.file.indent(anchor))
+                .trim_ascii()
+                .replace(MARK, ""),
+        )
     }
 
     /// The edit that makes changes in a function.
     pub fn apply(&self, function: Node<'t>, changes: &[(Node<'t>, Change)]) -> Vec<Edit> {
-        field(function, "body").map(|body| self.finish(body, &self.changed(body, changes))).into_iter().collect()
+        field(function, "body")
+            .map(|body| self.finish(body, &self.changed(body, changes)))
+            .into_iter()
+            .collect()
     }
 }

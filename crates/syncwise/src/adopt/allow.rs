@@ -23,17 +23,29 @@ pub fn allowances(file: &str, bytes: &[u8]) -> Vec<Allowance> {
     if !text.contains(MARK) {
         return Vec::new();
     }
-    let lines = || (1..).zip(text.lines().map(|line| line.trim_start_matches('\u{feff}').trim()));
+    let lines = || {
+        (1..).zip(
+            text.lines()
+                .map(|line| line.trim_start_matches('\u{feff}').trim()),
+        )
+    };
     let has_code = |line: &str| {
-        let rest =
-            line.strip_prefix("/*").map_or(line, |comment| comment.split_once("*/").map_or("", |(_, rest)| rest));
+        let rest = line.strip_prefix("/*").map_or(line, |comment| {
+            comment.split_once("*/").map_or("", |(_, rest)| rest)
+        });
         !rest.is_empty() && !rest.starts_with("//")
     };
     let read = |(line, text): (u32, &str)| {
         let (before, request) = text.split_once(MARK)?;
-        ["//", "/*"].iter().find(|opening| before.trim_end().ends_with(**opening))?;
-        let (rule, reason) =
-            request.trim_start().strip_prefix("allow")?.trim_start().strip_prefix('(')?.split_once(')')?;
+        ["//", "/*"]
+            .iter()
+            .find(|opening| before.trim_end().ends_with(**opening))?;
+        let (rule, reason) = request
+            .trim_start()
+            .strip_prefix("allow")?
+            .trim_start()
+            .strip_prefix('(')?
+            .split_once(')')?;
         Some(Allowance {
             file: file.into(),
             line,
@@ -42,7 +54,11 @@ pub fn allowances(file: &str, bytes: &[u8]) -> Vec<Allowance> {
                 .find(|(_, text)| has_code(text))
                 .map_or(line, |(number, _)| number),
             rule: rule.trim().into(),
-            reason: reason.split("*/").next()?.trim_matches([' ', '\t', ':', '-']).into(),
+            reason: reason
+                .split("*/")
+                .next()?
+                .trim_matches([' ', '\t', ':', '-'])
+                .into(),
             used: false,
         })
     };
@@ -57,10 +73,9 @@ impl Allowance {
     /// A call that leads to the site stands for it, and so does a race's other access.
     fn covers(&self, finding: &Finding) -> bool {
         let is_race = matches!(finding.rule, Rule::SharedRace | Rule::GlobalRace);
-        let mut places = finding
-            .locations
-            .iter()
-            .filter(|at| matches!(at.role, Role::Site | Role::Call) || (is_race && at.role == Role::Other));
+        let mut places = finding.locations.iter().filter(|at| {
+            matches!(at.role, Role::Site | Role::Call) || (is_race && at.role == Role::Other)
+        });
         self.rule == finding.rule.name()
             && !self.reason.is_empty()
             && places.any(|at| at.line_key() == (&self.file, self.applies_to))
@@ -70,27 +85,50 @@ impl Allowance {
     pub fn complaint(&self, report: &Report) -> Option<String> {
         let rule = &self.rule;
         if rule.parse::<Rule>().is_err() {
-            Some(format!("`{rule}` is not a rule{}", nearest(rule, Rule::ALL.into_iter().map(Rule::name))))
+            Some(format!(
+                "`{rule}` is not a rule{}",
+                nearest(rule, Rule::ALL.into_iter().map(Rule::name))
+            ))
         } else if self.reason.is_empty() {
-            Some(format!("`allow({rule})` has no effect without a reason after it"))
+            Some(format!(
+                "`allow({rule})` has no effect without a reason after it"
+            ))
         } else {
-            (!self.used && report.is_whole())
-                .then(|| format!("`allow({rule})` is unused: line {} has no such finding", self.applies_to))
+            (!self.used && report.is_whole()).then(|| {
+                format!(
+                    "`allow({rule})` is unused: line {} has no such finding",
+                    self.applies_to
+                )
+            })
         }
     }
 }
 
 pub fn apply_allowances(report: &mut Report) {
     // PTX and binaries name source files that no compiler listed for us.
-    let files: BTreeSet<&str> =
-        report.findings.iter().flat_map(|finding| &finding.locations).map(|at| at.file.as_str()).collect();
-    let more: Vec<_> =
-        files.into_iter().flat_map(|file| allowances(file, &std::fs::read(file).unwrap_or_default())).collect();
+    let files: BTreeSet<&str> = report
+        .findings
+        .iter()
+        .flat_map(|finding| &finding.locations)
+        .map(|at| at.file.as_str())
+        .collect();
+    let more: Vec<_> = files
+        .into_iter()
+        .flat_map(|file| allowances(file, &std::fs::read(file).unwrap_or_default()))
+        .collect();
     report.allow_comments.extend(more);
     for finding in std::mem::take(&mut report.findings) {
-        let covering = report.allow_comments.iter_mut().filter(|comment| comment.covers(&finding));
+        let covering = report
+            .allow_comments
+            .iter_mut()
+            .filter(|comment| comment.covers(&finding));
         let is_allowed = covering.map(|comment| comment.used = true).count() > 0;
-        if is_allowed { &mut report.allowed } else { &mut report.findings }.push(finding);
+        if is_allowed {
+            &mut report.allowed
+        } else {
+            &mut report.findings
+        }
+        .push(finding);
     }
     report.settle();
 }

@@ -13,7 +13,9 @@ use crate::report::{Report, Severity};
 pub fn apply_levels(report: &mut Report, config: &Config) {
     let is_off = |rule| config.rules.get(&rule) == Some(&RuleLevel::Off);
     report.findings.retain(|finding| !is_off(finding.rule));
-    report.allow_comments.retain(|comment| !comment.rule.parse().is_ok_and(is_off));
+    report
+        .allow_comments
+        .retain(|comment| !comment.rule.parse().is_ok_and(is_off));
     for finding in &mut report.findings {
         finding.severity = match config.rules.get(&finding.rule) {
             Some(RuleLevel::Warning) => Severity::Warning,

@@ -8,7 +8,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 pub fn parse(text: &str) -> std::result::Result<[usize; 2], String> {
-    let numbers = text.split_once('/').and_then(|(index, count)| Some([index.parse().ok()?, count.parse().ok()?]));
+    let numbers = text
+        .split_once('/')
+        .and_then(|(index, count)| Some([index.parse().ok()?, count.parse().ok()?]));
     numbers
         .filter(|[index, count]| (1..=*count).contains(index))
         .ok_or("give I/N with I from 1 to N, such as 2/8".into())
@@ -21,7 +23,8 @@ pub fn select(mut jobs: Vec<Job>, [index, count]: [usize; 2]) -> Vec<Job> {
 }
 
 pub(super) fn read_json<T: serde::de::DeserializeOwned>(path: &Path, what: &str) -> Result<T> {
-    let text = std::fs::read_to_string(path).map_err(|error| Error(format!("{}: {error}", path.display())))?;
+    let text = std::fs::read_to_string(path)
+        .map_err(|error| Error(format!("{}: {error}", path.display())))?;
     serde_json::from_str(text.trim_start_matches('\u{feff}'))
         .map_err(|error| Error(format!("{}: it is not {what}: {error}", path.display())))
 }
@@ -36,23 +39,41 @@ pub fn merge(paths: &[PathBuf]) -> Result<Report> {
                 .flatten()
                 .any(|finding| finding.locations.is_empty())
         {
-            return Err(Error(format!("{}: this syncwise did not write it", path.display())));
+            return Err(Error(format!(
+                "{}: this syncwise did not write it",
+                path.display()
+            )));
         }
         shards.extend(report.shard);
         merged.absorb(report);
     }
     shards.sort();
     let count = shards.first().map_or(0, |[_, count]| *count);
-    if !shards.iter().copied().eq((1..=count).map(|index| [index, count])) {
-        let given: Vec<String> = shards.iter().map(|[index, count]| format!("{index}/{count}")).collect();
+    if !shards
+        .iter()
+        .copied()
+        .eq((1..=count).map(|index| [index, count]))
+    {
+        let given: Vec<String> = shards
+            .iter()
+            .map(|[index, count]| format!("{index}/{count}"))
+            .collect();
         return Err(Error(format!(
             "each of the {count} shards is needed once, but these were given: {}",
             given.join(", ")
         )));
     }
-    let instantiated: HashSet<&str> = merged.kernels.iter().map(|kernel| bare(&kernel.name)).collect();
-    merged.uninstantiated.retain(|template| !instantiated.contains(template.name.as_str()));
-    merged.kernels.sort_by(|a, b| Path::new(&a.file).cmp(Path::new(&b.file)));
+    let instantiated: HashSet<&str> = merged
+        .kernels
+        .iter()
+        .map(|kernel| bare(&kernel.name))
+        .collect();
+    merged
+        .uninstantiated
+        .retain(|template| !instantiated.contains(template.name.as_str()));
+    merged
+        .kernels
+        .sort_by(|a, b| Path::new(&a.file).cmp(Path::new(&b.file)));
     // A shard sees only some of the sites that read the same, so the baseline is applied afresh.
     merged.findings.append(&mut merged.baselined);
     merged.settle();

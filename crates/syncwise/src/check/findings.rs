@@ -11,13 +11,22 @@ use syncwise_sim::{Fault, Outcome};
 
 /// How grave a fault is when its launch is not a guess.
 pub fn severity(fault: &Fault) -> Severity {
-    let is_mild = fault.rule == Rule::SkippedBarrier || fault.race.is_some_and(|race| race.writes_equal_values);
-    if is_mild { Severity::Warning } else { Severity::Error }
+    let is_mild = fault.rule == Rule::SkippedBarrier
+        || fault.race.is_some_and(|race| race.writes_equal_values);
+    if is_mild {
+        Severity::Warning
+    } else {
+        Severity::Error
+    }
 }
 
 pub fn shape_text(extents: [u32; 3]) -> String {
     let shown = extents.iter().rposition(|&extent| extent != 1).unwrap_or(0) + 1;
-    extents[..shown].iter().map(u32::to_string).collect::<Vec<_>>().join(",")
+    extents[..shown]
+        .iter()
+        .map(u32::to_string)
+        .collect::<Vec<_>>()
+        .join(",")
 }
 
 fn consequence(witness: &Witness) -> &'static str {
@@ -25,10 +34,16 @@ fn consequence(witness: &Witness) -> &'static str {
         (Outcome::Hang, _) => "on sm_70 and later this hangs",
         (Outcome::IllegalInstruction, _) => "the GPU stops with an illegal instruction",
         (_, Rule::SkippedBarrier) => "NVIDIA's hardware tolerates this, but other back ends hang",
-        _ if witness.fault.race.is_some_and(|race| race.writes_equal_values) => {
+        _ if witness
+            .fault
+            .race
+            .is_some_and(|race| race.writes_equal_values) =>
+        {
             "both write the same value, so today's hardware gives the intended result"
         }
-        (_, Rule::SharedRace | Rule::GlobalRace) => "the GPU finishes, with a result that depends on timing",
+        (_, Rule::SharedRace | Rule::GlobalRace) => {
+            "the GPU finishes, with a result that depends on timing"
+        }
         (_, Rule::UninitShared) => "the GPU finishes, with whatever an earlier block left there",
         _ => "the GPU may finish, but the result is undefined",
     }
@@ -36,39 +51,68 @@ fn consequence(witness: &Witness) -> &'static str {
 
 /// A `__syncwarp` would be wasted on an access that needs a block barrier for another race.
 fn widen_races(findings: &mut [Finding]) {
-    let wide = findings.iter().filter(|finding| finding.lead.race.is_some_and(|race| !race.within_warp));
-    let accesses: Vec<_> = wide.flat_map(|finding| finding.lead.chains.clone()).collect();
+    let wide = findings
+        .iter()
+        .filter(|finding| finding.lead.race.is_some_and(|race| !race.within_warp));
+    let accesses: Vec<_> = wide
+        .flat_map(|finding| finding.lead.chains.clone())
+        .collect();
     for lead in findings
         .iter_mut()
         .map(|finding| &mut finding.lead)
         .filter(|lead| lead.chains.iter().any(|chain| accesses.contains(chain)))
     {
-        lead.race.iter_mut().for_each(|race| race.within_warp = false);
+        lead.race
+            .iter_mut()
+            .for_each(|race| race.within_warp = false);
     }
 }
 
 impl Subject<'_> {
     pub fn findings(&self, proof: &Proof, search: Option<&Search>) -> Vec<Finding> {
         let witnesses = search.map_or(&[][..], |search| &search.witnesses);
-        let mut findings: Vec<Finding> = witnesses.iter().map(|witness| self.witnessed(witness, proof)).collect();
+        let mut findings: Vec<Finding> = witnesses
+            .iter()
+            .map(|witness| self.witnessed(witness, proof))
+            .collect();
         widen_races(&mut findings);
         let is_shown = |doubt: &Doubt| {
             witnesses.iter().any(|witness| {
                 witness.fault.rule.is_convergence()
-                    && witness.fault.notes.iter().any(|note| note.pos == self.kernel.function[doubt.site].pos)
+                    && witness
+                        .fault
+                        .notes
+                        .iter()
+                        .any(|note| note.pos == self.kernel.function[doubt.site].pos)
             })
         };
         // One broken requirement explains all the doubts that come with it.
-        let first_doubt =
-            proof.doubts.first().map(|doubt| doubt.site).filter(|_| proof.broken.is_some() && witnesses.is_empty());
-        for doubt in proof
+        let first_doubt = proof
             .doubts
-            .iter()
-            .filter(|doubt| (doubt.is_suspect || first_doubt == Some(doubt.site)) && !is_shown(doubt))
-        {
-            let label = if doubt.rule == Rule::WarpMask { "this call" } else { "this barrier" };
-            let site = self.module.locator.chain(self.kernel, self.kernel.function[doubt.site].pos, label, Role::Site);
-            let mut finding = Finding::new(doubt.rule, Severity::Warning, doubt.reason.clone(), &self.name, site);
+            .first()
+            .map(|doubt| doubt.site)
+            .filter(|_| proof.broken.is_some() && witnesses.is_empty());
+        for doubt in proof.doubts.iter().filter(|doubt| {
+            (doubt.is_suspect || first_doubt == Some(doubt.site)) && !is_shown(doubt)
+        }) {
+            let label = if doubt.rule == Rule::WarpMask {
+                "this call"
+            } else {
+                "this barrier"
+            };
+            let site = self.module.locator.chain(
+                self.kernel,
+                self.kernel.function[doubt.site].pos,
+                label,
+                Role::Site,
+            );
+            let mut finding = Finding::new(
+                doubt.rule,
+                Severity::Warning,
+                doubt.reason.clone(),
+                &self.name,
+                site,
+            );
             finding.add_locations(self.module.locator.steps(self.kernel, &doubt.steps));
             self.anchor(&mut finding, &[self.kernel.function[doubt.site].pos]);
             if let Some((block, requires)) = &proof.broken {
@@ -78,27 +122,50 @@ impl Subject<'_> {
                     shape_text(*block)
                 ));
             }
-            finding.notes.extend(search.map(|_| "the search found no launch that shows it".to_string()));
+            finding
+                .notes
+                .extend(search.map(|_| "the search found no launch that shows it".to_string()));
             findings.push(finding);
         }
         let toolkit = self.module.is_toolkit_kernel(self.kernel);
-        findings.into_iter().map(|finding| Finding { toolkit, ..finding }).collect()
+        findings
+            .into_iter()
+            .map(|finding| Finding { toolkit, ..finding })
+            .collect()
     }
 
     fn witnessed(&self, witness: &Witness, proof: &Proof) -> Finding {
         let (fault, locator) = (&witness.fault, &self.module.locator);
-        let severity = if witness.guess.is_some() { Severity::Warning } else { severity(fault) };
+        let severity = if witness.guess.is_some() {
+            Severity::Warning
+        } else {
+            severity(fault)
+        };
         let involves = |doubt: &&Doubt| {
             fault.rule.is_convergence()
-                && fault.notes.iter().any(|note| note.pos == self.kernel.function[doubt.site].pos)
+                && fault
+                    .notes
+                    .iter()
+                    .any(|note| note.pos == self.kernel.function[doubt.site].pos)
         };
-        let doubt = proof.doubts.iter().filter(involves).min_by_key(|doubt| doubt.site != fault.site);
+        let doubt = proof
+            .doubts
+            .iter()
+            .filter(involves)
+            .min_by_key(|doubt| doubt.site != fault.site);
         // The analysis can say more about a wrong id than the run that met it.
         let message = doubt
-            .filter(|doubt| doubt.is_suspect && doubt.rule == Rule::BarrierMismatch && fault.rule == doubt.rule)
+            .filter(|doubt| {
+                doubt.is_suspect && doubt.rule == Rule::BarrierMismatch && fault.rule == doubt.rule
+            })
             .map_or(&fault.message, |doubt| &doubt.reason);
-        let mut finding =
-            Finding::new(fault.rule, severity, message.clone(), &self.name, locator.fault(self.kernel, fault));
+        let mut finding = Finding::new(
+            fault.rule,
+            severity,
+            message.clone(),
+            &self.name,
+            locator.fault(self.kernel, fault),
+        );
         let causes: Vec<_> = doubt
             .iter()
             .flat_map(|doubt| &doubt.steps)
@@ -107,7 +174,12 @@ impl Subject<'_> {
             .collect();
         finding.add_locations(locator.steps(self.kernel, &causes));
         finding.notes.push(consequence(witness).into());
-        finding.notes.extend(witness.guess.iter().map(|guess| format!("this is a warning because {guess}")));
+        finding.notes.extend(
+            witness
+                .guess
+                .iter()
+                .map(|guess| format!("this is a warning because {guess}")),
+        );
         finding.safe_if = witness.safe_if.clone().or(proof
             .broken
             .as_ref()
@@ -115,8 +187,11 @@ impl Subject<'_> {
             .filter(|_| fault.rule.is_convergence()));
         finding.witness = Some(self.replay(witness));
         let other = fault.other.filter(|_| fault.race.is_some());
-        let sites: Vec<Pos> =
-            [fault.site].into_iter().chain(other).map(|site| self.kernel.function[site].pos).collect();
+        let sites: Vec<Pos> = [fault.site]
+            .into_iter()
+            .chain(other)
+            .map(|site| self.kernel.function[site].pos)
+            .collect();
         self.anchor(&mut finding, &sites);
         finding.lead.race = fault.race;
         finding.lead.follows_from_race = causes.iter().any(|step| step.kind == StepKind::Write);
@@ -127,22 +202,39 @@ impl Subject<'_> {
     fn anchor(&self, finding: &mut Finding, sites: &[Pos]) {
         finding.lead.chains = sites.iter().map(|&pos| self.chain(pos)).collect();
         let frames = self.module.locator.user_frames(self.kernel, sites[0]).0;
-        finding.lead.function =
-            bare(&demangle(frames.first().map_or(&self.kernel.symbol, |frame| frame.function))).into();
+        finding.lead.function = bare(&demangle(
+            frames
+                .first()
+                .map_or(&self.kernel.symbol, |frame| frame.function),
+        ))
+        .into();
     }
 
     fn replay(&self, witness: &Witness) -> report::Witness {
         let (launch, [start, end]) = (&witness.launch, self.session.replay_words(self.module.job));
-        let lasting_name = if has_internal_name(&self.kernel.symbol) { &self.name } else { &self.kernel.symbol };
+        let lasting_name = if has_internal_name(&self.kernel.symbol) {
+            &self.name
+        } else {
+            &self.kernel.symbol
+        };
         let specs = argument::specs(launch, &self.kernel.params);
 
         let options = [
             ("--kernel", (!self.is_alone).then(|| lasting_name.clone())),
             ("--grid", Some(shape_text(launch.grid))),
             ("--block", Some(shape_text(launch.block))),
-            ("--cluster", (launch.cluster != [1; 3]).then(|| shape_text(launch.cluster))),
-            ("--shared", (launch.dynamic_shared > 0).then(|| launch.dynamic_shared.to_string())),
-            ("--max-steps", witness.step_limit.map(|limit| limit.to_string())),
+            (
+                "--cluster",
+                (launch.cluster != [1; 3]).then(|| shape_text(launch.cluster)),
+            ),
+            (
+                "--shared",
+                (launch.dynamic_shared > 0).then(|| launch.dynamic_shared.to_string()),
+            ),
+            (
+                "--max-steps",
+                witness.step_limit.map(|limit| limit.to_string()),
+            ),
         ];
         let options = options
             .into_iter()
@@ -155,7 +247,12 @@ impl Subject<'_> {
             .filter(|(_, spec)| !spec.contains(':'))
             .map(|(parameter, spec)| format!(", {} = {spec}", parameter.name));
         report::Witness {
-            replay: ["run".to_string()].into_iter().chain(start).chain(options.flatten()).chain(end).collect(),
+            replay: ["run".to_string()]
+                .into_iter()
+                .chain(start)
+                .chain(options.flatten())
+                .chain(end)
+                .collect(),
             launch: format!(
                 "grid {}, block {}{}",
                 shape_text(launch.grid),

@@ -40,10 +40,18 @@ impl<'a> Subject<'a> {
     ) -> Result<Self> {
         let (name, parameters) = (demangle(&kernel.symbol), module.parameters(kernel));
         let guarantees = module.job.config.guarantees(&kernel.symbol, &name);
-        let names: Vec<&str> = parameters.iter().map(|parameter| parameter.name.as_str()).collect();
+        let names: Vec<&str> = parameters
+            .iter()
+            .map(|parameter| parameter.name.as_str())
+            .collect();
         guarantees.check_names(&names)?;
-        let mut blocks = options.block.map_or_else(|| guarantees.shapes(), |block| vec![block]);
-        blocks.iter().try_for_each(|&block| syncwise_sim::check_block(Some(kernel), block)).map_err(Error)?;
+        let mut blocks = options
+            .block
+            .map_or_else(|| guarantees.shapes(), |block| vec![block]);
+        blocks
+            .iter()
+            .try_for_each(|&block| syncwise_sim::check_block(Some(kernel), block))
+            .map_err(Error)?;
         if blocks.is_empty() {
             blocks = module.launch_shapes(kernel);
             blocks.retain(|&block| syncwise_sim::check_block(Some(kernel), block).is_ok());
@@ -63,9 +71,16 @@ impl<'a> Subject<'a> {
     }
 
     pub fn search(&self, analysis: &Analysis, proof: &Proof, budget: u64) -> Search {
-        let names: Vec<&str> = self.parameters.iter().map(|parameter| parameter.name.as_str()).collect();
-        let parameters: Vec<_> =
-            self.parameters.iter().map(|parameter| (parameter.name.clone(), parameter.is_pointer)).collect();
+        let names: Vec<&str> = self
+            .parameters
+            .iter()
+            .map(|parameter| parameter.name.as_str())
+            .collect();
+        let parameters: Vec<_> = self
+            .parameters
+            .iter()
+            .map(|parameter| (parameter.name.clone(), parameter.is_pointer))
+            .collect();
         syncwise_search::search(&Request {
             kernel: self.kernel,
             proof,
@@ -78,9 +93,17 @@ impl<'a> Subject<'a> {
         })
     }
 
-    pub fn report(&self, arch: &str, analysis: &Analysis, proof: &Proof, search: Option<&Search>) -> KernelReport {
+    pub fn report(
+        &self,
+        arch: &str,
+        analysis: &Analysis,
+        proof: &Proof,
+        search: Option<&Search>,
+    ) -> KernelReport {
         let place = |site: syncwise_ir::Value| {
-            self.module.locator.place(self.kernel, self.kernel.function[site].pos, "", Role::Site)
+            self.module
+                .locator
+                .place(self.kernel, self.kernel.function[site].pos, "", Role::Site)
         };
         let verdict = match () {
             _ if search.is_some_and(|search| !search.witnesses.is_empty()) => Verdict::Fault,
@@ -97,11 +120,18 @@ impl<'a> Subject<'a> {
             name: self.name.clone(),
             symbol: self.kernel.symbol.clone(),
             file: shown(&self.module.job.path),
-            definition: self.module.locator.place(self.kernel, self.kernel.start(), "", Role::Site),
+            definition: self
+                .module
+                .locator
+                .place(self.kernel, self.kernel.start(), "", Role::Site),
             arch: arch.into(),
             sync_sites: analysis.sites().len(),
             verdict,
-            requires: if proof.doubts.is_empty() { proof.requires.conditions() } else { Vec::new() },
+            requires: if proof.doubts.is_empty() {
+                proof.requires.conditions()
+            } else {
+                Vec::new()
+            },
             reason: doubt.map(|doubt| format!("{}: {}", place(doubt.site), doubt.reason)),
             toolkit: self.module.is_toolkit_kernel(self.kernel),
             search: search.map(|search| SearchReport {
@@ -130,7 +160,9 @@ fn check(
     symbol: &str,
     options: &CheckOptions,
 ) -> Result<Checked> {
-    let kernel = program.build(symbol).map_err(|error| Error(error.to_string()))?;
+    let kernel = program
+        .build(symbol)
+        .map_err(|error| Error(error.to_string()))?;
     let subject = Subject::new(session, module, program, &kernel, options)?;
     let analysis = Analysis::new(&kernel, &subject.facts);
     let proof = analysis.prove(&subject.blocks);
@@ -147,20 +179,42 @@ fn check(
         kernel: None,
         launches: Vec::new(),
     };
-    if options.explains || options.keeps_kernels || checked.findings.iter().any(|finding| finding.witness.is_some()) {
-        let witnessed = search.iter().flat_map(|search| &search.witnesses).map(|witness| witness.launch.block);
+    if options.explains
+        || options.keeps_kernels
+        || checked
+            .findings
+            .iter()
+            .any(|finding| finding.witness.is_some())
+    {
+        let witnessed = search
+            .iter()
+            .flat_map(|search| &search.witnesses)
+            .map(|witness| witness.launch.block);
         let mut explanation = analysis.explain(
             &proof,
-            witnessed.filter(|block| subject.blocks.contains(block)).chain(subject.blocks.clone()).next(),
+            witnessed
+                .filter(|block| subject.blocks.contains(block))
+                .chain(subject.blocks.clone())
+                .next(),
         );
         checked.facts = subject.line_facts(&mut explanation);
         if options.explains && !checked.report.toolkit {
-            checked.insight = subject.insight(&mut explanation, analysis.sites(), &proof, &checked.findings);
+            checked.insight = subject.insight(
+                &mut explanation,
+                analysis.sites(),
+                &proof,
+                &checked.findings,
+            );
         }
     }
     if options.keeps_kernels {
         let search = search.unwrap_or_default();
-        checked.launches = search.witnesses.into_iter().map(|witness| witness.launch).chain(search.samples).collect();
+        checked.launches = search
+            .witnesses
+            .into_iter()
+            .map(|witness| witness.launch)
+            .chain(search.samples)
+            .collect();
         checked.kernel = Some(kernel);
     }
     Ok(checked)
@@ -173,10 +227,16 @@ pub fn check_kernels(
     program: &Program,
     options: &CheckOptions,
 ) -> Vec<Result<Checked>> {
-    let named = program.kernels().into_par_iter().map(|symbol| (symbol, demangle(symbol)));
+    let named = program
+        .kernels()
+        .into_par_iter()
+        .map(|symbol| (symbol, demangle(symbol)));
     let check_one = |(symbol, name): (&str, String)| {
         guarded(|| check(session, module, program, symbol, options))
             .map_err(|error| Error(format!("kernel `{name}`: {error}")))
     };
-    named.filter(|(symbol, name)| options.selects(symbol, name)).map(check_one).collect()
+    named
+        .filter(|(symbol, name)| options.selects(symbol, name))
+        .map(check_one)
+        .collect()
 }

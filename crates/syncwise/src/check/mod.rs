@@ -58,13 +58,16 @@ impl Default for CheckOptions {
 
 impl CheckOptions {
     fn selects(&self, symbol: &str, name: &str) -> bool {
-        self.kernel.as_ref().is_none_or(|pattern| matches(pattern, symbol, name))
+        self.kernel
+            .as_ref()
+            .is_none_or(|pattern| matches(pattern, symbol, name))
     }
 }
 
 fn parts(session: &Session, jobs: &[Job], options: &CheckOptions) -> Result<Vec<Part>> {
-    let style = indicatif::ProgressStyle::with_template("checking [{bar:30}] {pos}/{len} {wide_msg}")
-        .unwrap_or(indicatif::ProgressStyle::default_bar());
+    let style =
+        indicatif::ProgressStyle::with_template("checking [{bar:30}] {pos}/{len} {wide_msg}")
+            .unwrap_or(indicatif::ProgressStyle::default_bar());
     let progress = indicatif::ProgressBar::new(jobs.len() as u64)
         .with_style(style.progress_chars("=> "))
         .with_finish(indicatif::ProgressFinish::AndClear);
@@ -79,11 +82,17 @@ fn parts(session: &Session, jobs: &[Job], options: &CheckOptions) -> Result<Vec<
 
 /// Rule levels and allow comments are applied. A baseline is not.
 pub fn check(session: &Session, jobs: &[Job], options: &CheckOptions) -> Result<(Report, Insight)> {
-    options.block.map_or(Ok(()), |block| syncwise_sim::check_block(None, block)).map_err(Error)?;
+    options
+        .block
+        .map_or(Ok(()), |block| syncwise_sim::check_block(None, block))
+        .map_err(Error)?;
     if jobs.iter().any(Job::is_source) {
         session.nvcc()?;
     }
-    let mut report = Report { narrowed: options.no_search || options.kernel.is_some(), ..Report::default() };
+    let mut report = Report {
+        narrowed: options.no_search || options.kernel.is_some(),
+        ..Report::default()
+    };
     let (mut instantiated, mut insights) = (HashSet::new(), Vec::new());
     for (job, mut part) in jobs.iter().zip(parts(session, jobs, options)?) {
         adopt::apply_levels(&mut part.report, &job.config);
@@ -91,14 +100,24 @@ pub fn check(session: &Session, jobs: &[Job], options: &CheckOptions) -> Result<
         instantiated.extend(part.instantiated);
         insights.push(part.insight);
     }
-    report.uninstantiated.retain(|template| !instantiated.contains(&template.name));
+    report
+        .uninstantiated
+        .retain(|template| !instantiated.contains(&template.name));
     report.settle();
     adopt::apply_allowances(&mut report);
     adopt::number_fingerprints(&mut report);
-    let missing = session.options.instantiate.iter().find(|instance| !instantiated.contains(bare(instance)));
+    let missing = session
+        .options
+        .instantiate
+        .iter()
+        .find(|instance| !instantiated.contains(bare(instance)));
     match (missing, &options.kernel) {
         _ if !report.skipped.is_empty() || session.is_shard => {}
-        (Some(instance), _) => return Err(Error(format!("--instantiate {instance}: no file defines such a kernel"))),
+        (Some(instance), _) => {
+            return Err(Error(format!(
+                "--instantiate {instance}: no file defines such a kernel"
+            )));
+        }
         (_, Some(pattern)) if report.kernels.is_empty() && report.uninstantiated.is_empty() => {
             return Err(Error(format!("no kernel matches `{pattern}`")));
         }

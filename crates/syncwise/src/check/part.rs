@@ -25,7 +25,10 @@ impl Part {
     pub fn of(session: &Session, job: &Job, options: &CheckOptions) -> Part {
         guarded(|| cached(session, job, options)).unwrap_or_else(|error| {
             let mut part = Part::default();
-            part.report.skipped.push(Skipped { file: shown(&job.path), reason: error.0 });
+            part.report.skipped.push(Skipped {
+                file: shown(&job.path),
+                reason: error.0,
+            });
             part
         })
     }
@@ -42,12 +45,24 @@ fn cached(session: &Session, job: &Job, options: &CheckOptions) -> Result<Part> 
         &module.locator.unit,
     );
     let roots = module.roots()?;
-    let key = Cache::key(&[module.key.as_bytes(), roots.portable(&format!("{circumstances:?}")).as_bytes()]);
-    if let Some(part) = session.cache.get(&key).and_then(|bytes| serde_json::from_str(&roots.local(&bytes)).ok()) {
+    let key = Cache::key(&[
+        module.key.as_bytes(),
+        roots.portable(&format!("{circumstances:?}")).as_bytes(),
+    ]);
+    if let Some(part) = session
+        .cache
+        .get(&key)
+        .and_then(|bytes| serde_json::from_str(&roots.local(&bytes)).ok())
+    {
         return Ok(part);
     }
     let part = check_module(session, &mut module, options)?;
-    session.cache.put(&key, roots.portable(&serde_json::to_string(&part).unwrap_or_default()).as_bytes());
+    session.cache.put(
+        &key,
+        roots
+            .portable(&serde_json::to_string(&part).unwrap_or_default())
+            .as_bytes(),
+    );
     Ok(part)
 }
 
@@ -55,15 +70,21 @@ fn check_module(session: &Session, module: &mut Module, options: &CheckOptions) 
     let ptx = module.take_ptx()?;
     let (module, program) = (&*module, parse(&ptx)?);
     let (mut report, mut facts, mut insights) = (Report::default(), Facts::new(), Vec::new());
-    let templates = module
-        .sources()
-        .kernels
-        .iter()
-        .filter(|(_, kernel)| kernel.is_template && options.selects(&kernel.name, &kernel.name));
+    let templates =
+        module.sources().kernels.iter().filter(|(_, kernel)| {
+            kernel.is_template && options.selects(&kernel.name, &kernel.name)
+        });
     report.uninstantiated = templates
-        .map(|(path, kernel)| Uninstantiated { file: shown(path), line: kernel.name_line, name: kernel.name.clone() })
+        .map(|(path, kernel)| Uninstantiated {
+            file: shown(path),
+            line: kernel.name_line,
+            name: kernel.name.clone(),
+        })
         .collect();
-    report.allow_comments = module.user_files().flat_map(|(path, bytes)| allowances(&shown(&path), &bytes)).collect();
+    report.allow_comments = module
+        .user_files()
+        .flat_map(|(path, bytes)| allowances(&shown(&path), &bytes))
+        .collect();
     for result in check_kernels(session, module, &program, options) {
         match result {
             Ok(checked) => {
@@ -72,7 +93,10 @@ fn check_module(session: &Session, module: &mut Module, options: &CheckOptions) 
                 absorb(&mut facts, checked.facts);
                 insights.push(checked.insight);
             }
-            Err(error) => report.skipped.push(Skipped { file: shown(&module.job.path), reason: error.0 }),
+            Err(error) => report.skipped.push(Skipped {
+                file: shown(&module.job.path),
+                reason: error.0,
+            }),
         }
     }
     report.settle();
@@ -80,6 +104,14 @@ fn check_module(session: &Session, module: &mut Module, options: &CheckOptions) 
         finding.fingerprint = fingerprint(finding);
         advise(module, finding, &facts);
     }
-    let instantiated = program.kernels().into_iter().map(|symbol| bare(&demangle(symbol)).into()).collect();
-    Ok(Part { report, insight: Insight::merged(insights), instantiated })
+    let instantiated = program
+        .kernels()
+        .into_iter()
+        .map(|symbol| bare(&demangle(symbol)).into())
+        .collect();
+    Ok(Part {
+        report,
+        insight: Insight::merged(insights),
+        instantiated,
+    })
 }

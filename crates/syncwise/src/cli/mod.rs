@@ -51,12 +51,21 @@ fn print(text: &str) -> Result<()> {
 }
 
 fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    let text = serde_json::to_string_pretty(value).map_err(|error| Error(error.to_string()))? + "\n";
+    let text =
+        serde_json::to_string_pretty(value).map_err(|error| Error(error.to_string()))? + "\n";
     written(io::stdout().write_all(text.as_bytes()))
 }
 
-fn show<T: serde::Serialize>(report: &T, format: Format, text: impl FnOnce(&T) -> String) -> Result<()> {
-    if format == Format::Json { print_json(report) } else { print(&text(report)) }
+fn show<T: serde::Serialize>(
+    report: &T,
+    format: Format,
+    text: impl FnOnce(&T) -> String,
+) -> Result<()> {
+    if format == Format::Json {
+        print_json(report)
+    } else {
+        print(&text(report))
+    }
 }
 
 fn status(is_done: bool, fails: bool) -> u8 {
@@ -73,10 +82,17 @@ fn execute(command: Command, args: &[OsString]) -> Result<u8> {
         Command::Fix(command) => fix(command),
         Command::Unroll(command) => unroll(command),
         Command::Explain(command) => explain(command),
-        Command::Run { options, format, build } => {
+        Command::Run {
+            options,
+            format,
+            build,
+        } => {
             let report = run::run(&Session::new(build)?, &options)?;
             show(&report, format, view::text::run)?;
-            let has_error = report.findings.iter().any(|finding| finding.severity == Severity::Error);
+            let has_error = report
+                .findings
+                .iter()
+                .any(|finding| finding.severity == Severity::Error);
             Ok(status(
                 has_error || !matches!(report.outcome, "limit" | "unsupported"),
                 has_error || report.outcome != "ok",
@@ -84,15 +100,31 @@ fn execute(command: Command, args: &[OsString]) -> Result<u8> {
         }
         Command::Warps { block, format } => {
             syncwise_sim::check_block(None, block).map_err(Error)?;
-            show(&view::warps::Warps::of(block), format, view::warps::Warps::map).map(|()| CLEAN)
+            show(
+                &view::warps::Warps::of(block),
+                format,
+                view::warps::Warps::map,
+            )
+            .map(|()| CLEAN)
         }
         Command::Lsp { build, .. } => {
-            let words = args[2..].iter().filter(|word| *word != "--stdio").cloned().collect();
+            let words = args[2..]
+                .iter()
+                .filter(|word| *word != "--stdio")
+                .cloned()
+                .collect();
             lsp::serve(lsp::Settings { build, words }).map(|()| CLEAN)
         }
-        Command::Merge { reports, report: options } => {
+        Command::Merge {
+            reports,
+            report: options,
+        } => {
             let mut report = shard::merge(&reports)?;
-            apply_baseline(&Session::new(BuildOptions::default())?, &mut report, &options)?;
+            apply_baseline(
+                &Session::new(BuildOptions::default())?,
+                &mut report,
+                &options,
+            )?;
             conclude(&report, &options)
         }
         Command::Completions { shell } => {
@@ -107,8 +139,15 @@ fn check(command: options::Check) -> Result<u8> {
     let mut session = Session::new(command.build)?;
     session.is_shard = command.shard.is_some();
     let jobs = session.jobs(&command.paths)?;
-    let jobs = if let Some(part) = command.shard { shard::select(jobs, part) } else { jobs };
-    let options = CheckOptions { explains: command.html.is_some(), ..command.options };
+    let jobs = if let Some(part) = command.shard {
+        shard::select(jobs, part)
+    } else {
+        jobs
+    };
+    let options = CheckOptions {
+        explains: command.html.is_some(),
+        ..command.options
+    };
     let (mut report, insight) = check::check(&session, &jobs, &options)?;
     report.shard = command.shard;
     apply_baseline(&session, &mut report, &command.report)?;
@@ -116,13 +155,22 @@ fn check(command: options::Check) -> Result<u8> {
         fix::suggest(&session, &jobs, &mut report, &options)?;
     }
     let status = conclude(&report, &command.report)?;
-    command.html.map_or(Ok(()), |path| write_page(&path, &Explained { report, insight }))?;
+    command.html.map_or(Ok(()), |path| {
+        write_page(&path, &Explained { report, insight })
+    })?;
     Ok(status)
 }
 
 fn apply_baseline(session: &Session, report: &mut Report, options: &ReportOptions) -> Result<()> {
-    options.write_baseline.iter().try_for_each(|path| baseline::write(report, path))?;
-    let path = options.write_baseline.clone().or(options.baseline.clone()).or(session.project.baseline());
+    options
+        .write_baseline
+        .iter()
+        .try_for_each(|path| baseline::write(report, path))?;
+    let path = options
+        .write_baseline
+        .clone()
+        .or(options.baseline.clone())
+        .or(session.project.baseline());
     path.map_or(Ok(()), |path| baseline::apply(report, &path))
 }
 
@@ -134,7 +182,10 @@ fn conclude(report: &Report, options: &ReportOptions) -> Result<u8> {
         ReportFormat::Github => print(&view::github::annotations(report, options.show_toolkit))?,
     }
     let [errors, warnings] = report.tally(options.show_toolkit);
-    Ok(status(report.skipped.is_empty(), errors > 0 || (options.deny.is_some() && warnings > 0)))
+    Ok(status(
+        report.skipped.is_empty(),
+        errors > 0 || (options.deny.is_some() && warnings > 0),
+    ))
 }
 
 fn write_page(path: &Path, explained: &Explained) -> Result<()> {
@@ -148,14 +199,23 @@ fn write_page(path: &Path, explained: &Explained) -> Result<()> {
 fn deliver(patches: &[patch::Patch], writes: bool) -> Result<()> {
     if writes {
         patch::write(patches)?;
-        patches.iter().for_each(|patch| eprintln!("wrote {}", crate::locate::shown(&patch.path)));
+        patches
+            .iter()
+            .for_each(|patch| eprintln!("wrote {}", crate::locate::shown(&patch.path)));
         return Ok(());
     }
-    patches.iter().try_for_each(|patch| written(io::stdout().write_all(&patch.diff())))
+    patches
+        .iter()
+        .try_for_each(|patch| written(io::stdout().write_all(&patch.diff())))
 }
 
 fn fix(command: options::Fix) -> Result<u8> {
-    let report = fix::fix(&Session::new(command.build)?, &command.paths, &command.options, command.may_choose_values)?;
+    let report = fix::fix(
+        &Session::new(command.build)?,
+        &command.paths,
+        &command.options,
+        command.may_choose_values,
+    )?;
     if command.write || command.format == Format::Text {
         deliver(&report.patches, command.write)?;
     }
@@ -163,15 +223,28 @@ fn fix(command: options::Fix) -> Result<u8> {
         Format::Text => anstream::eprint!("{}", view::text::fix(&report, command.write)),
         Format::Json => print_json(&report)?,
     }
-    Ok(status(report.skipped.is_empty(), report.refusals.iter().any(|refusal| refusal.severity == Severity::Error)))
+    Ok(status(
+        report.skipped.is_empty(),
+        report
+            .refusals
+            .iter()
+            .any(|refusal| refusal.severity == Severity::Error),
+    ))
 }
 
 fn unroll(command: options::Unroll) -> Result<u8> {
     let session = Session::new(command.build)?;
-    let (patch, verified) =
-        fix::unroll::unroll(&session, &command.file, command.line, command.factor, &command.options)?;
+    let (patch, verified) = fix::unroll::unroll(
+        &session,
+        &command.file,
+        command.line,
+        command.factor,
+        &command.options,
+    )?;
     deliver(&[patch], command.write)?;
-    verified.iter().for_each(|fact| eprintln!("verified: {fact}"));
+    verified
+        .iter()
+        .for_each(|fact| eprintln!("verified: {fact}"));
     Ok(CLEAN)
 }
 
@@ -193,12 +266,22 @@ fn explain(command: options::Explain) -> Result<u8> {
     if command.repairs || command.html.is_some() {
         fix::suggest(&session, &jobs, &mut explained.report, &command.options)?;
     }
-    command.html.iter().try_for_each(|path| write_page(path, &explained))?;
+    command
+        .html
+        .iter()
+        .try_for_each(|path| write_page(path, &explained))?;
     match (command.format, command.line) {
         (Format::Json, _) => print_json(&explained)?,
-        (_, Some(line)) => print(&view::explain::line(&explained, &crate::locate::shown(&jobs[0].path), line)?)?,
+        (_, Some(line)) => print(&view::explain::line(
+            &explained,
+            &crate::locate::shown(&jobs[0].path),
+            line,
+        )?)?,
         _ if command.html.is_none() => print(&view::explain::listing(&explained))?,
         _ => {}
     }
-    Ok(status(explained.report.skipped.is_empty(), explained.report.tally(false)[0] > 0))
+    Ok(status(
+        explained.report.skipped.is_empty(),
+        explained.report.tally(false)[0] > 0,
+    ))
 }

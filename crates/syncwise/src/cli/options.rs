@@ -177,8 +177,14 @@ pub enum Command {
 }
 
 pub fn extents(text: &str) -> Result<[u32; 3], String> {
-    let numbers: Option<Vec<u32>> = text.split([',', 'x']).map(|word| word.trim().parse().ok()).collect();
-    let numbers =
-        numbers.filter(|numbers| numbers.len() <= 3).ok_or("give one to three whole numbers, such as 256 or 32,8")?;
-    Ok(std::array::from_fn(|axis| numbers.get(axis).copied().unwrap_or(1)))
+    let numbers: Option<Vec<u32>> = text
+        .split([',', 'x'])
+        .map(|word| word.trim().parse().ok())
+        .collect();
+    let numbers = numbers
+        .filter(|numbers| numbers.len() <= 3)
+        .ok_or("give one to three whole numbers, such as 256 or 32,8")?;
+    Ok(std::array::from_fn(|axis| {
+        numbers.get(axis).copied().unwrap_or(1)
+    }))
 }

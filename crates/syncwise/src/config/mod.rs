@@ -45,7 +45,10 @@ pub fn nearest<'a>(word: &str, options: impl Iterator<Item = &'a str>) -> String
 impl Config {
     /// The nearest `syncwise.toml` at or above a path.
     pub fn find(start: &Path) -> Option<PathBuf> {
-        start.ancestors().map(|folder| folder.join("syncwise.toml")).find(|path| path.is_file())
+        start
+            .ancestors()
+            .map(|folder| folder.join("syncwise.toml"))
+            .find(|path| path.is_file())
     }
 
     pub fn read(path: &Path) -> Result<Config> {
@@ -53,17 +56,29 @@ impl Config {
         let bytes = std::fs::read(path).map_err(unreadable)?;
         let text = String::from_utf8_lossy(&bytes);
         let config: Config = toml::from_str(&text).map_err(|error| {
-            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+            let before = text
+                .get(..error.span().map_or(0, |span| span.start))
+                .unwrap_or_default();
             let line = before.split('\n').count();
-            let column = before.rsplit('\n').next().map_or(0, |last| last.chars().count()) + 1;
+            let column = before
+                .rsplit('\n')
+                .next()
+                .map_or(0, |last| last.chars().count())
+                + 1;
             let mut quoted = error.message().split('`').skip(1).step_by(2);
-            let message = match quoted.next().filter(|_| error.message().starts_with("unknown ")) {
+            let message = match quoted
+                .next()
+                .filter(|_| error.message().starts_with("unknown "))
+            {
                 Some(word) => format!("`{word}` is not known here{}", nearest(word, quoted)),
                 None => error.message().into(),
             };
             Error(format!("{}:{line}:{column}: {message}", shown(path)))
         })?;
-        Ok(Config { folder: path.canonicalize().map_err(unreadable)?.with_file_name(""), ..config })
+        Ok(Config {
+            folder: path.canonicalize().map_err(unreadable)?.with_file_name(""),
+            ..config
+        })
     }
 
     pub fn baseline(&self) -> Option<PathBuf> {
@@ -75,7 +90,8 @@ impl Config {
         let matches = |pattern: &String| {
             let whole = crate::locate::tidy(&self.folder.join(pattern.replace("**/", "*")));
             let pattern = wildmatch::WildMatch::new(&whole.to_string_lossy());
-            file.ancestors().any(|path| pattern.matches(&path.to_string_lossy()))
+            file.ancestors()
+                .any(|path| pattern.matches(&path.to_string_lossy()))
         };
         self.exclude.iter().any(matches)
     }

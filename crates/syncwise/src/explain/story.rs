@@ -52,7 +52,9 @@ pub struct Cell {
 }
 
 fn meaning(run: &Run, intended: &Run, rule: Rule) -> &'static str {
-    let has_reference = rule <= Rule::SkippedBarrier && intended.outcome == Outcome::Ok && intended.faults.is_empty();
+    let has_reference = rule <= Rule::SkippedBarrier
+        && intended.outcome == Outcome::Ok
+        && intended.faults.is_empty();
     match run.outcome {
         Outcome::Hang => "hangs",
         Outcome::IllegalInstruction => "stops with an illegal instruction",
@@ -67,10 +69,15 @@ fn meaning(run: &Run, intended: &Run, rule: Rule) -> &'static str {
 
 impl Story {
     fn first_mismatch(&self) -> Option<String> {
-        let barriers = (1..).zip(&self.steps).filter(|(_, scene)| scene.kind == "barrier");
+        let barriers = (1..)
+            .zip(&self.steps)
+            .filter(|(_, scene)| scene.kind == "barrier");
         let calls: Vec<(u32, &String, &Cell)> = barriers
             .flat_map(|(step, scene)| {
-                self.lanes.iter().zip(&scene.cells).filter_map(move |(lane, cell)| Some((step, lane, cell.as_ref()?)))
+                self.lanes
+                    .iter()
+                    .zip(&scene.cells)
+                    .filter_map(move |(lane, cell)| Some((step, lane, cell.as_ref()?)))
             })
             .collect();
         calls.iter().find_map(|(step, lane, cell)| {
@@ -85,21 +92,34 @@ impl Subject<'_> {
         let max_steps = witness.step_limit.unwrap_or(STEP_LIMIT);
         let [volta, pascal, gt200, intended] =
             [Model::Volta, Model::Pascal, Model::Gt200, Model::Intended].map(|model| {
-                executable.run(&witness.launch, Options { model, max_steps, traces: true, ..Options::default() })
+                executable.run(
+                    &witness.launch,
+                    Options {
+                        model,
+                        max_steps,
+                        traces: true,
+                        ..Options::default()
+                    },
+                )
             });
-        let models =
-            [("volta", "sm_70 and later", &volta), ("pascal", "sm_20 to sm_62", &pascal), ("gt200", "sm_13", &gt200)];
+        let models = [
+            ("volta", "sm_70 and later", &volta),
+            ("pascal", "sm_20 to sm_62", &pascal),
+            ("gt200", "sm_13", &gt200),
+        ];
         let ending = |(model, hardware, run): (&str, &str, &Run)| Ending {
             model: model.into(),
             hardware: hardware.into(),
             outcome: run.outcome.name().into(),
             meaning: meaning(run, &intended, rule).into(),
         };
-        let number = volta
-            .faults
+        let number = volta.faults.iter().position(|fault| {
+            (fault.rule, fault.site, fault.other) == (rule, witness.fault.site, witness.fault.other)
+        });
+        let climax = volta
+            .trace
             .iter()
-            .position(|fault| (fault.rule, fault.site, fault.other) == (rule, witness.fault.site, witness.fault.other));
-        let climax = volta.trace.iter().position(|moment| Some(moment.happening) == number.map(Happening::Fault));
+            .position(|moment| Some(moment.happening) == number.map(Happening::Fault));
         let block = climax.map_or(0, |place| volta.trace[place].block);
         // A hang would cut short the calls that one side makes and the other does not.
         let past = if rule <= Rule::SkippedBarrier {
@@ -107,10 +127,17 @@ impl Subject<'_> {
         } else {
             &volta.trace[..climax.unwrap_or(volta.trace.len())]
         };
-        let releases: Vec<&Moment> =
-            past.iter().filter(|moment| moment.block == block && moment.happening == Happening::Release).collect();
-        let hang = volta.trace.iter().find(|moment| moment.block == block && moment.happening == Happening::Hang);
-        let end = hang.or(climax.map(|place| &volta.trace[place]).filter(|moment| !moment.parties.is_empty()));
+        let releases: Vec<&Moment> = past
+            .iter()
+            .filter(|moment| moment.block == block && moment.happening == Happening::Release)
+            .collect();
+        let hang = volta
+            .trace
+            .iter()
+            .find(|moment| moment.block == block && moment.happening == Happening::Hang);
+        let end = hang.or(climax
+            .map(|place| &volta.trace[place])
+            .filter(|moment| !moment.parties.is_empty()));
         let title = if rule <= Rule::SkippedBarrier {
             "The barrier calls that the source asks for"
         } else {
@@ -128,27 +155,59 @@ impl Subject<'_> {
             pairing: None,
         };
         let story = self.draw(story, witness, &releases, end);
-        Story { pairing: story.first_mismatch().filter(|_| rule == Rule::DivergentBarrier), ..story }
+        Story {
+            pairing: story
+                .first_mismatch()
+                .filter(|_| rule == Rule::DivergentBarrier),
+            ..story
+        }
     }
 
-    fn draw(&self, mut story: Story, witness: &Witness, releases: &[&Moment], end: Option<&Moment>) -> Story {
+    fn draw(
+        &self,
+        mut story: Story,
+        witness: &Witness,
+        releases: &[&Moment],
+        end: Option<&Moment>,
+    ) -> Story {
         let threads = witness.launch.block.iter().product::<u32>() as usize;
-        let party_of =
-            |moment: &Moment, thread: usize| moment.parties.iter().position(|party| party.threads.contains(thread));
-        let uneven = releases.iter().position(|moment| (0..threads).any(|thread| party_of(moment, thread) != Some(0)));
-        let first = uneven.map_or(releases.len().saturating_sub(MAX_STEPS), |place| place.saturating_sub(2));
-        let moments: Vec<&Moment> = releases[first..].iter().copied().take(MAX_STEPS).chain(end).collect();
+        let party_of = |moment: &Moment, thread: usize| {
+            moment
+                .parties
+                .iter()
+                .position(|party| party.threads.contains(thread))
+        };
+        let uneven = releases
+            .iter()
+            .position(|moment| (0..threads).any(|thread| party_of(moment, thread) != Some(0)));
+        let first = uneven.map_or(releases.len().saturating_sub(MAX_STEPS), |place| {
+            place.saturating_sub(2)
+        });
+        let moments: Vec<&Moment> = releases[first..]
+            .iter()
+            .copied()
+            .take(MAX_STEPS)
+            .chain(end)
+            .collect();
         story.steps_left_out = releases.len() + usize::from(end.is_some()) - moments.len();
         let mut lanes: Vec<(Vec<Option<usize>>, Vec<usize>)> = Vec::new();
         for thread in 0..threads {
-            let history: Vec<_> = moments.iter().map(|moment| party_of(moment, thread)).collect();
+            let history: Vec<_> = moments
+                .iter()
+                .map(|moment| party_of(moment, thread))
+                .collect();
             match lanes.iter_mut().find(|(known, _)| *known == history) {
                 Some((_, members)) => members.push(thread),
                 None => lanes.push((history, vec![thread])),
             }
         }
-        story.lanes_left_out = lanes.drain((MAX_LANES - 1).min(lanes.len() - 1)..lanes.len() - 1).count();
-        story.lanes = lanes.iter().map(|(_, members)| members.iter().copied().collect::<Crowd>().to_string()).collect();
+        story.lanes_left_out = lanes
+            .drain((MAX_LANES - 1).min(lanes.len() - 1)..lanes.len() - 1)
+            .count();
+        story.lanes = lanes
+            .iter()
+            .map(|(_, members)| members.iter().copied().collect::<Crowd>().to_string())
+            .collect();
         let place = |pos| self.module.locator.place(self.kernel, pos, "", Role::Site);
         for (step, moment) in moments.iter().enumerate() {
             let (kind, verbs) = match moment.happening {
@@ -158,16 +217,32 @@ impl Subject<'_> {
             };
             let cell = |(history, members): &(Vec<Option<usize>>, Vec<usize>)| {
                 let at = place(moment.parties[history[step]?].pos);
-                let calls =
-                    releases.iter().take(first + step + 1).filter(|earlier| party_of(earlier, members[0]).is_some());
-                Some(Cell { file: at.file, line: at.line, call: calls.count() })
+                let calls = releases
+                    .iter()
+                    .take(first + step + 1)
+                    .filter(|earlier| party_of(earlier, members[0]).is_some());
+                Some(Cell {
+                    file: at.file,
+                    line: at.line,
+                    call: calls.count(),
+                })
             };
             let told = moment.parties.iter().take(4).map(|party| {
                 let trips: Vec<String> = party.trips.iter().rev().map(u32::to_string).collect();
-                let when = if trips.is_empty() { String::new() } else { format!(", in iteration {}", trips.join(".")) };
-                format!("{} on line {}{when}", party.threads.with_verb(verbs[0], verbs[1]), place(party.pos).line)
+                let when = if trips.is_empty() {
+                    String::new()
+                } else {
+                    format!(", in iteration {}", trips.join("."))
+                };
+                format!(
+                    "{} on line {}{when}",
+                    party.threads.with_verb(verbs[0], verbs[1]),
+                    place(party.pos).line
+                )
             });
-            let absent: Crowd = (0..threads).filter(|&thread| party_of(moment, thread).is_none()).collect();
+            let absent: Crowd = (0..threads)
+                .filter(|&thread| party_of(moment, thread).is_none())
+                .collect();
             let remark = match kind {
                 "fault" => Some(witness.fault.message.clone()),
                 "barrier" if absent.count() > 0 => Some(absent.with_verb("does not", "do not")),

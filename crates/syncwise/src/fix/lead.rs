@@ -41,29 +41,44 @@ pub struct Lead {
 impl Subject<'_> {
     pub fn chain(&self, pos: Pos) -> Chain {
         let frames = self.module.locator.user_frames(self.kernel, pos).0;
-        frames.iter().filter_map(|frame| Some((tidy(Path::new(frame.file?)), frame.line))).collect()
+        frames
+            .iter()
+            .filter_map(|frame| Some((tidy(Path::new(frame.file?)), frame.line)))
+            .collect()
     }
 
     pub fn line_facts(&self, explanation: &mut Explanation) -> Facts {
         let (function, mut facts) = (&self.kernel.function, Facts::new());
         for inst in function.values().map(|value| &function[value]) {
-            let is_block_barrier = matches!(inst.op, Op::Barrier(_)) && function.constant(inst.args[1]) == Some(0);
+            let is_block_barrier =
+                matches!(inst.op, Op::Barrier(_)) && function.constant(inst.args[1]) == Some(0);
             if is_block_barrier || matches!(inst.op, Op::ClusterWait { .. }) {
                 let (frames, mut callee) = self.module.locator.user_frames(self.kernel, inst.pos);
                 for (frame, (file, line)) in frames.iter().zip(self.chain(inst.pos)) {
                     let facts = facts.entry(file).or_default();
                     facts.functions.insert(member(&demangle(frame.function)));
                     let callees = facts.barriers.entry(line).or_default();
-                    callees.extend(callee.replace(frame.function).map(|symbol| member(&demangle(symbol))));
+                    callees.extend(
+                        callee
+                            .replace(frame.function)
+                            .map(|symbol| member(&demangle(symbol))),
+                    );
                 }
             }
         }
-        for block in function.block_ids().filter(|&block| function[block].end.condition().is_some()) {
+        for block in function
+            .block_ids()
+            .filter(|&block| function[block].end.condition().is_some())
+        {
             let level = explanation.branch_level(block);
             for (file, line) in self.chain(function[block].end_pos).into_iter().take(1) {
                 let facts = facts.entry(file).or_default();
-                facts.block_splits.extend((level >= Level::Warp).then_some(line));
-                facts.warp_splits.extend((level == Level::Thread).then_some(line));
+                facts
+                    .block_splits
+                    .extend((level >= Level::Warp).then_some(line));
+                facts
+                    .warp_splits
+                    .extend((level == Level::Thread).then_some(line));
             }
         }
         facts
@@ -73,7 +88,9 @@ impl Subject<'_> {
 pub fn absorb(all: &mut Facts, more: Facts) {
     for (file, more) in more {
         let all = all.entry(file).or_default();
-        more.barriers.into_iter().for_each(|(line, callees)| all.barriers.entry(line).or_default().extend(callees));
+        more.barriers
+            .into_iter()
+            .for_each(|(line, callees)| all.barriers.entry(line).or_default().extend(callees));
         all.functions.extend(more.functions);
         all.block_splits.extend(more.block_splits);
         all.warp_splits.extend(more.warp_splits);
@@ -102,22 +119,41 @@ fn beyond_repair(finding: &Finding) -> Option<&'static str> {
 }
 
 fn facts_for(module: &Module, path: &Path, facts: &Facts) -> LineFacts {
-    let others = facts.iter().filter(|(other, _)| *other != path && module.may_edit(other));
+    let others = facts
+        .iter()
+        .filter(|(other, _)| *other != path && module.may_edit(other));
     LineFacts {
-        defined_elsewhere: others.flat_map(|(_, facts)| facts.functions.clone()).collect(),
+        defined_elsewhere: others
+            .flat_map(|(_, facts)| facts.functions.clone())
+            .collect(),
         ..facts.get(path).cloned().unwrap_or_default()
     }
 }
 
 /// Adds the edits to the functions of other files that now get a flag.
-fn completed(module: &Module, path: &Path, proposal: Proposal, facts: &Facts) -> Result<Candidate, String> {
-    let Proposal { bytes, action, chooses_value, mut flagged } = proposal;
-    let mut candidate = Candidate { files: vec![(path.into(), bytes)], action, chooses_value };
+fn completed(
+    module: &Module,
+    path: &Path,
+    proposal: Proposal,
+    facts: &Facts,
+) -> Result<Candidate, String> {
+    let Proposal {
+        bytes,
+        action,
+        chooses_value,
+        mut flagged,
+    } = proposal;
+    let mut candidate = Candidate {
+        files: vec![(path.into(), bytes)],
+        action,
+        chooses_value,
+    };
     flagged.dedup();
     while let Some(callee) = flagged.pop() {
         // A second edit to one file would start from lines that have moved.
         let is_home = |(other, facts): &(&PathBuf, &LineFacts)| {
-            facts.functions.contains(&callee.0) && candidate.files.iter().all(|(edited, _)| edited != *other)
+            facts.functions.contains(&callee.0)
+                && candidate.files.iter().all(|(edited, _)| edited != *other)
         };
         let home = facts
             .iter()
@@ -125,10 +161,14 @@ fn completed(module: &Module, path: &Path, proposal: Proposal, facts: &Facts) ->
             .map(|(other, _)| other)
             .min()
             .and_then(|home| Some((home, module.read(home)?)));
-        let (home, bytes) =
-            home.ok_or_else(|| format!("spare threads must also go through `{}`: pass it a flag by hand", callee.0))?;
-        let edit =
-            SourceFile::parse(home.clone(), bytes).with_flag_parameter(&callee, &facts_for(module, home, facts))?;
+        let (home, bytes) = home.ok_or_else(|| {
+            format!(
+                "spare threads must also go through `{}`: pass it a flag by hand",
+                callee.0
+            )
+        })?;
+        let edit = SourceFile::parse(home.clone(), bytes)
+            .with_flag_parameter(&callee, &facts_for(module, home, facts))?;
         candidate.chooses_value |= edit.chooses_value;
         candidate.files.push((home.clone(), edit.bytes));
         flagged.extend(edit.flagged);
@@ -140,34 +180,57 @@ fn completed(module: &Module, path: &Path, proposal: Proposal, facts: &Facts) ->
 pub fn proposals(module: &Module, finding: &Finding, facts: &Facts) -> Candidates {
     beyond_repair(finding).map_or(Ok(()), Err)?;
     let lead = &finding.lead;
-    let site = lead.chains.first().filter(|chain| module.job.is_source() && !chain.is_empty());
-    let site = site.ok_or("only CUDA source can be repaired: make the change in what this was compiled from")?;
+    let site = lead
+        .chains
+        .first()
+        .filter(|chain| module.job.is_source() && !chain.is_empty());
+    let site = site.ok_or(
+        "only CUDA source can be repaired: make the change in what this was compiled from",
+    )?;
     let mut attempts: Vec<Candidates> = Vec::new();
-    let mut attempt = |path: &PathBuf, propose: &dyn Fn(&SourceFile, &LineFacts) -> syncwise_source::Proposals| {
-        let bytes = module.read(path).filter(|_| module.may_edit(path));
-        let bytes = bytes.ok_or_else(|| {
+    let mut attempt =
+        |path: &PathBuf,
+         propose: &dyn Fn(&SourceFile, &LineFacts) -> syncwise_source::Proposals| {
+            let bytes = module.read(path).filter(|_| module.may_edit(path));
+            let bytes = bytes.ok_or_else(|| {
             format!(
                 "{} is a library's header: make all threads call into it together, or report it to its authors",
                 shown(path)
             )
         });
-        let found =
-            bytes.and_then(|bytes| propose(&SourceFile::parse(path.clone(), bytes), &facts_for(module, path, facts)));
-        attempts.push(
-            found.and_then(|all| all.into_iter().map(|proposal| completed(module, path, proposal, facts)).collect()),
-        );
-    };
+            let found = bytes.and_then(|bytes| {
+                propose(
+                    &SourceFile::parse(path.clone(), bytes),
+                    &facts_for(module, path, facts),
+                )
+            });
+            attempts.push(found.and_then(|all| {
+                all.into_iter()
+                    .map(|proposal| completed(module, path, proposal, facts))
+                    .collect()
+            }));
+        };
     match (finding.rule, lead.race.zip(lead.chains.get(1))) {
         (Rule::DivergentBarrier | Rule::SkippedBarrier, _) => {
-            site.iter().rev().for_each(|(path, line)| attempt(path, &|file, facts| file.guard_repairs(*line, facts)));
+            site.iter().rev().for_each(|(path, line)| {
+                attempt(path, &|file, facts| file.guard_repairs(*line, facts))
+            });
         }
-        (Rule::WarpMask, _) => attempt(&site[0].0, &|file, facts| file.mask_repairs(site[0].1, facts)),
+        (Rule::WarpMask, _) => attempt(&site[0].0, &|file, facts| {
+            file.mask_repairs(site[0].1, facts)
+        }),
         (_, Some((race, other))) => {
             // The two calls part ways in one function. If they never do, the barrier may go in any of them.
             let pairs: Vec<_> = site.iter().rev().zip(other.iter().rev()).collect();
-            let parting =
-                pairs.iter().position(|(write, other)| write != other).map_or(0..pairs.len(), |place| place..place + 1);
-            for ((path, write), (_, other)) in pairs[parting].iter().rev().filter(|(write, other)| write.0 == other.0) {
+            let parting = pairs
+                .iter()
+                .position(|(write, other)| write != other)
+                .map_or(0..pairs.len(), |place| place..place + 1);
+            for ((path, write), (_, other)) in pairs[parting]
+                .iter()
+                .rev()
+                .filter(|(write, other)| write.0 == other.0)
+            {
                 let hints = RaceHints {
                     lines: [*write, *other],
                     within_warp: race.within_warp,
@@ -176,17 +239,24 @@ pub fn proposals(module: &Module, finding: &Finding, facts: &Facts) -> Candidate
                 attempt(path, &|file, facts| file.race_repairs(hints, facts));
             }
         }
-        _ => site.iter().for_each(|(path, line)| attempt(path, &|file, _| file.padding_repairs(*line))),
+        _ => site
+            .iter()
+            .for_each(|(path, line)| attempt(path, &|file, _| file.padding_repairs(*line))),
     }
     let found: Vec<_> = attempts.iter().flatten().flatten().cloned().collect();
     let fallback = match lead.race {
         Some(_) => {
             "no barrier can come between these accesses: give each thread its own slot, use an atomic, or let the writer wait for a signal from the readers"
         }
-        None => "what splits the threads is in a macro or a library: make all of them reach the barrier by hand",
+        None => {
+            "what splits the threads is in a macro or a library: make all of them reach the barrier by hand"
+        }
     };
     if found.is_empty() {
-        Err(attempts.into_iter().find_map(Result::err).unwrap_or(fallback.into()))
+        Err(attempts
+            .into_iter()
+            .find_map(Result::err)
+            .unwrap_or(fallback.into()))
     } else {
         Ok(found)
     }
@@ -194,14 +264,26 @@ pub fn proposals(module: &Module, finding: &Finding, facts: &Facts) -> Candidate
 
 /// Says which repair there is to try, and what `#pragma unroll` does to a divergent loop.
 pub fn advise(module: &Module, finding: &mut Finding, facts: &Facts) {
-    let first = finding.witness.as_ref().and_then(|_| proposals(module, finding, facts).ok()?.into_iter().next());
+    let first = finding
+        .witness
+        .as_ref()
+        .and_then(|_| proposals(module, finding, facts).ok()?.into_iter().next());
     finding.repair = first.map(|candidate| candidate.action);
     let is_split = finding.rule <= Rule::SkippedBarrier || finding.rule == Rule::WarpMask;
-    let site = finding.lead.chains.first().filter(|_| is_split && module.job.is_source());
+    let site = finding
+        .lead
+        .chains
+        .first()
+        .filter(|_| is_split && module.job.is_source());
     let pragma = |(path, line): &(PathBuf, u32)| {
-        Some((shown(path), SourceFile::parse(path.clone(), module.read(path)?).pragma_around(*line)?))
+        Some((
+            shown(path),
+            SourceFile::parse(path.clone(), module.read(path)?).pragma_around(*line)?,
+        ))
     };
     if let Some((file, line)) = site.and_then(|chain| chain.iter().find_map(pragma)) {
-        finding.notes.push(format!("`#pragma unroll` at {file}:{line} is not safe here: {SPREADS_THREADS}"));
+        finding.notes.push(format!(
+            "`#pragma unroll` at {file}:{line} is not safe here: {SPREADS_THREADS}"
+        ));
     }
 }

@@ -72,7 +72,9 @@ pub struct Suggestion {
 impl Suggestion {
     /// An edit that spans bytes which are not UTF-8 would lose them if it were applied as text.
     pub fn is_text(&self) -> bool {
-        self.edits.iter().all(|edit| !edit.text.contains(char::REPLACEMENT_CHARACTER))
+        self.edits
+            .iter()
+            .all(|edit| !edit.text.contains(char::REPLACEMENT_CHARACTER))
     }
 }
 
@@ -97,25 +99,64 @@ struct Attempt<'a> {
 
 type Verified = std::result::Result<(Examination, String, Vec<String>), String>;
 
-pub fn fix(session: &Session, paths: &[PathBuf], options: &CheckOptions, may_choose_values: bool) -> Result<FixReport> {
+pub fn fix(
+    session: &Session,
+    paths: &[PathBuf],
+    options: &CheckOptions,
+    may_choose_values: bool,
+) -> Result<FixReport> {
     let jobs = session.jobs(paths)?;
-    mend(session, &jobs, &check::check(session, &jobs, options)?.0, options, may_choose_values)
+    mend(
+        session,
+        &jobs,
+        &check::check(session, &jobs, options)?.0,
+        options,
+        may_choose_values,
+    )
 }
 
 /// Gives each finding that has a verified repair a patch of its own.
-pub fn suggest(session: &Session, jobs: &[Job], report: &mut Report, options: &CheckOptions) -> Result<()> {
-    let options = CheckOptions { explains: false, ..options.clone() };
-    let mut alone = Report { kernels: report.kernels.clone(), skipped: report.skipped.clone(), ..Report::default() };
-    for finding in report.findings.iter_mut().filter(|finding| finding.repair.is_some()) {
+pub fn suggest(
+    session: &Session,
+    jobs: &[Job],
+    report: &mut Report,
+    options: &CheckOptions,
+) -> Result<()> {
+    let options = CheckOptions {
+        explains: false,
+        ..options.clone()
+    };
+    let mut alone = Report {
+        kernels: report.kernels.clone(),
+        skipped: report.skipped.clone(),
+        ..Report::default()
+    };
+    for finding in report
+        .findings
+        .iter_mut()
+        .filter(|finding| finding.repair.is_some())
+    {
         alone.findings = vec![finding.clone()];
         let fixed = mend(session, jobs, &alone, &options, false)?;
-        let actions: Vec<&str> = fixed.repairs.iter().map(|repair| repair.action.as_str()).collect();
-        finding.suggestion = fixed.repairs.last().filter(|_| fixed.refusals.is_empty()).map(|repair| Suggestion {
-            action: actions.join(", then "),
-            verified: repair.verified.clone(),
-            diff: fixed.patches.iter().map(|patch| String::from_utf8_lossy(&patch.diff()).into_owned()).collect(),
-            edits: fixed.edits.clone(),
-        });
+        let actions: Vec<&str> = fixed
+            .repairs
+            .iter()
+            .map(|repair| repair.action.as_str())
+            .collect();
+        finding.suggestion = fixed
+            .repairs
+            .last()
+            .filter(|_| fixed.refusals.is_empty())
+            .map(|repair| Suggestion {
+                action: actions.join(", then "),
+                verified: repair.verified.clone(),
+                diff: fixed
+                    .patches
+                    .iter()
+                    .map(|patch| String::from_utf8_lossy(&patch.diff()).into_owned())
+                    .collect(),
+                edits: fixed.edits.clone(),
+            });
     }
     Ok(())
 }
@@ -127,60 +168,123 @@ fn mend(
     options: &CheckOptions,
     may_choose_values: bool,
 ) -> Result<FixReport> {
-    let mut fixed = FixReport { version: report::VERSION, skipped: report.skipped.clone(), ..FixReport::default() };
-    let is_skipped = |job: &&Job| report.skipped.iter().any(|skipped| skipped.file == shown(&job.path));
+    let mut fixed = FixReport {
+        version: report::VERSION,
+        skipped: report.skipped.clone(),
+        ..FixReport::default()
+    };
+    let is_skipped = |job: &&Job| {
+        report
+            .skipped
+            .iter()
+            .any(|skipped| skipped.file == shown(&job.path))
+    };
     let (mut originals, mut readers) = (HashMap::new(), Vec::new());
     for job in jobs.iter().filter(|job| {
         !report.findings.is_empty()
             && !is_skipped(job)
-            && report.kernels.iter().any(|kernel| kernel.file == shown(&job.path))
+            && report
+                .kernels
+                .iter()
+                .any(|kernel| kernel.file == shown(&job.path))
     }) {
-        let files: Vec<_> =
-            Module::open(session, job, &[])?.user_files().map(|(path, bytes)| (tidy(&path), bytes)).collect();
+        let files: Vec<_> = Module::open(session, job, &[])?
+            .user_files()
+            .map(|(path, bytes)| (tidy(&path), bytes))
+            .collect();
         readers.push((job, files.iter().map(|(path, _)| path.clone()).collect()));
         originals.extend(files);
     }
-    let mut mender = Mender { session, options, may_choose_values, jobs: readers.clone(), tries: 0 };
+    let mut mender = Mender {
+        session,
+        options,
+        may_choose_values,
+        jobs: readers.clone(),
+        tries: 0,
+    };
     let mut version = Version::new();
     for (job, _) in readers {
-        let has_finding =
-            |name: &String| report.kernels.iter().any(|kernel| kernel.name == *name && kernel.file == shown(&job.path));
-        if report.findings.iter().any(|finding| !finding.toolkit && finding.kernels.iter().any(has_finding)) {
-            version = session.in_pool(|| mender.mend_job(job, version.clone(), report, &mut fixed))?;
+        let has_finding = |name: &String| {
+            report
+                .kernels
+                .iter()
+                .any(|kernel| kernel.name == *name && kernel.file == shown(&job.path))
+        };
+        if report
+            .findings
+            .iter()
+            .any(|finding| !finding.toolkit && finding.kernels.iter().any(has_finding))
+        {
+            version =
+                session.in_pool(|| mender.mend_job(job, version.clone(), report, &mut fixed))?;
         }
     }
-    let patch = |(path, new): (PathBuf, Vec<u8>)| Patch { old: originals.remove(&path).unwrap_or_default(), path, new };
+    let patch = |(path, new): (PathBuf, Vec<u8>)| Patch {
+        old: originals.remove(&path).unwrap_or_default(),
+        path,
+        new,
+    };
     fixed.patches = version.into_iter().map(patch).collect();
     fixed.edits = fixed.patches.iter().flat_map(Patch::edits).collect();
     Ok(fixed)
 }
 
 impl Mender<'_> {
-    fn mend_job(&mut self, job: &Job, version: Version, report: &Report, fixed: &mut FixReport) -> Result<Version> {
-        let disk = Examination { version: Version::new(), kernels: Vec::new(), findings: Vec::new() };
+    fn mend_job(
+        &mut self,
+        job: &Job,
+        version: Version,
+        report: &Report,
+        fixed: &mut FixReport,
+    ) -> Result<Version> {
+        let disk = Examination {
+            version: Version::new(),
+            kernels: Vec::new(),
+            findings: Vec::new(),
+        };
         let mut current = examine(self.session, job, self.options, version)?;
         // The report's own finding, which is missing where the user has allowed or filtered it.
         let reported = |state: &Examination, finding: &Finding| {
             let site = finding.lead.chains.first().and_then(|chain| chain.first());
-            let lines =
-                site.map_or(finding.locations[0].line..finding.locations[0].line + 1, |site| disk.origin(state, site));
+            let lines = site.map_or(
+                finding.locations[0].line..finding.locations[0].line + 1,
+                |site| disk.origin(state, site),
+            );
             let is_it = |at: &Location| {
                 at.file == finding.locations[0].file
                     && lines.contains(&at.line)
                     && matches!(at.role, Role::Site | Role::Other)
             };
-            let akin = || report.findings.iter().filter(|known| known.rule.family() == finding.rule.family());
+            let akin = || {
+                report
+                    .findings
+                    .iter()
+                    .filter(|known| known.rule.family() == finding.rule.family())
+            };
             akin()
                 .find(|known| is_it(&known.locations[0]))
                 .or_else(|| akin().find(|known| known.locations.iter().any(is_it)))
         };
         let mut refused: Vec<(usize, String)> = Vec::new();
 
-        while let Some((place, (target, _))) = current.findings.iter().enumerate().find(|(place, (finding, _))| {
-            refused.iter().all(|(other, _)| other != place) && reported(&current, finding).is_some()
-        }) {
+        while let Some((place, (target, _))) =
+            current
+                .findings
+                .iter()
+                .enumerate()
+                .find(|(place, (finding, _))| {
+                    refused.iter().all(|(other, _)| other != place)
+                        && reported(&current, finding).is_some()
+                })
+        {
             self.tries = 0;
-            let attempt = Attempt { job, base: &current, target, actions: Vec::new(), chooses_value: false };
+            let attempt = Attempt {
+                job,
+                base: &current,
+                target,
+                actions: Vec::new(),
+                chooses_value: false,
+            };
             let result = match target.witness {
                 Some(_) => self.attempt(&attempt, &current, place),
                 None => Err(
@@ -196,10 +300,17 @@ impl Mender<'_> {
                         .filter(|finding| !current.still_has(finding, &next))
                         .filter_map(|finding| reported(&current, finding));
                     let mut mends: Vec<_> = gone
-                        .map(|finding| Mended { rule: finding.rule, location: finding.locations[0].clone() })
+                        .map(|finding| Mended {
+                            rule: finding.rule,
+                            location: finding.locations[0].clone(),
+                        })
                         .collect();
                     mends.dedup();
-                    fixed.repairs.push(Repair { action, mends, verified });
+                    fixed.repairs.push(Repair {
+                        action,
+                        mends,
+                        verified,
+                    });
                     (current, refused) = (next, Vec::new());
                 }
             }
@@ -207,7 +318,11 @@ impl Mender<'_> {
         for (place, reason) in refused {
             let finding = &current.findings[place].0;
             let finding = reported(&current, finding).unwrap_or(finding);
-            if !fixed.refusals.iter().any(|known| finding.is_at(known.rule, &known.location)) {
+            if !fixed
+                .refusals
+                .iter()
+                .any(|known| finding.is_at(known.rule, &known.location))
+            {
                 fixed.refusals.push(Refusal {
                     rule: finding.rule,
                     severity: finding.severity,
@@ -230,8 +345,10 @@ impl Mender<'_> {
                 break;
             }
             self.tries += 1;
-            let mut attempt =
-                Attempt { chooses_value: attempt.chooses_value || proposal.chooses_value, ..attempt.clone() };
+            let mut attempt = Attempt {
+                chooses_value: attempt.chooses_value || proposal.chooses_value,
+                ..attempt.clone()
+            };
             attempt.actions.push(proposal.action.clone());
             match self.judge(&attempt, with_files(&current.version, &proposal.files)) {
                 Ok(verified) => return Ok(verified),
@@ -246,48 +363,74 @@ impl Mender<'_> {
         let failed = |why: &str| format!("tried to {action}, but {why}; make the change by hand");
         let next = examine(self.session, attempt.job, self.options, version)
             .map_err(|error| failed(&first_lines(&error.0)))?;
-        if let Some(place) = next.findings().position(|finding| base.is_new(&next, finding)) {
+        if let Some(place) = next
+            .findings()
+            .position(|finding| base.is_new(&next, finding))
+        {
             let brings = failed(&format!("that brings a `{}`", next.findings[place].0.rule));
             return match attempt.actions.len() < MAX_STEPS {
-                true => self
-                    .attempt(attempt, &next, place)
-                    .map_err(|why| if why.contains("--unsafe") { why } else { brings }),
+                true => self.attempt(attempt, &next, place).map_err(|why| {
+                    if why.contains("--unsafe") {
+                        why
+                    } else {
+                        brings
+                    }
+                }),
                 false => Err(brings),
             };
         } else if base.still_has(attempt.target, &next) {
             // Threads may be split both in a function and in its caller.
-            let again = next.findings().position(|finding| base.is_same(attempt.target, &next, finding, usize::MAX));
-            let again =
-                again.filter(|_| attempt.target.rule <= Rule::SkippedBarrier && attempt.actions.len() < MAX_STEPS);
+            let again = next
+                .findings()
+                .position(|finding| base.is_same(attempt.target, &next, finding, usize::MAX));
+            let again = again.filter(|_| {
+                attempt.target.rule <= Rule::SkippedBarrier && attempt.actions.len() < MAX_STEPS
+            });
             return again
                 .ok_or(())
                 .and_then(|place| self.attempt(attempt, &next, place).map_err(drop))
                 .map_err(|()| failed("the finding stays"));
         }
-        let comparison = base.vet(&next, self.options.budget).map_err(|why| failed(&why))?;
+        let comparison = base
+            .vet(&next, self.options.budget)
+            .map_err(|why| failed(&why))?;
         let chooses_value = attempt.chooses_value && !comparison.ignores_padding();
         if chooses_value && !self.may_choose_values {
             return Err(needs_unsafe(&action));
         }
-        self.check_other_readers(attempt.job, &base.version, &next.version).map_err(|why| failed(&why))?;
-        let mut verified = vec!["it compiles in every instance, the finding is gone, and none is new".to_string()];
+        self.check_other_readers(attempt.job, &base.version, &next.version)
+            .map_err(|why| failed(&why))?;
+        let mut verified =
+            vec!["it compiles in every instance, the finding is gone, and none is new".to_string()];
         verified.extend(comparison.describe());
-        verified.extend(
-            chooses_value.then(|| "it supplies zeros that the source does not state: check that they are right".into()),
-        );
+        verified.extend(chooses_value.then(|| {
+            "it supplies zeros that the source does not state: check that they are right".into()
+        }));
         Ok((next, action, verified))
     }
 
     /// An edited header, or a file built for several architectures, must suit all that read it.
-    fn check_other_readers(&self, job: &Job, old: &Version, new: &Version) -> std::result::Result<(), String> {
-        let is_edited = |path: &PathBuf| new.iter().any(|entry| entry.0 == *path && !old.contains(entry));
-        for (other, _) in
-            self.jobs.iter().filter(|(other, files)| !std::ptr::eq(*other, job) && files.iter().any(is_edited))
+    fn check_other_readers(
+        &self,
+        job: &Job,
+        old: &Version,
+        new: &Version,
+    ) -> std::result::Result<(), String> {
+        let is_edited = |path: &PathBuf| {
+            new.iter()
+                .any(|entry| entry.0 == *path && !old.contains(entry))
+        };
+        for (other, _) in self
+            .jobs
+            .iter()
+            .filter(|(other, files)| !std::ptr::eq(*other, job) && files.iter().any(is_edited))
         {
             let [old, new] = [old, new].map(|version| {
-                examine(self.session, other, self.options, version.clone()).map_err(|error| first_lines(&error.0))
+                examine(self.session, other, self.options, version.clone())
+                    .map_err(|error| first_lines(&error.0))
             });
-            old?.vet(&new?, self.options.budget).map_err(|why| format!("in {}, {why}", shown(&other.path)))?;
+            old?.vet(&new?, self.options.budget)
+                .map_err(|why| format!("in {}, {why}", shown(&other.path)))?;
         }
         Ok(())
     }

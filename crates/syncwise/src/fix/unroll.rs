@@ -12,7 +12,8 @@ use crate::{Error, Result};
 use std::path::Path;
 use syncwise_source::SourceFile;
 
-pub const SPREADS_THREADS: &str = "unrolling would spread the threads over different copies of the barrier";
+pub const SPREADS_THREADS: &str =
+    "unrolling would spread the threads over different copies of the barrier";
 
 /// The patch, and what was verified of it.
 pub fn unroll(
@@ -22,7 +23,12 @@ pub fn unroll(
     factor: Option<u32>,
     options: &CheckOptions,
 ) -> Result<(Patch, Vec<String>)> {
-    let refuse = |why: &str| Error(format!("{}:{line}: this loop is not unrolled: {why}", path.display()));
+    let refuse = |why: &str| {
+        Error(format!(
+            "{}:{line}: this loop is not unrolled: {why}",
+            path.display()
+        ))
+    };
     let job = &session.jobs_of_file(path)?[0];
     let module = Module::open(session, job, &[]).map_err(|error| refuse(&error.0))?;
     let old = module
@@ -30,12 +36,18 @@ pub fn unroll(
         .filter(|_| job.is_source())
         .ok_or_else(|| refuse("only CUDA source can be rewritten"))?;
     let file = SourceFile::parse(job.path.clone(), old.clone());
-    let (lines, inner) = file.loop_lines(line).ok_or_else(|| refuse("no loop starts on this line"))?;
-    let options = CheckOptions { explains: true, ..options.clone() };
+    let (lines, inner) = file
+        .loop_lines(line)
+        .ok_or_else(|| refuse("no loop starts on this line"))?;
+    let options = CheckOptions {
+        explains: true,
+        ..options.clone()
+    };
     let before = session.in_pool(|| examine(session, job, &options, Vec::new()))?;
     let is_here = |file: &str, line: u32| file == shown(&job.path) && lines.contains(&line);
     let insights = || before.kernels.iter().map(|kernel| &kernel.insight);
-    let is_this = |line: u32| line == *lines.start() || !inner.iter().any(|nested| nested.contains(&line));
+    let is_this =
+        |line: u32| line == *lines.start() || !inner.iter().any(|nested| nested.contains(&line));
     let mut loops = insights()
         .flat_map(|insight| &insight.loops)
         .filter(|this| is_here(&this.file, this.line) && is_this(this.line));
@@ -52,15 +64,40 @@ pub fn unroll(
             &[&[start], &this.causes[..]].concat(),
         );
         return Err(refuse(&format!("{SPREADS_THREADS}\n{}", chain.trim_end())));
-    } else if !insights().flat_map(|insight| &insight.lines).any(|known| is_here(&known.file, known.line)) {
-        return Err(refuse("no kernel runs it, so nothing can be verified; a template needs --instantiate"));
+    } else if !insights()
+        .flat_map(|insight| &insight.lines)
+        .any(|known| is_here(&known.file, known.line))
+    {
+        return Err(refuse(
+            "no kernel runs it, so nothing can be verified; a template needs --instantiate",
+        ));
     }
-    let proposal = file.unrolled(line, factor, module.sources()).map_err(|why| refuse(&why))?;
-    let after = session.in_pool(|| examine(session, job, &options, vec![(job.path.clone(), proposal.bytes.clone())]));
-    let comparison = before
-        .vet(&after.map_err(|error| refuse(&format!("once unrolled, {error}")))?, options.budget)
+    let proposal = file
+        .unrolled(line, factor, module.sources())
         .map_err(|why| refuse(&why))?;
-    let verified =
-        ["it compiles in every instance, and no finding is new".to_string()].into_iter().chain(comparison.describe());
-    Ok((Patch { path: job.path.clone(), old, new: proposal.bytes }, verified.collect()))
+    let after = session.in_pool(|| {
+        examine(
+            session,
+            job,
+            &options,
+            vec![(job.path.clone(), proposal.bytes.clone())],
+        )
+    });
+    let comparison = before
+        .vet(
+            &after.map_err(|error| refuse(&format!("once unrolled, {error}")))?,
+            options.budget,
+        )
+        .map_err(|why| refuse(&why))?;
+    let verified = ["it compiles in every instance, and no finding is new".to_string()]
+        .into_iter()
+        .chain(comparison.describe());
+    Ok((
+        Patch {
+            path: job.path.clone(),
+            old,
+            new: proposal.bytes,
+        },
+        verified.collect(),
+    ))
 }

@@ -31,8 +31,13 @@ pub struct Check {
 }
 
 fn nearest_database(file: &Path) -> Option<PathBuf> {
-    let places = file.ancestors().skip(1).flat_map(|folder| [folder.into(), folder.join("build")]);
-    places.map(|folder: PathBuf| folder.join("compile_commands.json")).find(|path| path.is_file())
+    let places = file
+        .ancestors()
+        .skip(1)
+        .flat_map(|folder| [folder.into(), folder.join("build")]);
+    places
+        .map(|folder: PathBuf| folder.join("compile_commands.json"))
+        .find(|path| path.is_file())
 }
 
 impl Check {
@@ -54,8 +59,16 @@ impl Check {
 
     /// The same with verified repairs, which take several compilations more.
     pub fn repaired(&self) -> Option<&Explained> {
-        self.explained().as_ref().ok()?.report.findings.iter().find(|finding| finding.repair.is_some())?;
-        self.repaired.get_or_init(|| self.explain(&["--repairs"]).ok()).as_ref()
+        self.explained()
+            .as_ref()
+            .ok()?
+            .report
+            .findings
+            .iter()
+            .find(|finding| finding.repair.is_some())?;
+        self.repaired
+            .get_or_init(|| self.explain(&["--repairs"]).ok())
+            .as_ref()
     }
 
     pub fn cancel(&self) {
@@ -77,14 +90,29 @@ impl Check {
     fn command(&self, more: &[&str]) -> std::io::Result<Command> {
         let build = &self.settings.build;
         let config = Config::find(&self.path).filter(|_| build.config.is_none());
-        let configured = build.config.as_ref().or(config.as_ref()).and_then(|path| Config::read(path).ok()?.database);
-        let database = nearest_database(&self.path).filter(|_| build.database.is_none() && configured.is_none());
+        let configured = build
+            .config
+            .as_ref()
+            .or(config.as_ref())
+            .and_then(|path| Config::read(path).ok()?.database);
+        let database = nearest_database(&self.path)
+            .filter(|_| build.database.is_none() && configured.is_none());
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(["explain", "--format=json", "--no-copies"]).args(more).arg(&self.path);
+        command
+            .args(["explain", "--format=json", "--no-copies"])
+            .args(more)
+            .arg(&self.path);
         for (option, path) in [("--config", config), ("-p", database)] {
-            command.args(path.iter().flat_map(|path| [option.as_ref(), path.as_os_str()]));
+            command.args(
+                path.iter()
+                    .flat_map(|path| [option.as_ref(), path.as_os_str()]),
+            );
         }
-        command.args(&self.settings.words).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(&self.settings.words)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         Ok(command)
     }
 
@@ -94,13 +122,20 @@ impl Check {
         if progress.is_cancelled {
             return Err("a newer check replaces this one".into());
         }
-        let child = self.command(more).and_then(|mut command| command.spawn()).map_err(failed)?;
+        let child = self
+            .command(more)
+            .and_then(|mut command| command.spawn())
+            .map_err(failed)?;
         progress.child = Some(Pid::from_child(&child));
         drop(progress);
         let output = child.wait_with_output().map_err(failed);
         super::lock(&self.progress).child = None;
         let output = output?;
-        serde_json::from_slice(&output.stdout)
-            .map_err(|_| String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("error: ").into())
+        serde_json::from_slice(&output.stdout).map_err(|_| {
+            String::from_utf8_lossy(&output.stderr)
+                .trim()
+                .trim_start_matches("error: ")
+                .into()
+        })
     }
 }

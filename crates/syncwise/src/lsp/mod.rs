@@ -38,12 +38,17 @@ fn document(params: &Value) -> Option<(&str, PathBuf)> {
 }
 
 pub fn serve(settings: Settings) -> Result<()> {
-    let failed = |error: lsp_server::ProtocolError| Error(format!("the editor broke the protocol: {error}"));
+    let failed =
+        |error: lsp_server::ProtocolError| Error(format!("the editor broke the protocol: {error}"));
     let (connection, streams) = Connection::stdio();
     let sync = json!({ "openClose": true, "change": 2, "save": true });
     let capabilities = json!({ "textDocumentSync": sync, "hoverProvider": true, "codeActionProvider": { "codeActionKinds": ["quickfix"] } });
     connection.initialize(capabilities).map_err(failed)?;
-    let server = Server { connection, settings: Arc::new(settings), documents: Mutex::default() };
+    let server = Server {
+        connection,
+        settings: Arc::new(settings),
+        documents: Mutex::default(),
+    };
     std::thread::scope(|scope| {
         let server = &server;
         for message in &server.connection.receiver {
@@ -53,16 +58,22 @@ pub fn serve(settings: Settings) -> Result<()> {
                 }
                 Message::Request(request) => drop(scope.spawn(|| server.answer(request))),
                 Message::Notification(notice) if notice.method == "exit" => break,
-                Message::Notification(notice) => {
-                    drop(server.note(&notice).map(|check| scope.spawn(move || server.carry_out(&check))))
-                }
+                Message::Notification(notice) => drop(
+                    server
+                        .note(&notice)
+                        .map(|check| scope.spawn(move || server.carry_out(&check))),
+                ),
                 Message::Response(_) => {}
             }
         }
-        lock(&server.documents).values().for_each(|document| document.check.cancel());
+        lock(&server.documents)
+            .values()
+            .for_each(|document| document.check.cancel());
     });
     drop(server);
-    streams.join().map_err(|error| Error(format!("the connection to the editor failed: {error}")))
+    streams
+        .join()
+        .map_err(|error| Error(format!("the connection to the editor failed: {error}")))
 }
 
 impl Server {
@@ -90,7 +101,13 @@ impl Server {
             "didOpen" | "didSave" => {
                 let check = Arc::new(Check::new(uri, path.clone(), self.settings.clone()));
                 documents
-                    .insert(path, Document { check: check.clone(), is_saved: true })
+                    .insert(
+                        path,
+                        Document {
+                            check: check.clone(),
+                            is_saved: true,
+                        },
+                    )
                     .inspect(|older| older.check.cancel());
                 return Some(check);
             }
@@ -105,15 +122,23 @@ impl Server {
     }
 
     fn answer(&self, Request { id, method, params }: Request) {
-        let is_saved = |path: &Path| lock(&self.documents).get(path).is_none_or(|document| document.is_saved);
+        let is_saved = |path: &Path| {
+            lock(&self.documents)
+                .get(path)
+                .is_none_or(|document| document.is_saved)
+        };
         let check = document(&params)
             .filter(|(_, path)| is_saved(path))
             .and_then(|(_, path)| Some(lock(&self.documents).get(&path)?.check.clone()));
-        let line = |position: &Value| (position["line"].as_u64().unwrap_or(0) as u32).saturating_add(1);
+        let line =
+            |position: &Value| (position["line"].as_u64().unwrap_or(0) as u32).saturating_add(1);
         let result = match method.as_str() {
             "textDocument/hover" => check.and_then(|check| check.hover(line(&params["position"]))),
             "textDocument/codeAction" => check.and_then(|check| {
-                check.code_actions(["start", "end"].map(|side| line(&params["range"][side])), is_saved)
+                check.code_actions(
+                    ["start", "end"].map(|side| line(&params["range"][side])),
+                    is_saved,
+                )
             }),
             _ => {
                 return self.send(Response::new_err(

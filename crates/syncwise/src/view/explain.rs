@@ -30,7 +30,13 @@ fn painted(level: Option<Level>) -> String {
 }
 
 fn group(level: Level) -> &'static str {
-    ["the whole grid", "each cluster", "each block", "each warp", ""][level as usize]
+    [
+        "the whole grid",
+        "each cluster",
+        "each block",
+        "each warp",
+        "",
+    ][level as usize]
 }
 
 fn about_line(line: &Line) -> Vec<String> {
@@ -53,7 +59,11 @@ fn about_loop(this: &Loop) -> [String; 2] {
     };
     [
         format!("loop: {trips}"),
-        format!("it {} be unrolled: {}", if this.is_safe() { "may" } else { "must not" }, this.reason),
+        format!(
+            "it {} be unrolled: {}",
+            if this.is_safe() { "may" } else { "must not" },
+            this.reason
+        ),
     ]
 }
 
@@ -63,7 +73,11 @@ fn about_barrier(barrier: &Barrier) -> String {
         Verdict::Fault => "FAULT",
         Verdict::Unproven => "unproven",
     };
-    let reason = barrier.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    let reason = barrier
+        .reason
+        .as_ref()
+        .map(|reason| format!(": {reason}"))
+        .unwrap_or_default();
     let copies = match barrier.optimised_copies {
         None => String::new(),
         Some(0) => "; the optimised build drops it, or merges it with another".into(),
@@ -75,30 +89,67 @@ fn about_barrier(barrier: &Barrier) -> String {
 
 /// What there is to say of the loop and the barrier on a line.
 fn remarks(insight: &Insight, file: &str, line: u32) -> Vec<String> {
-    let loops = insight.loops.iter().filter(|this| this.line == line && this.file == file).flat_map(about_loop);
+    let loops = insight
+        .loops
+        .iter()
+        .filter(|this| this.line == line && this.file == file)
+        .flat_map(about_loop);
     loops
-        .chain(insight.barriers.iter().filter(|this| this.line == line && this.file == file).map(about_barrier))
+        .chain(
+            insight
+                .barriers
+                .iter()
+                .filter(|this| this.line == line && this.file == file)
+                .map(about_barrier),
+        )
         .collect()
 }
 
 /// Each fact about a line, and the places that cause them.
-pub fn facts<'a>(insight: &'a Insight, file: &str, line: u32) -> Option<(Vec<String>, &'a [Location])> {
-    let known = insight.lines.iter().find(|known| known.line == line && known.file == file)?;
-    Some(([about_line(known), remarks(insight, file, line)].concat(), &known.causes))
+pub fn facts<'a>(
+    insight: &'a Insight,
+    file: &str,
+    line: u32,
+) -> Option<(Vec<String>, &'a [Location])> {
+    let known = insight
+        .lines
+        .iter()
+        .find(|known| known.line == line && known.file == file)?;
+    Some((
+        [about_line(known), remarks(insight, file, line)].concat(),
+        &known.causes,
+    ))
 }
 
 pub fn line(explained: &Explained, file: &str, line: u32) -> Result<String> {
-    let (facts, causes) = facts(&explained.insight, file, line)
-        .ok_or_else(|| Error(format!("{file}:{line}: no kernel runs any code from this line")))?;
-    let here = Location { file: file.into(), line, column: 1, label: "this line".into(), role: Role::Site };
-    let mut text = snippet::render(snippet::titled(&facts[0]), &[&[here], causes].concat(), &facts[1..]);
-    text.extend(
-        causes
-            .iter()
-            .enumerate()
-            .map(|(step, at)| format!("{} {at}: {}\n", if step == 0 { "because" } else { "     and" }, at.label)),
+    let (facts, causes) = facts(&explained.insight, file, line).ok_or_else(|| {
+        Error(format!(
+            "{file}:{line}: no kernel runs any code from this line"
+        ))
+    })?;
+    let here = Location {
+        file: file.into(),
+        line,
+        column: 1,
+        label: "this line".into(),
+        role: Role::Site,
+    };
+    let mut text = snippet::render(
+        snippet::titled(&facts[0]),
+        &[&[here], causes].concat(),
+        &facts[1..],
     );
-    let findings = explained.report.shown(false).filter(|finding| finding.locations[0].line_key() == (file, line));
+    text.extend(causes.iter().enumerate().map(|(step, at)| {
+        format!(
+            "{} {at}: {}\n",
+            if step == 0 { "because" } else { "     and" },
+            at.label
+        )
+    }));
+    let findings = explained
+        .report
+        .shown(false)
+        .filter(|finding| finding.locations[0].line_key() == (file, line));
     Ok(text + "\n" + &findings.map(told).collect::<String>())
 }
 
@@ -113,16 +164,32 @@ fn gutter(insight: &Insight, lines: &[Line]) -> String {
     let mut last_shown = 0;
     for (number, code) in numbered {
         let next = &lines[lines.partition_point(|known| known.line + CONTEXT < number)..];
-        if next.first().is_none_or(|known| known.line > number + CONTEXT) {
+        if next
+            .first()
+            .is_none_or(|known| known.line > number + CONTEXT)
+        {
             continue;
         }
         text.extend((last_shown + 1 < number).then_some("                 ...\n"));
         last_shown = number;
-        let known = next.iter().take_while(|known| known.line <= number).last().filter(|known| known.line == number);
-        let [runs, value] = [known.map(|known| known.reached_by), known.and_then(|known| known.value)].map(painted);
-        let code = code.replace('\t', "    ").replace(char::is_control, "\u{fffd}");
+        let known = next
+            .iter()
+            .take_while(|known| known.line <= number)
+            .last()
+            .filter(|known| known.line == number);
+        let [runs, value] = [
+            known.map(|known| known.reached_by),
+            known.and_then(|known| known.value),
+        ]
+        .map(painted);
+        let code = code
+            .replace('\t', "    ")
+            .replace(char::is_control, "\u{fffd}");
         text += format!("{runs} {value} {number:>4} | {code}").trim_end();
-        let (indent, bold) = (code.len() - code.trim_start_matches(' ').len(), Style::new().bold());
+        let (indent, bold) = (
+            code.len() - code.trim_start_matches(' ').len(),
+            Style::new().bold(),
+        );
         text.extend(
             remarks(insight, file, number)
                 .iter()
@@ -136,35 +203,57 @@ fn gutter(insight: &Insight, lines: &[Line]) -> String {
 /// A finding, then its witness step by step and on each generation of hardware.
 fn told(finding: &Finding) -> String {
     let mut text = snippet::finding(finding);
-    let Some(story) = finding.witness.as_ref().and_then(|witness| witness.story.as_ref()) else { return text };
+    let Some(story) = finding
+        .witness
+        .as_ref()
+        .and_then(|witness| witness.story.as_ref())
+    else {
+        return text;
+    };
     text += &format!(
         "Why it is wrong:\n  {}\n\n",
-        rules::reasoning(finding.rule).replace("\n\n", "\n").replace('\n', "\n  ")
+        rules::reasoning(finding.rule)
+            .replace("\n\n", "\n")
+            .replace('\n', "\n  ")
     );
     if !story.steps.is_empty() {
         text += &format!("{}, in block {}:\n", story.title, story.block);
-        text.extend((1..).zip(&story.steps).map(|(number, step)| format!("  {number:>2}. {}\n", step.caption)));
         text.extend(
-            (story.steps_left_out > 0)
-                .then(|| format!("      and {} left out\n", counted(story.steps_left_out, "barrier"))),
+            (1..)
+                .zip(&story.steps)
+                .map(|(number, step)| format!("  {number:>2}. {}\n", step.caption)),
         );
+        text.extend((story.steps_left_out > 0).then(|| {
+            format!(
+                "      and {} left out\n",
+                counted(story.steps_left_out, "barrier")
+            )
+        }));
         text.extend(story.pairing.iter().map(|pairing| format!("  {pairing}\n")));
         text += "\n";
     }
     text += "On each generation of GPU, this launch:\n";
-    text.extend(
-        story
-            .models
-            .iter()
-            .map(|ending| format!("  {:<24} {}\n", format!("{} ({})", ending.hardware, ending.model), ending.meaning)),
-    );
+    text.extend(story.models.iter().map(|ending| {
+        format!(
+            "  {:<24} {}\n",
+            format!("{} ({})", ending.hardware, ending.model),
+            ending.meaning
+        )
+    }));
     text + "  These are simulated. The first model was checked against an H100, and the others follow published descriptions.\n\n"
 }
 
 pub fn listing(explained: &Explained) -> String {
     let Explained { report, insight } = explained;
-    let files = insight.lines.chunk_by(|a, b| a.file == b.file).map(|lines| gutter(insight, lines));
+    let files = insight
+        .lines
+        .chunk_by(|a, b| a.file == b.file)
+        .map(|lines| gutter(insight, lines));
     let legend = (!insight.lines.is_empty()).then(|| LEGEND.to_string());
-    legend.into_iter().chain(files).chain(report.shown(false).map(told)).collect::<String>()
+    legend
+        .into_iter()
+        .chain(files)
+        .chain(report.shown(false).map(told))
+        .collect::<String>()
         + &verdicts_and_summary(report, false)
 }

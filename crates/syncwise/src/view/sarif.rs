@@ -17,7 +17,11 @@ fn message(text: &str) -> Value {
 
 fn artifact(file: &str) -> Value {
     let path = Path::new(file);
-    if path.is_absolute() { json!({ "uri": uri(path) }) } else { json!({ "uri": uri(path), "uriBaseId": "SRCROOT" }) }
+    if path.is_absolute() {
+        json!({ "uri": uri(path) })
+    } else {
+        json!({ "uri": uri(path), "uriBaseId": "SRCROOT" })
+    }
 }
 
 fn place(file: &str, line: u32, column: u32) -> Value {
@@ -25,15 +29,15 @@ fn place(file: &str, line: u32, column: u32) -> Value {
 }
 
 fn location(at: &Location) -> Value {
-    let column = snippet::columns(at, |text| text.chars().count()).map_or(at.column, |[start, _]| start as u32 + 1);
+    let column = snippet::columns(at, |text| text.chars().count())
+        .map_or(at.column, |[start, _]| start as u32 + 1);
     json!({ "physicalLocation": place(&at.file, at.line, column), "message": message(&at.label) })
 }
 
 fn fix(suggestion: &Suggestion) -> Value {
     let mut by_file = BTreeMap::<&str, Vec<Value>>::new();
     for edit in &suggestion.edits {
-        let region =
-            json!({ "startLine": edit.start_line, "startColumn": 1, "endLine": edit.end_line, "endColumn": 1 });
+        let region = json!({ "startLine": edit.start_line, "startColumn": 1, "endLine": edit.end_line, "endColumn": 1 });
         by_file
             .entry(&edit.file)
             .or_default()
@@ -49,8 +53,13 @@ fn fix(suggestion: &Suggestion) -> Value {
 fn result(finding: &Finding) -> Value {
     // A flow runs from the origin of the difference to the site, and on to where the other threads are.
     let with = |role| finding.locations.iter().filter(move |at| at.role == role);
-    let causes = [Role::Origin, Role::Condition, Role::Call, Role::Site].into_iter().flat_map(|role| with(role).rev());
-    let flow: Vec<Value> = causes.chain(with(Role::Other)).map(|at| json!({ "location": location(at) })).collect();
+    let causes = [Role::Origin, Role::Condition, Role::Call, Role::Site]
+        .into_iter()
+        .flat_map(|role| with(role).rev());
+    let flow: Vec<Value> = causes
+        .chain(with(Role::Other))
+        .map(|at| json!({ "location": location(at) }))
+        .collect();
     let related = (1..).zip(&finding.locations[1..]).map(|(id, at)| {
         let mut related = location(at);
         related["id"] = json!(id);
@@ -78,9 +87,16 @@ pub fn log(report: &Report, with_toolkit: bool) -> Value {
         })
     };
     let notice = |level: &str, file: &str, line: u32, text: &str| json!({ "level": level, "message": message(text), "locations": [{ "physicalLocation": place(file, line, 1) }] });
-    let skipped = report.skipped.iter().map(|skipped| notice("error", &skipped.file, 1, &skipped.reason));
+    let skipped = report
+        .skipped
+        .iter()
+        .map(|skipped| notice("error", &skipped.file, 1, &skipped.reason));
     let notices: Vec<Value> = skipped
-        .chain(report.complaints().map(|(comment, why)| notice("warning", &comment.file, comment.line, &why)))
+        .chain(
+            report
+                .complaints()
+                .map(|(comment, why)| notice("warning", &comment.file, comment.line, &why)),
+        )
         .collect();
     json!({
         "$schema": "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",

@@ -8,17 +8,33 @@ use syncwise_ir::Rule;
 /// A file's text as it is shown. Bytes that are not UTF-8 can only be in comments and strings.
 pub fn source_text(file: &str) -> Option<String> {
     let bytes = std::fs::read(file).ok()?;
-    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Some(
+        String::from_utf8_lossy(&bytes)
+            .trim_start_matches('\u{feff}')
+            .replace("\r\n", "\n"),
+    )
 }
 
 /// Positions mark where a statement starts. The span runs to the end of its code on that line.
 fn span(text: &str, at: &Location) -> Option<Range<usize>> {
-    let start: usize = text.split_inclusive('\n').take(at.line.checked_sub(1)? as usize).map(str::len).sum();
-    let code = text.get(start..)?.lines().next()?.split("//").next()?.trim_end_matches([' ', '\t', '{', ';', '\\']);
+    let start: usize = text
+        .split_inclusive('\n')
+        .take(at.line.checked_sub(1)? as usize)
+        .map(str::len)
+        .sum();
+    let code = text
+        .get(start..)?
+        .lines()
+        .next()?
+        .split("//")
+        .next()?
+        .trim_end_matches([' ', '\t', '{', ';', '\\']);
     let indent = code.len() - code.trim_start().len();
     let column = Some(at.column.saturating_sub(1) as usize)
         .filter(|&offset| offset < code.len())
-        .map_or(indent, |offset| code.floor_char_boundary(offset).max(indent));
+        .map_or(indent, |offset| {
+            code.floor_char_boundary(offset).max(indent)
+        });
     Some(start + column..start + code.len())
 }
 
@@ -26,15 +42,26 @@ fn span(text: &str, at: &Location) -> Option<Range<usize>> {
 pub fn columns(at: &Location, length: impl Fn(&str) -> usize) -> Option<[usize; 2]> {
     let text = source_text(&at.file)?;
     let span = span(&text, at)?;
-    Some([span.start, span.end].map(|offset| length(text[..offset].rsplit('\n').next().unwrap_or_default())))
+    Some(
+        [span.start, span.end]
+            .map(|offset| length(text[..offset].rsplit('\n').next().unwrap_or_default())),
+    )
 }
 
 pub fn shell_command(words: &[String]) -> String {
     let is_plain = |word: &str| {
-        !word.is_empty() && word.chars().all(|letter| letter.is_alphanumeric() || "-_=+.,:/".contains(letter))
+        !word.is_empty()
+            && word
+                .chars()
+                .all(|letter| letter.is_alphanumeric() || "-_=+.,:/".contains(letter))
     };
-    let quoted =
-        words.iter().map(|word| if is_plain(word) { word.into() } else { shlex::try_quote(word).unwrap_or_default() });
+    let quoted = words.iter().map(|word| {
+        if is_plain(word) {
+            word.into()
+        } else {
+            shlex::try_quote(word).unwrap_or_default()
+        }
+    });
     format!("syncwise {}", quoted.collect::<Vec<_>>().join(" "))
 }
 
@@ -43,17 +70,38 @@ pub fn listed(names: &[String]) -> String {
     let short = |name: &String| {
         format!(
             "`{}`",
-            if name.len() > 80 { format!("{}<...>", name.split('<').next().unwrap_or(name)) } else { name.clone() }
+            if name.len() > 80 {
+                format!("{}<...>", name.split('<').next().unwrap_or(name))
+            } else {
+                name.clone()
+            }
         )
     };
-    let shown = names.iter().take(3).map(short).collect::<Vec<_>>().join(", ");
-    if names.len() > 3 { format!("{shown} and {} more", names.len() - 3) } else { shown }
+    let shown = names
+        .iter()
+        .take(3)
+        .map(short)
+        .collect::<Vec<_>>()
+        .join(", ");
+    if names.len() > 3 {
+        format!("{shown} and {} more", names.len() - 3)
+    } else {
+        shown
+    }
 }
 
 pub fn finding(finding: &Finding) -> String {
-    let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
+    let level = if finding.severity == Severity::Error {
+        Level::ERROR
+    } else {
+        Level::WARNING
+    };
     render(
-        Group::with_title(level.primary_title(&finding.message).id(finding.rule.name())),
+        Group::with_title(
+            level
+                .primary_title(&finding.message)
+                .id(finding.rule.name()),
+        ),
         &finding.locations,
         &remarks(finding),
     )
@@ -64,13 +112,36 @@ pub fn remarks(finding: &Finding) -> Vec<String> {
     let mut notes = vec![format!(
         "in {}{}",
         listed(&finding.kernels),
-        finding.witness.as_ref().map(|witness| format!(", with {}", witness.launch)).unwrap_or_default()
+        finding
+            .witness
+            .as_ref()
+            .map(|witness| format!(", with {}", witness.launch))
+            .unwrap_or_default()
     )];
     notes.extend(finding.notes.iter().cloned());
-    notes.extend(finding.safe_if.iter().map(|condition| format!("safe if: {condition}")));
-    notes.extend(finding.witness.iter().map(|witness| format!("replay: {}", shell_command(&witness.replay))));
-    let flag = if finding.rule == Rule::UninitShared { " --unsafe" } else { "" };
-    notes.extend(finding.repair.iter().map(|action| format!("help: `syncwise fix{flag}` will try to {action}")));
+    notes.extend(
+        finding
+            .safe_if
+            .iter()
+            .map(|condition| format!("safe if: {condition}")),
+    );
+    notes.extend(
+        finding
+            .witness
+            .iter()
+            .map(|witness| format!("replay: {}", shell_command(&witness.replay))),
+    );
+    let flag = if finding.rule == Rule::UninitShared {
+        " --unsafe"
+    } else {
+        ""
+    };
+    notes.extend(
+        finding
+            .repair
+            .iter()
+            .map(|action| format!("help: `syncwise fix{flag}` will try to {action}")),
+    );
     notes
 }
 
@@ -92,8 +163,9 @@ pub fn render(group: Group<'_>, locations: &[Location], notes: &[String]) -> Str
     let mut group: Group<'_> = group;
     for (file, text) in &files {
         let here = locations.iter().filter(|at| at.file == *file);
-        let (shown, unseen): (Vec<_>, Vec<_>) =
-            here.map(|at| (at, text.as_ref().and_then(|text| span(text, at)))).partition(|(_, span)| span.is_some());
+        let (shown, unseen): (Vec<_>, Vec<_>) = here
+            .map(|at| (at, text.as_ref().and_then(|text| span(text, at))))
+            .partition(|(_, span)| span.is_some());
         let annotations = shown.iter().filter_map(|(at, span)| {
             let kind = if at.role == Role::Site || *at == &locations[0] {
                 AnnotationKind::Primary

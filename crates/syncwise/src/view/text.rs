@@ -10,12 +10,21 @@ pub fn counted(count: usize, noun: &str) -> String {
 }
 
 pub fn totals([errors, warnings]: [usize; 2]) -> String {
-    format!("{}, {}", counted(errors, "error"), counted(warnings, "warning"))
+    format!(
+        "{}, {}",
+        counted(errors, "error"),
+        counted(warnings, "warning")
+    )
 }
 
 fn verdicts(kernels: &[&KernelReport]) -> String {
-    let [proved, faulty, unproven] = [Verdict::Proved, Verdict::Fault, Verdict::Unproven]
-        .map(|verdict| kernels.iter().filter(|kernel| kernel.verdict == verdict).count());
+    let [proved, faulty, unproven] =
+        [Verdict::Proved, Verdict::Fault, Verdict::Unproven].map(|verdict| {
+            kernels
+                .iter()
+                .filter(|kernel| kernel.verdict == verdict)
+                .count()
+        });
     format!("{proved} proved, {faulty} faulty, {unproven} unproven")
 }
 
@@ -30,16 +39,24 @@ pub fn verdicts_and_summary(report: &Report, shows_toolkit: bool) -> String {
         .map(|(comment, why)| format!("warning: {}:{}: {why}\n", comment.file, comment.line))
         .collect();
     let mut remarks: BTreeMap<(&str, String), Vec<String>> = BTreeMap::new();
-    for kernel in report.kernels.iter().filter(|kernel| shows_toolkit || !kernel.toolkit) {
+    for kernel in report
+        .kernels
+        .iter()
+        .filter(|kernel| shows_toolkit || !kernel.toolkit)
+    {
         let remark = match (&kernel.reason, kernel.verdict) {
             (Some(reason), _) => ("unproven:", reason.clone()),
-            (_, Verdict::Proved) if !kernel.requires.is_empty() => ("proved if", kernel.requires.join(" && ")),
+            (_, Verdict::Proved) if !kernel.requires.is_empty() => {
+                ("proved if", kernel.requires.join(" && "))
+            }
             _ => continue,
         };
         remarks.entry(remark).or_default().push(kernel.name.clone());
     }
     text.extend(
-        remarks.iter().map(|((kind, remark), names)| format!("{kind} {remark}\n  {}\n", snippet::listed(names))),
+        remarks.iter().map(|((kind, remark), names)| {
+            format!("{kind} {remark}\n  {}\n", snippet::listed(names))
+        }),
     );
     text.extend(report.uninstantiated.iter().map(|template| {
         format!(
@@ -49,19 +66,41 @@ pub fn verdicts_and_summary(report: &Report, shows_toolkit: bool) -> String {
             name = template.name
         )
     }));
-    text.extend(report.skipped.iter().map(|skipped| format!("skipped: {}: {}\n", skipped.file, skipped.reason)));
-    let gap = if text.is_empty() || text.ends_with("\n\n") { "" } else { "\n" };
-    let hidden = [(report.allowed.len(), "allowed by comments"), (report.baselined.len(), "in the baseline")];
-    let hidden: String =
-        hidden.iter().filter(|(count, _)| *count > 0).map(|(count, why)| format!("; {count} more {why}")).collect();
-    format!("{text}{gap}{}{}{hidden}\n", summary(report), totals(report.tally(shows_toolkit)))
+    text.extend(
+        report
+            .skipped
+            .iter()
+            .map(|skipped| format!("skipped: {}: {}\n", skipped.file, skipped.reason)),
+    );
+    let gap = if text.is_empty() || text.ends_with("\n\n") {
+        ""
+    } else {
+        "\n"
+    };
+    let hidden = [
+        (report.allowed.len(), "allowed by comments"),
+        (report.baselined.len(), "in the baseline"),
+    ];
+    let hidden: String = hidden
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, why)| format!("; {count} more {why}"))
+        .collect();
+    format!(
+        "{text}{gap}{}{}{hidden}\n",
+        summary(report),
+        totals(report.tally(shows_toolkit))
+    )
 }
 
 pub fn summary(report: &Report) -> String {
     let (toolkit, own): (Vec<&KernelReport>, Vec<&KernelReport>) =
         report.kernels.iter().partition(|kernel| kernel.toolkit);
-    let architectures: std::collections::BTreeSet<&str> =
-        report.kernels.iter().map(|kernel| kernel.arch.as_str()).collect();
+    let architectures: std::collections::BTreeSet<&str> = report
+        .kernels
+        .iter()
+        .map(|kernel| kernel.arch.as_str())
+        .collect();
     let targets = architectures.into_iter().collect::<Vec<_>>().join(" and ");
     let mut text = format!(
         "{}{}{targets}: {}\n",
@@ -70,11 +109,18 @@ pub fn summary(report: &Report) -> String {
         verdicts(&own)
     );
     if !toolkit.is_empty() {
-        text += &format!("{} of the toolkit's own: {}\n", counted(toolkit.len(), "kernel"), verdicts(&toolkit));
+        text += &format!(
+            "{} of the toolkit's own: {}\n",
+            counted(toolkit.len(), "kernel"),
+            verdicts(&toolkit)
+        );
     }
     let searches: Vec<_> = own.iter().filter_map(|kernel| kernel.search).collect();
     let (reached, total) = searches.iter().fold((0, 0), |(reached, total), search| {
-        (reached + search.shared_accesses_reached, total + search.shared_accesses)
+        (
+            reached + search.shared_accesses_reached,
+            total + search.shared_accesses,
+        )
     });
     let finished = searches.iter().filter(|search| search.finished).count();
     let share = (100 * reached)
@@ -83,7 +129,9 @@ pub fn summary(report: &Report) -> String {
         .unwrap_or_default();
     match () {
         _ if own.is_empty() => text,
-        _ if searches.is_empty() => text + "proofs do not cover races, and the search for them was off\n",
+        _ if searches.is_empty() => {
+            text + "proofs do not cover races, and the search for them was off\n"
+        }
         _ => {
             text + &format!(
                 "proofs do not cover races: the search ran {finished} of {} to the end{share}\n",
@@ -98,32 +146,67 @@ pub fn run(report: &RunReport) -> String {
     text.extend((!text.is_empty() && !text.ends_with('\n')).then_some("\n"));
     text.extend(report.findings.iter().map(snippet::finding));
     let is_told = |at: &crate::report::Location| {
-        report.findings.iter().any(|finding| finding.locations.iter().any(|other| other.line_key() == at.line_key()))
+        report.findings.iter().any(|finding| {
+            finding
+                .locations
+                .iter()
+                .any(|other| other.line_key() == at.line_key())
+        })
     };
-    if !report.waiting.iter().all(is_told) || (report.outcome == "hang" && report.findings.is_empty()) {
+    if !report.waiting.iter().all(is_told)
+        || (report.outcome == "hang" && report.findings.is_empty())
+    {
         text += &snippet::note("nothing can go on", &report.waiting);
     }
-    text.extend(report.cause.iter().map(|cause| format!("{cause}: {}\n", cause.label)));
-    text.extend((report.outcome == "limit").then_some("--max-steps and --max-memory raise the limits\n"));
-    format!("{text}outcome: {} ({})\n", report.outcome, totals(tally(report.findings.iter())))
+    text.extend(
+        report
+            .cause
+            .iter()
+            .map(|cause| format!("{cause}: {}\n", cause.label)),
+    );
+    text.extend(
+        (report.outcome == "limit").then_some("--max-steps and --max-memory raise the limits\n"),
+    );
+    format!(
+        "{text}outcome: {} ({})\n",
+        report.outcome,
+        totals(tally(report.findings.iter()))
+    )
 }
 
 pub fn fix(report: &FixReport, is_written: bool) -> String {
     let mut text = String::new();
     for repair in &report.repairs {
-        let mends: Vec<String> =
-            repair.mends.iter().map(|mended| format!("{} at {}", mended.rule, mended.location)).collect();
+        let mends: Vec<String> = repair
+            .mends
+            .iter()
+            .map(|mended| format!("{} at {}", mended.rule, mended.location))
+            .collect();
         text += &format!("repair: {}\n  mends: {}\n", repair.action, mends.join(", "));
-        text.extend(repair.verified.iter().map(|fact| format!("  verified: {fact}\n")));
+        text.extend(
+            repair
+                .verified
+                .iter()
+                .map(|fact| format!("  verified: {fact}\n")),
+        );
     }
+    text.extend(report.refusals.iter().map(|refusal| {
+        format!(
+            "no repair: {} at {}: {}\n",
+            refusal.rule, refusal.location, refusal.reason
+        )
+    }));
     text.extend(
         report
-            .refusals
+            .skipped
             .iter()
-            .map(|refusal| format!("no repair: {} at {}: {}\n", refusal.rule, refusal.location, refusal.reason)),
+            .map(|skipped| format!("skipped: {}: {}\n", skipped.file, skipped.reason)),
     );
-    text.extend(report.skipped.iter().map(|skipped| format!("skipped: {}: {}\n", skipped.file, skipped.reason)));
-    let next = if is_written || report.repairs.is_empty() { "" } else { "; --write changes the files" };
+    let next = if is_written || report.repairs.is_empty() {
+        ""
+    } else {
+        "; --write changes the files"
+    };
     format!(
         "{text}{}, {} left{next}\n",
         counted(report.repairs.len(), "repair"),

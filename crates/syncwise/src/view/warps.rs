@@ -4,8 +4,14 @@ use super::text::counted;
 use anstyle::{AnsiColor, Style};
 
 const ROW_WIDTH: usize = 64;
-const COLOURS: [AnsiColor; 6] =
-    [AnsiColor::Blue, AnsiColor::Yellow, AnsiColor::Magenta, AnsiColor::Cyan, AnsiColor::Red, AnsiColor::Green];
+const COLOURS: [AnsiColor; 6] = [
+    AnsiColor::Blue,
+    AnsiColor::Yellow,
+    AnsiColor::Magenta,
+    AnsiColor::Cyan,
+    AnsiColor::Red,
+    AnsiColor::Green,
+];
 
 #[derive(serde::Serialize)]
 pub struct Warps {
@@ -17,19 +23,34 @@ pub struct Warps {
 /// The digit tells warps apart where there is no colour.
 fn cell(thread: usize) -> String {
     let warp = thread / 32;
-    let style = Style::new().fg_color(Some(COLOURS[warp % COLOURS.len()].into())).invert();
-    format!("{style}{}{style:#}", char::from_digit(warp as u32, 32).unwrap_or('?'))
+    let style = Style::new()
+        .fg_color(Some(COLOURS[warp % COLOURS.len()].into()))
+        .invert();
+    format!(
+        "{style}{}{style:#}",
+        char::from_digit(warp as u32, 32).unwrap_or('?')
+    )
 }
 
 impl Warps {
     pub fn of(block @ [x, y, z]: [u32; 3]) -> Warps {
-        let threads: Vec<[u32; 3]> = (0..x * y * z).map(|id| [id % x, id / x % y, id / x / y]).collect();
-        Warps { version: crate::report::VERSION, block, warps: threads.chunks(32).map(<[_]>::to_vec).collect() }
+        let threads: Vec<[u32; 3]> = (0..x * y * z)
+            .map(|id| [id % x, id / x % y, id / x / y])
+            .collect();
+        Warps {
+            version: crate::report::VERSION,
+            block,
+            warps: threads.chunks(32).map(<[_]>::to_vec).collect(),
+        }
     }
 
     pub fn map(&self) -> String {
         let [width, height, depth] = self.block.map(|extent| extent as usize);
-        let letters = if self.warps.len() > 10 { ", with a for 10" } else { "" };
+        let letters = if self.warps.len() > 10 {
+            ", with a for 10"
+        } else {
+            ""
+        };
         let mut text = format!(
             "A block of {width},{height},{depth} has {} in {}. Warps are cut from it with x varying fastest, then y, then z.\n\
              Each cell is a thread, and shows the number of its warp{letters}.\n\n",
@@ -39,13 +60,18 @@ impl Warps {
         let mut straddling = 0;
         for row in 0..height * depth {
             // A row that starts on a warp's boundary only fills whole warps.
-            let straddles = row * width % 32 != 0 && row * width / 32 != ((row + 1) * width - 1) / 32;
+            let straddles =
+                row * width % 32 != 0 && row * width / 32 != ((row + 1) * width - 1) / 32;
             straddling += usize::from(straddles);
             text.extend((row > 0 && row % height == 0 && height > 1).then_some("\n"));
             for start in (0..width).step_by(ROW_WIDTH) {
                 let end = width.min(start + ROW_WIDTH);
                 let cells: String = (start..end).map(|x| cell(row * width + x)).collect();
-                let remark = if straddles && start == 0 { "  <- straddles warps" } else { "" };
+                let remark = if straddles && start == 0 {
+                    "  <- straddles warps"
+                } else {
+                    ""
+                };
                 text += &format!(
                     "z={:<2} y={:<3} x={:<10} {cells}{remark}\n",
                     row / height,
@@ -59,11 +85,22 @@ impl Warps {
 
     fn remarks(&self, straddling: usize) -> String {
         let mut text = String::new();
-        for (axis, name) in ["x", "y", "z"].into_iter().enumerate().filter(|(axis, _)| self.block[*axis] > 1) {
-            let is_shared = self.warps.iter().all(|warp| warp.iter().all(|lane| lane[axis] == warp[0][axis]));
+        for (axis, name) in ["x", "y", "z"]
+            .into_iter()
+            .enumerate()
+            .filter(|(axis, _)| self.block[*axis] > 1)
+        {
+            let is_shared = self
+                .warps
+                .iter()
+                .all(|warp| warp.iter().all(|lane| lane[axis] == warp[0][axis]));
             text += &format!(
                 "threadIdx.{name} {} a warp.\n",
-                if is_shared { "is the same throughout" } else { "differs within" }
+                if is_shared {
+                    "is the same throughout"
+                } else {
+                    "differs within"
+                }
             );
         }
         if let Some(last) = self.warps.last().filter(|last| last.len() < 32) {

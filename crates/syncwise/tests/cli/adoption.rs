@@ -7,13 +7,28 @@ fn warnings_fail_only_when_denied() {
     let project = Project::with("src/scan.cu", SCAN);
     project.call("check src").expect(
         1,
-        &["error[divergent-barrier]", "src/scan.cu:8", "replay: syncwise run src/scan.cu", "`syncwise fix`"],
+        &[
+            "error[divergent-barrier]",
+            "src/scan.cu:8",
+            "replay: syncwise run src/scan.cu",
+            "`syncwise fix`",
+        ],
     );
-    project.write("syncwise.toml", "paths = ['src']\n[rules]\ndivergent-barrier = 'warning'");
-    project.call("check").expect(0, &["warning[divergent-barrier]"]);
+    project.write(
+        "syncwise.toml",
+        "paths = ['src']\n[rules]\ndivergent-barrier = 'warning'",
+    );
+    project
+        .call("check")
+        .expect(0, &["warning[divergent-barrier]"]);
     project.call("check --deny warnings").expect(1, &[]);
-    project.write("syncwise.toml", "\u{feff}paths = ['src']\r\n[rules]\r\ndivergent-barrier = 'off'\r\n");
-    project.call("check --deny warnings").expect(0, &["0 errors, 0 warnings"]);
+    project.write(
+        "syncwise.toml",
+        "\u{feff}paths = ['src']\r\n[rules]\r\ndivergent-barrier = 'off'\r\n",
+    );
+    project
+        .call("check --deny warnings")
+        .expect(0, &["0 errors, 0 warnings"]);
 }
 
 #[test]
@@ -24,9 +39,17 @@ fn the_configuration_chooses_files_flags_architectures_and_instances() {
     );
     project.write("lib/old/broken.cu", "nonsense");
     let settings = "paths = ['lib']\nexclude = ['**/old']\nflags = ['-DMORE=1000']\narch = ['sm_80', 'sm_90']\n";
-    project.write("syncwise.toml", settings).call("check").expect(0, &["nothing instantiates `k`"]);
-    project.write("syncwise.toml", format!("{settings}instantiate = ['k<24>']"));
-    project.call("check").expect(0, &["2 kernels for sm_80 and sm_90: 2 proved"]);
+    project
+        .write("syncwise.toml", settings)
+        .call("check")
+        .expect(0, &["nothing instantiates `k`"]);
+    project.write(
+        "syncwise.toml",
+        format!("{settings}instantiate = ['k<24>']"),
+    );
+    project
+        .call("check")
+        .expect(0, &["2 kernels for sm_80 and sm_90: 2 proved"]);
     project
         .write("syncwise.toml", "\n exclued = []")
         .call("check lib")
@@ -41,9 +64,16 @@ fn assumptions_bind_both_the_proof_and_the_search() {
     );
     let report = project.json("check k.cu --block 64");
     assert_eq!(findings(&report), ["warning skipped-barrier:4"]);
+    project.write(
+        "syncwise.toml",
+        format!(
+            "[kernels.k]\nblocks = [64]\nassume = [{}]",
+            report["findings"][0]["safe_if"]
+        ),
+    );
     project
-        .write("syncwise.toml", format!("[kernels.k]\nblocks = [64]\nassume = [{}]", report["findings"][0]["safe_if"]));
-    project.call("check k.cu --deny warnings").expect(0, &["1 proved"]);
+        .call("check k.cu --deny warnings")
+        .expect(0, &["1 proved"]);
     project
         .write("syncwise.toml", "[kernels.k]\nassume = ['m > 0']")
         .call("check k.cu")
@@ -53,16 +83,22 @@ fn assumptions_bind_both_the_proof_and_the_search() {
 #[test]
 fn a_comment_allows_one_rule_at_one_site() {
     let with = |comment: &str| {
-        Project::with("scan.cu", SCAN.replacen("      __syncthreads();", comment, 1))
-            .call("check scan.cu --deny warnings")
+        Project::with(
+            "scan.cu",
+            SCAN.replacen("      __syncthreads();", comment, 1),
+        )
+        .call("check scan.cu --deny warnings")
     };
     with("__syncthreads(); // syncwise: allow(divergent-barrier) width is 128")
         .expect(0, &["1 more allowed by comments"]);
-    with("/* syncwise: allow(divergent-barrier) width is 128 */\n// More.\n__syncthreads();").expect(0, &[]);
-    with("__syncthreads(); // syncwise: allow(divergent-barrier)").expect(1, &["1 error", "without a reason"]);
+    with("/* syncwise: allow(divergent-barrier) width is 128 */\n// More.\n__syncthreads();")
+        .expect(0, &[]);
+    with("__syncthreads(); // syncwise: allow(divergent-barrier)")
+        .expect(1, &["1 error", "without a reason"]);
     with("__syncthreads(); // syncwise: allow(shared-race) no")
         .expect(1, &["1 error", "scan.cu:8: `allow(shared-race)` is unused"]);
-    with("__syncthreads(); // syncwise: allow(divergent) no").expect(1, &["`divergent` is not a rule"]);
+    with("__syncthreads(); // syncwise: allow(divergent) no")
+        .expect(1, &["`divergent` is not a rule"]);
 }
 
 #[test]
@@ -72,16 +108,35 @@ fn a_baseline_survives_moved_lines_and_lets_new_findings_fail() {
         .write("syncwise.toml", "")
         .call("check src --write-baseline known.json")
         .expect(0, &["1 more in the baseline"]);
-    project.write("src/scan.cu", format!("\n\n{}", SCAN.replace("  ", "\t").replace("();", " (); // wait")));
-    project.call("check src --baseline known.json").expect(0, &[]);
+    project.write(
+        "src/scan.cu",
+        format!(
+            "\n\n{}",
+            SCAN.replace("  ", "\t").replace("();", " (); // wait")
+        ),
+    );
     project
-        .write("src/scan.cu", format!("{}{SCAN}", SCAN.replace("scan", "again")))
+        .call("check src --baseline known.json")
+        .expect(0, &[]);
+    project
+        .write(
+            "src/scan.cu",
+            format!("{}{SCAN}", SCAN.replace("scan", "again")),
+        )
         .write("syncwise.toml", "baseline = 'known.json'");
-    assert_eq!(project.json("check src")["findings"][0]["kernels"][0], "again");
+    assert_eq!(
+        project.json("check src")["findings"][0]["kernels"][0],
+        "again"
+    );
     let before = project.text("known.json");
-    project.write("other.cu", REDUCE).call("check other.cu --no-search --write-baseline known.json").expect(0, &[]);
+    project
+        .write("other.cu", REDUCE)
+        .call("check other.cu --no-search --write-baseline known.json")
+        .expect(0, &[]);
     assert_eq!(project.text("known.json"), before);
-    project.call("check src --write-baseline other.cu").expect(2, &["other.cu: it is not a baseline"]);
+    project
+        .call("check src --write-baseline other.cu")
+        .expect(2, &["other.cu: it is not a baseline"]);
 }
 
 #[test]
@@ -98,19 +153,33 @@ fn merged_shards_equal_the_whole() {
     let project = Project::with("a.cu", SCAN);
     project.write("b.cu", MATMUL).write("c.cu", REDUCE);
     let mut shards = [1, 2].map(|index| project.json(&format!("check . --shard {index}/2")));
-    assert_eq!(shards.each_ref().map(|shard| items(&shard["kernels"]).len()), [2, 1]);
+    assert_eq!(
+        shards
+            .each_ref()
+            .map(|shard| items(&shard["kernels"]).len()),
+        [2, 1]
+    );
     for (shard, name) in shards.iter_mut().zip(["1.json", "2.json"]) {
         project.write(name, shard.to_string());
     }
-    project.call("merge 2.json 1.json").expect(1, &[&project.call("check .").out]);
-    project.call("merge 1.json").expect(2, &["each of the 2 shards"]);
-    project.call("check . --shard 3/2").expect(2, &["I from 1 to N"]);
+    project
+        .call("merge 2.json 1.json")
+        .expect(1, &[&project.call("check .").out]);
+    project
+        .call("merge 1.json")
+        .expect(2, &["each of the 2 shards"]);
+    project
+        .call("check . --shard 3/2")
+        .expect(2, &["I from 1 to N"]);
 }
 
 #[test]
 fn annotations_keep_a_name_as_text() {
     let outcome = Project::with("a,b::c%.cu", SCAN)
         .call("check . --format github")
-        .expect(1, &["::error file=a%2Cb%3A%3Ac%25.cu,line=8,col=7,title=syncwise divergent-barrier::"]);
+        .expect(
+            1,
+            &["::error file=a%2Cb%3A%3Ac%25.cu,line=8,col=7,title=syncwise divergent-barrier::"],
+        );
     assert_eq!(outcome.out.lines().count(), 2);
 }

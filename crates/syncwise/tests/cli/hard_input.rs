@@ -7,17 +7,33 @@ const HEADER: &str = ".version 8.0\n.target sm_90\n.address_size 64\n";
 #[test]
 fn odd_names_are_data() {
     let project = Project::new();
-    let names =
-        ["a b,c.cu", "it's \"x\".cu", "größe-日本.cu", "$(touch ran);`touch ran`.cu", "-dash.cu", "back\\slash#.cu"];
+    let names = [
+        "a b,c.cu",
+        "it's \"x\".cu",
+        "größe-日本.cu",
+        "$(touch ran);`touch ran`.cu",
+        "-dash.cu",
+        "back\\slash#.cu",
+    ];
     for name in names {
-        let report =
-            Outcome::of(&mut project.write(name, SCAN).command(&["check", "--format=json", &format!("./{name}")]))
-                .json();
-        assert_eq!(findings(&report), ["error divergent-barrier:8"], "{name}: {report:#}");
+        let report = Outcome::of(&mut project.write(name, SCAN).command(&[
+            "check",
+            "--format=json",
+            &format!("./{name}"),
+        ]))
+        .json();
+        assert_eq!(
+            findings(&report),
+            ["error divergent-barrier:8"],
+            "{name}: {report:#}"
+        );
         assert_eq!(report["findings"][0]["locations"][0]["file"], name);
     }
     let text = project.call("check .").out;
-    let replays: Vec<&str> = text.lines().filter_map(|line| Some(line.split_once("replay: syncwise ")?.1)).collect();
+    let replays: Vec<&str> = text
+        .lines()
+        .filter_map(|line| Some(line.split_once("replay: syncwise ")?.1))
+        .collect();
     assert_eq!(replays.len(), names.len());
     for replay in replays {
         let line = format!("\"$0\" {replay}");
@@ -30,7 +46,11 @@ fn odd_names_are_data() {
 #[test]
 fn a_bom_crlf_and_latin_1_change_nothing() {
     let clean = Project::with("k.cu", SCAN).json("check k.cu");
-    let saved = [b"\xef\xbb\xbf// caf\xe9 ".to_vec(), SCAN.replace('\n', "\r\n").into()].concat();
+    let saved = [
+        b"\xef\xbb\xbf// caf\xe9 ".to_vec(),
+        SCAN.replace('\n', "\r\n").into(),
+    ]
+    .concat();
     assert_eq!(Project::with("k.cu", saved).json("check k.cu"), clean);
 }
 
@@ -45,31 +65,45 @@ fn broken_ptx_is_refused_by_name() {
         format!("{HEADER}.global .u32 a[1] = {};", nested("{", "}")).into(),
     ];
     for text in texts {
-        let outcome = Project::with("bad.ptx", text).call("check bad.ptx").expect(2, &["bad.ptx"]);
+        let outcome = Project::with("bad.ptx", text)
+            .call("check bad.ptx")
+            .expect(2, &["bad.ptx"]);
         assert!(!outcome.out.contains("internal error"), "{outcome:?}");
     }
 }
 
 #[test]
 fn an_unknown_instruction_is_never_proved_harmless() {
-    let body = ".reg .b32 %r; .reg .pred %p; novel.b32 %r, 1; setp.eq.u32 %p, %r, 0; @%p ret; bar.sync 0;";
-    let project =
-        Project::with("k.ptx", format!("{HEADER}.entry odd() {{ {body} }}\n.entry plain() {{ bar.sync 0; }}"));
+    let body =
+        ".reg .b32 %r; .reg .pred %p; novel.b32 %r, 1; setp.eq.u32 %p, %r, 0; @%p ret; bar.sync 0;";
+    let project = Project::with(
+        "k.ptx",
+        format!("{HEADER}.entry odd() {{ {body} }}\n.entry plain() {{ bar.sync 0; }}"),
+    );
     let report = project.json("check k.ptx");
     assert_eq!(
-        items(&report["kernels"]).iter().map(|kernel| &kernel["verdict"]).collect::<Vec<_>>(),
+        items(&report["kernels"])
+            .iter()
+            .map(|kernel| &kernel["verdict"])
+            .collect::<Vec<_>>(),
         ["unproven", "proved"]
     );
-    project.call("run k.ptx --kernel odd --grid 1 --block 32").expect(2, &["novel", "outcome: unsupported"]);
+    project
+        .call("run k.ptx --kernel odd --grid 1 --block 32")
+        .expect(2, &["novel", "outcome: unsupported"]);
 }
 
 #[test]
 fn runaway_inlining_costs_only_its_kernel() {
-    let calls: String = (1..300).map(|depth| format!(".func f{depth}() {{ call f{}; }}\n", depth - 1)).collect();
+    let calls: String = (1..300)
+        .map(|depth| format!(".func f{depth}() {{ call f{}; }}\n", depth - 1))
+        .collect();
     let text = format!(
         "{HEADER}.func f0() {{ bar.sync 0; }}\n{calls}.entry deep() {{ call f299; }}\n.entry plain() {{ bar.sync 0; }}"
     );
-    Project::with("k.ptx", text).call("check k.ptx").expect(2, &["kernel `deep`", "1 proved"]);
+    Project::with("k.ptx", text)
+        .call("check k.ptx")
+        .expect(2, &["kernel `deep`", "1 proved"]);
 }
 
 #[test]
@@ -79,8 +113,10 @@ fn what_the_fuzzer_found_gets_a_verdict() {
         ".reg .b32 %r; { .param .b32 back; call.odd (back), f, (); ld.param.b32 %r, [back]; } st.u32 [0], %r;",
     ];
     for body in bodies {
-        let project =
-            Project::with("k.ptx", format!("{HEADER}.func (.param .b32 result) f() {{}}\n.entry k() {{ {body} }}"));
+        let project = Project::with(
+            "k.ptx",
+            format!("{HEADER}.func (.param .b32 result) f() {{}}\n.entry k() {{ {body} }}"),
+        );
         let report = project.json("check k.ptx");
         assert_eq!(items(&report["kernels"]).len(), 1, "{body}: {report:#}");
     }
@@ -88,7 +124,9 @@ fn what_the_fuzzer_found_gets_a_verdict() {
 
 #[test]
 fn a_label_may_repeat_only_in_another_scope() {
-    let check = |body: &str| Project::with("k.ptx", format!("{HEADER}.entry k() {{ {body} }}")).call("check k.ptx");
+    let check = |body: &str| {
+        Project::with("k.ptx", format!("{HEADER}.entry k() {{ {body} }}")).call("check k.ptx")
+    };
     check("here: bar.sync 0; here: ret;").expect(2, &["k.ptx", "`here` is defined twice"]);
     check("{ here: bar.sync 0; } here: ret;").expect(0, &["1 proved"]);
 }

@@ -69,8 +69,13 @@ impl Project {
 impl Outcome {
     pub fn of(command: &mut Command) -> Outcome {
         let output = command.output().unwrap();
-        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into());
-        Outcome { status: output.status.code().unwrap_or(-1), out, err }
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into());
+        Outcome {
+            status: output.status.code().unwrap_or(-1),
+            out,
+            err,
+        }
     }
 
     #[track_caller]
@@ -81,8 +86,10 @@ impl Outcome {
     /// Asserts the exit status, and that either stream says each thing.
     #[track_caller]
     pub fn expect(self, status: i32, said: &[&str]) -> Outcome {
-        let missing: Vec<_> =
-            said.iter().filter(|text| !self.out.contains(**text) && !self.err.contains(**text)).collect();
+        let missing: Vec<_> = said
+            .iter()
+            .filter(|text| !self.out.contains(**text) && !self.err.contains(**text))
+            .collect();
         assert!(
             self.status == status && missing.is_empty(),
             "status {}, missing {missing:?}:\n{}{}",
@@ -101,7 +108,11 @@ pub fn items(list: &Value) -> &[Value] {
 /// Each finding as `SEVERITY RULE:LINE`.
 pub fn findings(report: &Value) -> Vec<String> {
     let describe = |finding: &Value| {
-        format!("{} {}:{}", finding["severity"], finding["rule"], finding["locations"][0]["line"]).replace('"', "")
+        format!(
+            "{} {}:{}",
+            finding["severity"], finding["rule"], finding["locations"][0]["line"]
+        )
+        .replace('"', "")
     };
     items(&report["findings"]).iter().map(describe).collect()
 }

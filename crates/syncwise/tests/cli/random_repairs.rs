@@ -55,7 +55,10 @@ impl Generator {
             }
             4..=6 => self.line(depth, "__syncthreads();"),
             7 => {
-                let exit = self.rng.choice(&["return", "break", "continue"][..if in_loop { 3 } else { 1 }]).unwrap();
+                let exit = self
+                    .rng
+                    .choice(&["return", "break", "continue"][..if in_loop { 3 } else { 1 }])
+                    .unwrap();
                 let form = self.rng.choice(["@;", "{ out[t] += 5; @; }"]).unwrap();
                 self.line(depth, &format!("if ({test}) {}", form.replace('@', exit)));
             }
@@ -80,8 +83,15 @@ impl Generator {
             ["int @ = t % 4;", "while (@-- > 0) {", "}"],
             ["int @ = 0;", "do {", "} while (++@ < t % 3);"],
         ];
-        let [before, head, tail] = self.rng.choice(forms).unwrap().map(|text| text.replace('@', &counter));
-        [before, head].iter().filter(|text| !text.is_empty()).for_each(|text| self.line(depth, text));
+        let [before, head, tail] = self
+            .rng
+            .choice(forms)
+            .unwrap()
+            .map(|text| text.replace('@', &counter));
+        [before, head]
+            .iter()
+            .filter(|text| !text.is_empty())
+            .for_each(|text| self.line(depth, text));
         self.names.push(counter);
         self.block(depth + 1, true);
         self.names.pop();
@@ -90,8 +100,12 @@ impl Generator {
 }
 
 fn kernel(seed: u64) -> String {
-    let mut this =
-        Generator { rng: Rng::with_seed(seed), code: String::new(), names: vec!["t".into(), "v".into()], declared: 0 };
+    let mut this = Generator {
+        rng: Rng::with_seed(seed),
+        code: String::new(),
+        names: vec!["t".into(), "v".into()],
+        declared: 0,
+    };
     this.block(1, false);
     format!(
         "__global__ void k(unsigned* out, int n) {{\n  int t = threadIdx.x;\n  unsigned v = t;\n{}  out[t] += v;\n}}\n",
@@ -102,7 +116,9 @@ fn kernel(seed: u64) -> String {
 fn results(project: &Project) -> [Vec<u8>; 4] {
     [0, 23, 64, 150].map(|n| {
         project
-            .call(&format!("run k.cu --grid 1 --block 64 --arg random:256:u32 --arg {n} --dump ."))
+            .call(&format!(
+                "run k.cu --grid 1 --block 64 --arg random:256:u32 --arg {n} --dump ."
+            ))
             .expect(0, &["0 errors, 0 warnings"]);
         project.read("arg0.bin")
     })
@@ -112,15 +128,24 @@ fn results(project: &Project) -> [Vec<u8>; 4] {
 fn trial(seed: u64) -> Option<Result<(), String>> {
     let source = Some(kernel(seed)).filter(|source| source.contains("    __syncthreads"))?;
     let project = Project::with("k.cu", &source);
-    items(&project.json("check k.cu --block 64")["findings"]).iter().find(|finding| !finding["witness"].is_null())?;
+    items(&project.json("check k.cu --block 64")["findings"])
+        .iter()
+        .find(|finding| !finding["witness"].is_null())?;
     let said = project.call("fix k.cu --block 64 --write").err;
     let is_proved = project.json("check k.cu --block 64")["kernels"][0]["verdict"] == "proved";
-    let is_right =
-        is_proved && results(&project) == results(&Project::with("k.cu", source.replace("__syncthreads()", "")));
+    let is_right = is_proved
+        && results(&project)
+            == results(&Project::with(
+                "k.cu",
+                source.replace("__syncthreads()", ""),
+            ));
     Some(if is_right {
         Ok(())
     } else {
-        Err(format!("seed {seed}, proved: {is_proved}\n{said}{source}{}", project.text("k.cu")))
+        Err(format!(
+            "seed {seed}, proved: {is_proved}\n{said}{source}{}",
+            project.text("k.cu")
+        ))
     })
 }
 
@@ -128,14 +153,21 @@ fn trial(seed: u64) -> Option<Result<(), String>> {
 fn repairs_are_proved_and_keep_each_threads_result() {
     let count = std::env::var("KERNELS").map_or(24, |text| text.parse().unwrap());
     let trials: Vec<_> = (0..count).into_par_iter().filter_map(trial).collect();
-    let mut failures: Vec<&String> = trials.iter().filter_map(|trial| trial.as_ref().err()).collect();
+    let mut failures: Vec<&String> = trials
+        .iter()
+        .filter_map(|trial| trial.as_ref().err())
+        .collect();
     failures.sort_by_key(|failure| failure.len());
     println!("{} of {count} kernels were faulty", trials.len());
     assert!(
         failures.is_empty(),
         "{} failures, such as\n{}",
         failures.len(),
-        failures.iter().take(4).map(|text| text.as_str()).collect::<String>()
+        failures
+            .iter()
+            .take(4)
+            .map(|text| text.as_str())
+            .collect::<String>()
     );
     assert!(trials.len() as u64 > count / 4);
 }

@@ -4,10 +4,18 @@ use crate::project::{MATMUL, Project, REDUCE, SCAN, findings};
 
 #[test]
 fn a_hang_says_who_waits_where_and_old_hardware_hides_it() {
-    let (project, launch) = (Project::with("k.cu", SCAN), "run k.cu --grid 1 --block 128 --arg zeros:512 --arg 16");
-    project.call(launch).expect(1, &["threads 0..15 wait here", "outcome: hang"]);
+    let (project, launch) = (
+        Project::with("k.cu", SCAN),
+        "run k.cu --grid 1 --block 128 --arg zeros:512 --arg 16",
+    );
+    project
+        .call(launch)
+        .expect(1, &["threads 0..15 wait here", "outcome: hang"]);
     let old = project.json(&format!("{launch} --model pascal"));
-    assert_eq!((old["outcome"].as_str(), &findings(&old)[0][..]), (Some("ok"), "error divergent-barrier:8"));
+    assert_eq!(
+        (old["outcome"].as_str(), &findings(&old)[0][..]),
+        (Some("ok"), "error divergent-barrier:8")
+    );
 }
 
 #[test]
@@ -16,9 +24,14 @@ fn buffers_go_in_and_out_as_arrays() {
     project
         .call("run k.cu --grid 2 --block 64 --arg iota:800:f32 --arg zeros:8:f32 --arg 100 --dump first")
         .expect(0, &[]);
-    assert_eq!(project.read("first/arg1.bin"), [4950f32, 14950.0].map(f32::to_le_bytes).concat());
+    assert_eq!(
+        project.read("first/arg1.bin"),
+        [4950f32, 14950.0].map(f32::to_le_bytes).concat()
+    );
     project
-        .call("run k.cu --grid 1 --block 32 --arg first/arg1.npy --arg zeros:4 --arg 2 --dump second")
+        .call(
+            "run k.cu --grid 1 --block 32 --arg first/arg1.npy --arg zeros:4 --arg 2 --dump second",
+        )
         .expect(0, &[]);
     assert_eq!(project.read("second/arg1.bin"), 19900f32.to_le_bytes());
 }
@@ -32,9 +45,13 @@ fn a_wrong_launch_shows_the_signature() {
         ("128 --arg 7 --arg 1", "is a pointer"),
         ("2048 --arg 0 --arg 1", "no GPU accepts"),
     ] {
-        project.call(&format!("run k.cu --grid 1 --block {words}")).expect(2, &[cause, signature]);
+        project
+            .call(&format!("run k.cu --grid 1 --block {words}"))
+            .expect(2, &[cause, signature]);
     }
-    project.call("run k.cu --grid 1 --block 128 --arg zeros:500 --arg 128").expect(1, &["out-of-bounds", "k.cu:5"]);
+    project
+        .call("run k.cu --grid 1 --block 128 --arg zeros:500 --arg 128")
+        .expect(1, &["out-of-bounds", "k.cu:5"]);
 }
 
 #[test]
@@ -44,7 +61,9 @@ fn limits_are_reported_as_such() {
         "run k.cu --grid 1 --block 32 --arg zeros:40000000 --arg zeros:4 --arg 10000000",
     );
     for limit in ["--max-steps 1000", "--max-memory 100000"] {
-        project.call(&format!("{launch} {limit}")).expect(2, &["outcome: limit"]);
+        project
+            .call(&format!("{launch} {limit}"))
+            .expect(2, &["outcome: limit"]);
     }
 }
 
@@ -55,7 +74,10 @@ fn a_seed_fixes_the_result_whatever_the_thread_count() {
         let line = format!(
             "run k.cu --grid 8,8 --block 16,16 --arg random:65536:f32 --arg random:65536:f32 --arg zeros:65536 --arg 128 --dump . --seed {seed} -j {threads}"
         );
-        (project.json(&line)["findings"].clone(), project.read("arg2.bin"))
+        (
+            project.json(&line)["findings"].clone(),
+            project.read("arg2.bin"),
+        )
     };
     assert!(run(1, 1) == run(1, 4) && run(1, 1).1 != run(2, 1).1);
 }
@@ -66,8 +88,12 @@ fn printf_and_assert_work() {
         "k.cu",
         "#include <cassert>\n#include <cstdio>\n__global__ void k(int n) { printf(\"%d %.1f %s\\n\", n, 0.5 * n, \"x\"); assert(n < 5); }",
     );
-    project.call("run k.cu --grid 1 --block 1 --arg 3").expect(0, &["3 1.5 x\n"]);
-    project.call("run k.cu --grid 1 --block 1 --arg 7").expect(1, &["outcome: trap"]);
+    project
+        .call("run k.cu --grid 1 --block 1 --arg 3")
+        .expect(0, &["3 1.5 x\n"]);
+    project
+        .call("run k.cu --grid 1 --block 1 --arg 7")
+        .expect(1, &["outcome: trap"]);
 }
 
 #[test]
@@ -78,5 +104,8 @@ fn lanes_may_return_before_a_syncwarp_and_not_pass_it_by() {
         );
         Project::with("k.cu", source).json("check k.cu --block 32 --no-search")["kernels"][0]["verdict"].take()
     };
-    assert_eq!([verdict("if (t >= n) return;"), verdict("if (t < n)")], ["proved", "unproven"]);
+    assert_eq!(
+        [verdict("if (t >= n) return;"), verdict("if (t < n)")],
+        ["proved", "unproven"]
+    );
 }

@@ -21,7 +21,9 @@ fn the_search_widens_the_block_to_reach_shared_memory() {
       }
       if (threadIdx.x < n) out[threadIdx.y * n + threadIdx.x] = v;
     }";
-    let found = |sync: &str| findings(&Project::with("k.cu", source.replace("SYNC", sync)).json("check k.cu")).concat();
+    let found = |sync: &str| {
+        findings(&Project::with("k.cu", source.replace("SYNC", sync)).json("check k.cu")).concat()
+    };
     assert!(found("").contains("shared-race:7") && found("__syncthreads()").is_empty());
 }
 
@@ -36,8 +38,12 @@ fn warps_that_each_work_out_the_same_bound_agree() {
       end = __shfl_sync(~0u, end, 31);
       for (int tile = 0; tile < end; ++tile) { out[tile * blockDim.x + threadIdx.x] = tile; __syncthreads(); }
     }";
-    let [same, own] = ["threadIdx.x % 32", "threadIdx.x"].map(|index| source.replace("INDEX", index));
-    assert_eq!(check(&same, "--block 128")["kernels"][0]["verdict"], "proved");
+    let [same, own] =
+        ["threadIdx.x % 32", "threadIdx.x"].map(|index| source.replace("INDEX", index));
+    assert_eq!(
+        check(&same, "--block 128")["kernels"][0]["verdict"],
+        "proved"
+    );
     assert_eq!(check(&own, "--block 128")["kernels"][0]["verdict"], "fault");
     assert!(findings(&check(&same, "")).is_empty());
     assert_eq!(findings(&check(&own, "--no-search")).len(), 1);
@@ -61,7 +67,11 @@ fn a_pointer_is_followed_through_its_halves_and_may_exclude_another() {
       tile[t] = agreed(p.data)[t];
       agreed(p.data)[t] = tile[63 - t];
     }";
-    assert!(findings(&check(source, "--block 64")).concat().contains("shared-race:14"));
+    assert!(
+        findings(&check(source, "--block 64"))
+            .concat()
+            .contains("shared-race:14")
+    );
 }
 
 #[test]
@@ -71,7 +81,10 @@ fn a_fixed_cost_above_the_budget_is_still_paid_once() {
       for (int round = 0; round < 20000; ++round) state = state * 1664525 + 1013904223;
       out[threadIdx.x] = state;
     }";
-    assert_eq!(check(source, "--block 128")["kernels"][0]["search"]["finished"], true);
+    assert_eq!(
+        check(source, "--block 128")["kernels"][0]["search"]["finished"],
+        true
+    );
 }
 
 #[test]
@@ -90,11 +103,17 @@ fn a_clusters_schedule_that_we_made_up_is_no_deadlock() {
       cluster.sync();
     }";
     let report = check(source, "--block 32");
-    assert!(findings(&report).is_empty() && report["kernels"][0]["search"]["finished"] == true, "{report:#}");
     assert!(
-        findings(&check(&source.replace("plan.receives", "plan.sends + 1"), "--block 32"))
-            .concat()
-            .contains("deadlock")
+        findings(&report).is_empty() && report["kernels"][0]["search"]["finished"] == true,
+        "{report:#}"
+    );
+    assert!(
+        findings(&check(
+            &source.replace("plan.receives", "plan.sends + 1"),
+            "--block 32"
+        ))
+        .concat()
+        .contains("deadlock")
     );
 }
 
@@ -131,7 +150,8 @@ fn a_wide_copy_of_a_stack_array_needs_no_alignment() {
       for (int i = 0; i < 8; ++i) values[i] = i;
       out[threadIdx.x] = *reinterpret_cast<int4*>(values + n);
     }";
-    let report = Project::with("k.cu", source).json("run k.cu --grid 1 --block 1 --arg zeros:16 --arg 1");
+    let report =
+        Project::with("k.cu", source).json("run k.cu --grid 1 --block 1 --arg zeros:16 --arg 1");
     assert_eq!(report["outcome"], "ok");
 }
 
@@ -151,7 +171,9 @@ fn parameters_keep_their_names_when_each_arm_of_an_if_opens_a_brace() {
       }
     }
     template __global__ void k<4>(int*, int);";
-    Project::with("k.cu", source).call("check k.cu --block 64").expect(1, &["width = "]);
+    Project::with("k.cu", source)
+        .call("check k.cu --block 64")
+        .expect(1, &["width = "]);
 }
 
 #[test]
@@ -164,12 +186,22 @@ fn indices_from_memory_meet_the_slots_of_other_threads() {
     ];
     let found = |sync: &str| {
         let kernel = |(number, body): (usize, &&str)| {
-            let head = "(const int* at, int* out, int n) { __shared__ int tile[256]; int t = threadIdx.x;";
-            format!("__global__ void k{number}{head} {} }}\n", body.replace("SYNC", sync))
+            let head =
+                "(const int* at, int* out, int n) { __shared__ int tile[256]; int t = threadIdx.x;";
+            format!(
+                "__global__ void k{number}{head} {} }}\n",
+                body.replace("SYNC", sync)
+            )
         };
-        findings(&check(&bodies.iter().enumerate().map(kernel).collect::<String>(), "--block 256"))
+        findings(&check(
+            &bodies.iter().enumerate().map(kernel).collect::<String>(),
+            "--block 256",
+        ))
     };
-    assert_eq!(found(""), [1, 2, 3, 4].map(|line| format!("warning shared-race:{line}")));
+    assert_eq!(
+        found(""),
+        [1, 2, 3, 4].map(|line| format!("warning shared-race:{line}"))
+    );
     assert!(found("__syncthreads()").is_empty());
 }
 
@@ -235,8 +267,15 @@ fn data_arguments_and_blocks_cross_the_constants_that_they_are_compared_with() {
             "__global__ void k(float* real, int* whole, int n, int m, float scale) {{ int t = threadIdx.x; if ({condition}) __syncthreads();\n__syncthreads(); }}"
         );
         let project = Project::with("k.cu", source);
-        let text = project.call("check k.cu --block 64").expect(1, &["error[divergent-barrier]"]).out;
-        let replay = text.lines().find_map(|line| line.split_once("replay: syncwise ")).unwrap().1;
+        let text = project
+            .call("check k.cu --block 64")
+            .expect(1, &["error[divergent-barrier]"])
+            .out;
+        let replay = text
+            .lines()
+            .find_map(|line| line.split_once("replay: syncwise "))
+            .unwrap()
+            .1;
         project.call(replay).expect(1, &["divergent-barrier"]);
     }
 }
@@ -247,5 +286,8 @@ fn a_test_for_wrapping_is_not_assumed_away() {
       unsigned at = start + threadIdx.x;
       if (at + 48 < at) __syncthreads();
     }";
-    assert_ne!(check(source, "--block 64 --no-search")["kernels"][0]["verdict"], "proved");
+    assert_ne!(
+        check(source, "--block 64 --no-search")["kernels"][0]["verdict"],
+        "proved"
+    );
 }

@@ -23,17 +23,31 @@ const LOOPS: &str = "__global__ void k(int* out, int n) {
 fn unrolled_loops_compute_the_same_with_any_remainder() {
     let results = |project: &Project| {
         [0, 2, 7, 8, 13].map(|n| {
-            project.call(&format!("run k.cu --grid 1 --block 64 --arg zeros:256 --arg {n} --dump .")).expect(0, &[]);
+            project
+                .call(&format!(
+                    "run k.cu --grid 1 --block 64 --arg zeros:256 --arg {n} --dump ."
+                ))
+                .expect(0, &[]);
             project.read("arg0.bin")
         })
     };
     let expected = results(&Project::with("k.cu", LOOPS));
-    for (words, copied, copies) in
-        [("3 --factor 3", "__syncthreads", 4), ("8", "__shfl_xor_sync", 5), ("9 --factor 2", "v -= 3", 2)]
-    {
+    for (words, copied, copies) in [
+        ("3 --factor 3", "__syncthreads", 4),
+        ("8", "__shfl_xor_sync", 5),
+        ("9 --factor 2", "v -= 3", 2),
+    ] {
         let project = Project::with("k.cu", LOOPS);
-        project.call(&format!("unroll k.cu --write --line {words}")).expect(0, &["verified: the outputs are those of"]);
-        assert_eq!((project.text("k.cu").matches(copied).count(), results(&project)), (copies, expected.clone()));
+        project
+            .call(&format!("unroll k.cu --write --line {words}"))
+            .expect(0, &["verified: the outputs are those of"]);
+        assert_eq!(
+            (
+                project.text("k.cu").matches(copied).count(),
+                results(&project)
+            ),
+            (copies, expected.clone())
+        );
     }
 }
 
@@ -42,12 +56,27 @@ fn refusals_name_their_cause() {
     let project = Project::with("scan.cu", SCAN);
     project
         .call("unroll scan.cu --line 7 --factor 2 --write")
-        .expect(2, &["spread the threads", "if (t < width)", "`threadIdx.x` differs"]);
+        .expect(
+            2,
+            &[
+                "spread the threads",
+                "if (t < width)",
+                "`threadIdx.x` differs",
+            ],
+        );
     assert_eq!(project.text("scan.cu"), SCAN);
-    project.write("k.cu", LOOPS).call("unroll k.cu --line 3").expect(2, &["give --factor"]);
-    project.call("unroll k.cu --line 2").expect(2, &["no loop starts on this line"]);
     project
-        .write("scan.cu", SCAN.replace("    for (", "#pragma unroll 2\n    for ("))
+        .write("k.cu", LOOPS)
+        .call("unroll k.cu --line 3")
+        .expect(2, &["give --factor"]);
+    project
+        .call("unroll k.cu --line 2")
+        .expect(2, &["no loop starts on this line"]);
+    project
+        .write(
+            "scan.cu",
+            SCAN.replace("    for (", "#pragma unroll 2\n    for ("),
+        )
         .call("check scan.cu")
         .expect(1, &["`#pragma unroll` at scan.cu:7"]);
 }

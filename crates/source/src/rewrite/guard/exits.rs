@@ -31,11 +31,14 @@ impl<'t> Rewriter<'t, '_> {
 
     /// Whether the body is the one in which an exit's flag lives, and that is not declared yet.
     fn is_due(&self, body: Node, exit: Node) -> bool {
-        self.known_flag(exit).is_none() && target(exit).and_then(|owner| field(owner, "body")) == Some(body)
+        self.known_flag(exit).is_none()
+            && target(exit).and_then(|owner| field(owner, "body")) == Some(body)
     }
 
     pub(super) fn lacks_flag(&self, body: Node, exits: &[Node]) -> bool {
-        exits.iter().any(|&exit| self.is_due(body, exit) || self.lacks_result(exit))
+        exits
+            .iter()
+            .any(|&exit| self.is_due(body, exit) || self.lacks_result(exit))
     }
 
     fn lacks_result(&self, exit: Node) -> bool {
@@ -43,8 +46,13 @@ impl<'t> Rewriter<'t, '_> {
     }
 
     fn new_flag(&mut self, exit: Node<'t>) -> String {
-        let flag = self.writer.fresh(if exit.kind() == "return_statement" { "active" } else { "has_work" });
-        self.flags.extend(target(exit).map(|owner| (owner, kind(exit), flag.clone())));
+        let flag = self.writer.fresh(if exit.kind() == "return_statement" {
+            "active"
+        } else {
+            "has_work"
+        });
+        self.flags
+            .extend(target(exit).map(|owner| (owner, kind(exit), flag.clone())));
         flag
     }
 
@@ -53,7 +61,8 @@ impl<'t> Rewriter<'t, '_> {
         for &exit in exits {
             if self.lacks_result(exit) {
                 let (result, function) = (self.writer.fresh("result"), self.plan.function);
-                let stars = field(function, "declarator").is_some_and(|part| part.kind() == "pointer_declarator");
+                let stars = field(function, "declarator")
+                    .is_some_and(|part| part.kind() == "pointer_declarator");
                 lines += &format!(
                     "{}{} {result}{{}};\n",
                     self.writer.text(field(function, "type")?),
@@ -74,20 +83,29 @@ impl<'t> Rewriter<'t, '_> {
 
     /// Past the last barrier, the threads that were kept for it may go.
     pub(super) fn leave(&self, guard: &Guard) -> String {
-        let value =
-            if self.returns_value() { format!(" {}", self.result.as_deref().unwrap_or("{}")) } else { String::new() };
+        let value = if self.returns_value() {
+            format!(" {}", self.result.as_deref().unwrap_or("{}"))
+        } else {
+            String::new()
+        };
         format!("if (!{}) return{value};\n", guard.text())
     }
 
     /// The test of a statement that is just `if (test) exit;`.
     pub(super) fn exit_test(&self, node: Node<'t>, guard: &Guard) -> Option<Node<'t>> {
-        let &[arm] = &bodies(node)[..] else { return None };
-        let &[exit] = &statements(arm)[..] else { return None };
+        let &[arm] = &bodies(node)[..] else {
+            return None;
+        };
+        let &[exit] = &statements(arm)[..] else {
+            return None;
+        };
         let is_simple = node.kind() == "if_statement"
             && self.plan.exits.contains(&exit)
             && children(exit).is_empty()
             && !self.plan.holds_sync(node);
-        let is_direct = self.known_flag(exit).is_none_or(|flag| guard.0 == [flag.clone()]);
+        let is_direct = self
+            .known_flag(exit)
+            .is_none_or(|flag| guard.0 == [flag.clone()]);
         condition(node).filter(|test| is_simple && is_direct && test.kind() != "condition_clause")
     }
 
@@ -100,7 +118,9 @@ impl<'t> Rewriter<'t, '_> {
     ) -> Option<String> {
         let stays = guard.and(self.opposite(test)).text();
         if !self.is_due(body, exit) {
-            return self.known_flag(exit).map(|flag| format!("{flag} = {stays};"));
+            return self
+                .known_flag(exit)
+                .map(|flag| format!("{flag} = {stays};"));
         }
         let is_only = self
             .plan
@@ -109,17 +129,24 @@ impl<'t> Rewriter<'t, '_> {
             .filter(|other| target(**other) == target(exit) && other.kind() == exit.kind())
             .count()
             == 1;
-        Some(format!("{}bool {} = {stays};", if is_only { "const " } else { "" }, self.new_flag(exit)))
+        Some(format!(
+            "{}bool {} = {stays};",
+            if is_only { "const " } else { "" },
+            self.new_flag(exit)
+        ))
     }
 
     /// The negation of a test, fit to stand beside `&&`.
     pub(super) fn opposite(&self, test: Node) -> String {
         let (test, text) = (unbracketed(test), |node| self.writer.text(node));
-        let flipped =
-            OPPOSITES.iter().find_map(|pair| Some(pair[1 - pair.iter().position(|known| *known == operator(test))?]));
+        let flipped = OPPOSITES.iter().find_map(|pair| {
+            Some(pair[1 - pair.iter().position(|known| *known == operator(test))?])
+        });
         match (&children(test)[..], operator(test), flipped) {
             (&[inner], "!", _) => self.term(unbracketed(inner)),
-            (&[left, right], "||", _) => format!("{} && {}", self.opposite(left), self.opposite(right)),
+            (&[left, right], "||", _) => {
+                format!("{} && {}", self.opposite(left), self.opposite(right))
+            }
             (&[left, right], symbol, Some(flipped))
                 if symbol.len() == flipped.len() || self.plan.file.is_integral(test) =>
             {
@@ -140,17 +167,28 @@ impl<'t> Rewriter<'t, '_> {
     pub(super) fn without_exits(&self, node: Node<'t>) -> Result<String> {
         let mut changes: Vec<(Node, Change)> = Vec::new();
         for exit in self.plan.exits_from(node) {
-            let (flag, around) = (self.flag(exit), || ancestors(exit).take_while(|outer| contains(node, *outer)));
-            if around().any(|outer| outer.kind() == "switch_statement" || outer.kind().starts_with("preproc")) {
+            let (flag, around) = (self.flag(exit), || {
+                ancestors(exit).take_while(|outer| contains(node, *outer))
+            });
+            if around().any(|outer| {
+                outer.kind() == "switch_statement" || outer.kind().starts_with("preproc")
+            }) {
                 return Err("threads leave from inside a `switch` or an `#if`: set a flag there by hand, and leave after the barrier".into());
             }
-            let is_in_loop = |inner: Node| ancestors(inner).any(|outer| is_loop(outer) && contains(node, outer));
+            let is_in_loop =
+                |inner: Node| ancestors(inner).any(|outer| is_loop(outer) && contains(node, outer));
             let kept = children(exit)
                 .pop()
                 .zip(self.result.as_ref())
                 .map(|(value, result)| format!("{result} = {};\n", self.writer.text(value)));
             let leaving = if is_in_loop(exit) { "\nbreak;" } else { "" };
-            changes.push((exit, Change::Replace(format!("{}{flag} = false;{leaving}", kept.unwrap_or_default()))));
+            changes.push((
+                exit,
+                Change::Replace(format!(
+                    "{}{flag} = false;{leaving}",
+                    kept.unwrap_or_default()
+                )),
+            ));
             for outer in around().filter(|outer| is_statement(*outer) && *outer != node) {
                 let change = match (is_in_loop(outer), is_loop(outer)) {
                     (true, true) => Change::After(format!("if (!{flag}) break;")),
@@ -167,6 +205,10 @@ impl<'t> Rewriter<'t, '_> {
                 changes.push((outer, change));
             }
         }
-        Ok(if changes.is_empty() { self.writer.text(node) } else { self.writer.changed(node, &changes) })
+        Ok(if changes.is_empty() {
+            self.writer.text(node)
+        } else {
+            self.writer.changed(node, &changes)
+        })
     }
 }

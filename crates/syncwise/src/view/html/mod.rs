@@ -9,21 +9,41 @@ pub fn page(Explained { report, insight }: &Explained) -> String {
     let places = report
         .shown(false)
         .flat_map(|finding| &finding.locations)
-        .chain(report.kernels.iter().filter(|kernel| !kernel.toolkit).map(|kernel| &kernel.definition));
+        .chain(
+            report
+                .kernels
+                .iter()
+                .filter(|kernel| !kernel.toolkit)
+                .map(|kernel| &kernel.definition),
+        );
     let mut files = BTreeMap::<&str, Value>::new();
-    for file in places.map(|at| &at.file).chain(insight.lines.iter().map(|line| &line.file)) {
-        files.entry(file).or_insert_with(|| json!({ "text": snippet::source_text(file), "lines": {} }));
+    for file in places
+        .map(|at| &at.file)
+        .chain(insight.lines.iter().map(|line| &line.file))
+    {
+        files
+            .entry(file)
+            .or_insert_with(|| json!({ "text": snippet::source_text(file), "lines": {} }));
     }
     for line in &insight.lines {
         let (facts, causes) = explain::facts(insight, &line.file, line.line).unwrap_or_default();
-        let causes: Vec<String> = causes.iter().map(|at| format!("line {}: {}", at.line, at.label)).collect();
+        let causes: Vec<String> = causes
+            .iter()
+            .map(|at| format!("line {}: {}", at.line, at.label))
+            .collect();
         let entry = json!({ "runs": line.reached_by, "value": line.value, "facts": facts, "causes": causes });
         files.entry(&line.file).or_default()["lines"][line.line.to_string()] = entry;
     }
     let finding = |finding| json!({ "finding": finding, "remarks": snippet::remarks(finding), "reasoning": rules::reasoning(finding.rule) });
-    let skipped = report.skipped.iter().map(|skipped| format!("skipped: {}: {}", skipped.file, skipped.reason));
+    let skipped = report
+        .skipped
+        .iter()
+        .map(|skipped| format!("skipped: {}: {}", skipped.file, skipped.reason));
     let templates = report.uninstantiated.iter().map(|template| {
-        format!("not checked: {}:{}: nothing instantiates {}", template.file, template.line, template.name)
+        format!(
+            "not checked: {}:{}: nothing instantiates {}",
+            template.file, template.line, template.name
+        )
     });
     let data = json!({
         "totals": text::totals(report.tally(false)),
