@@ -1,9 +1,10 @@
 //! The library's front door: `check` and `run`, as builders.
 
+use crate::Result;
 use crate::check::{CheckOptions, check};
 use crate::run::{RunOptions, run};
 use crate::session::{BuildOptions, Session};
-use crate::{Report, Result, RunReport};
+use crate::wire::{Report, RunReport};
 use std::path::PathBuf;
 
 /// Proves the kernels at a path right, or finds launches that go wrong. It is `syncwise check`.
@@ -50,7 +51,7 @@ impl Check {
         session.project.baseline().map_or(Ok(()), |path| {
             crate::adopt::baseline::apply(&mut report, &path)
         })?;
-        Ok(report)
+        Ok(Report::from_core(report))
     }
 }
 
@@ -103,6 +104,6 @@ impl Run {
 
     /// A launch that goes wrong is no error: see [`RunReport::outcome`] and [`RunReport::findings`].
     pub fn report(self) -> Result<RunReport> {
-        run(&Session::new(self.build)?, &self.options)
+        run(&Session::new(self.build)?, &self.options).map(RunReport::from_core)
     }
 }

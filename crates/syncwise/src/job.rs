@@ -1,7 +1,7 @@
 //! From the paths that the user names to the modules to work on.
 
 use crate::config::Config;
-use crate::locate::shown;
+use crate::paths::shown;
 use crate::session::Session;
 use crate::{Error, Result};
 use std::collections::HashMap;

@@ -29,31 +29,45 @@
 //! ```
 #![warn(missing_docs)]
 
-mod adopt;
-mod api;
-mod argument;
-mod check;
-mod cli;
+// Each group uses only those before it. tests/layers.rs has the exact order.
+
+// Findings, and the words and paths that they are made of.
+mod findings;
+mod names;
+mod paths;
+mod shape;
+mod words;
+
+// The project: its configuration, its files, and their PTX.
 mod config;
-mod explain;
-mod fix;
 mod job;
 mod locate;
-mod lsp;
 mod module;
-mod names;
-mod report;
-mod run;
 mod session;
+
+// The commands.
+mod adopt;
+mod argument;
+mod check;
+mod explain;
+mod fix;
+mod propose;
+mod run;
+
+// The views.
 mod view;
+mod wire;
+
+// The ways in.
+mod api;
+mod cli;
+mod lsp;
 
 pub use api::{Check, Run};
 pub use cli::main;
-pub use report::{
-    Finding, KernelReport, Location, Report, RunReport, Severity, Skipped, Uninstantiated, Verdict,
-    Witness,
-};
+pub use findings::{Location, Severity, Skipped, Uninstantiated, Verdict};
 pub use syncwise_ir::Rule;
 pub use syncwise_toolchain::Error;
+pub use wire::{Finding, KernelReport, Report, RunReport, Witness};
 
 type Result<T> = std::result::Result<T, Error>;

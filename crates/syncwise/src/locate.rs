@@ -1,9 +1,9 @@
 //! From positions in the IR to places in the user's own code.
 
+use crate::findings::{Location, Role};
 use crate::names::{bare, demangle};
-use crate::report::{Location, Role};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
-use std::path::{Component, Path, PathBuf};
+use crate::paths::shown;
+use std::path::{Path, PathBuf};
 use syncwise_analysis::{Step, StepKind};
 use syncwise_ir::{Frame, Kernel, Pos};
 
@@ -19,40 +19,6 @@ const TOOLKIT_MARKS: [&str; 8] = [
     "/triton/language/",
     "-packages/torch/include/",
 ];
-
-/// Removes `.` and `..` without touching the disk.
-pub fn tidy(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut tidy, part| {
-        if part != Component::ParentDir || tidy.file_name().is_none() || !tidy.pop() {
-            tidy.push(part);
-        }
-        tidy
-    })
-}
-
-/// Relative to the working directory, if it lies below that.
-pub fn shown(path: &Path) -> String {
-    let (path, here) = (tidy(path), std::env::current_dir().unwrap_or_default());
-    path.strip_prefix(here)
-        .unwrap_or(&path)
-        .to_string_lossy()
-        .into_owned()
-}
-
-/// A `file:` URI, or a relative reference.
-pub fn uri(path: &Path) -> String {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
-        .remove(b'/')
-        .remove(b'.')
-        .remove(b'-')
-        .remove(b'_')
-        .remove(b'~');
-    format!(
-        "{}{}",
-        if path.is_absolute() { "file://" } else { "" },
-        percent_encode(path.as_os_str().as_encoded_bytes(), ESCAPED)
-    )
-}
 
 pub struct Locator {
     /// The file that was compiled or read.

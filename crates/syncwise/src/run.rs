@@ -2,12 +2,12 @@
 
 use crate::argument::{Origin, Reader};
 use crate::check::severity;
-use crate::cli::extents;
+use crate::findings::{self, Finding, Role, RunReport};
 use crate::job::Job;
 use crate::module::{Module, parse};
 use crate::names::{demangle, matches};
-use crate::report::{self, Finding, Role, RunReport};
 use crate::session::Session;
+use crate::shape::extents;
 use crate::{Error, Result};
 use std::path::{Path, PathBuf};
 use syncwise_ir::{Kernel, Program};
@@ -207,12 +207,11 @@ pub fn run(session: &Session, options: &RunOptions) -> Result<RunReport> {
         )
     });
     Ok(RunReport {
-        version: report::VERSION,
         arch: program.target().into(),
         outcome: run.outcome.name(),
         cause: run.cause.as_ref().map(place),
         waiting: run.waiting.iter().map(place).collect(),
-        findings: report::merge(findings.collect()),
+        findings: findings::merge(findings.collect()),
         output: run.output,
         steps: run.steps,
         kernel: name,

@@ -160,7 +160,7 @@ impl Flags {
                         .split_whitespace()
                         .any(|known| known == ignored) =>
                 {
-                    drop(value())
+                    value();
                 }
                 _ => {}
             }

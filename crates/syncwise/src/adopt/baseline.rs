@@ -2,8 +2,8 @@
 //!
 //! Users commit that file, so neither its format nor the fingerprint's recipe may change without a migration.
 
-use crate::report::{Finding, Report, Severity};
-use crate::view::snippet::source_text;
+use crate::findings::{Finding, Report, Severity};
+use crate::paths::{read_json, source_text};
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
@@ -83,7 +83,7 @@ pub fn number_fingerprints(report: &mut Report) {
 }
 
 fn read(path: &Path) -> Result<Vec<Entry>> {
-    let baseline: Baseline = super::shard::read_json(path, "a baseline")?;
+    let baseline: Baseline = read_json(path, "a baseline")?;
     match baseline.version {
         VERSION => Ok(baseline.findings),
         other => Err(Error(format!(

@@ -4,11 +4,11 @@ mod allow;
 pub mod baseline;
 pub mod shard;
 
-pub use allow::{Allowance, allowances, apply_allowances};
+pub use allow::{allowances, apply_allowances};
 pub use baseline::{fingerprint, number_fingerprints};
 
 use crate::config::{Config, RuleLevel};
-use crate::report::{Report, Severity};
+use crate::findings::{Report, Severity};
 
 pub fn apply_levels(report: &mut Report, config: &Config) {
     let is_off = |rule| config.rules.get(&rule) == Some(&RuleLevel::Off);

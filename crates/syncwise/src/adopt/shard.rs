@@ -1,11 +1,11 @@
 //! Splits a check between machines, and joins their reports.
 
+use crate::findings::Report;
 use crate::job::Job;
 use crate::names::bare;
-use crate::report::{Report, VERSION};
 use crate::{Error, Result};
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub fn parse(text: &str) -> std::result::Result<[usize; 2], String> {
     let numbers = text
@@ -22,28 +22,9 @@ pub fn select(mut jobs: Vec<Job>, [index, count]: [usize; 2]) -> Vec<Job> {
     jobs.into_iter().skip(index - 1).step_by(count).collect()
 }
 
-pub(super) fn read_json<T: serde::de::DeserializeOwned>(path: &Path, what: &str) -> Result<T> {
-    let text = std::fs::read_to_string(path)
-        .map_err(|error| Error(format!("{}: {error}", path.display())))?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| Error(format!("{}: it is not {what}: {error}", path.display())))
-}
-
-pub fn merge(paths: &[PathBuf]) -> Result<Report> {
+pub fn merge(reports: Vec<Report>) -> Result<Report> {
     let (mut merged, mut shards) = (Report::default(), Vec::new());
-    for path in paths {
-        let report: Report = read_json(path, "a report from `syncwise check --format json`")?;
-        if report.version != VERSION
-            || [&report.findings, &report.allowed, &report.baselined]
-                .into_iter()
-                .flatten()
-                .any(|finding| finding.locations.is_empty())
-        {
-            return Err(Error(format!(
-                "{}: this syncwise did not write it",
-                path.display()
-            )));
-        }
+    for report in reports {
         shards.extend(report.shard);
         merged.absorb(report);
     }

@@ -1,9 +1,9 @@
 //! Turns witnesses and doubts into findings.
 
 use super::Subject;
-use crate::argument;
-use crate::names::{bare, demangle, has_internal_name};
-use crate::report::{self, Finding, Role, Severity};
+use crate::findings::{Finding, Role, Severity};
+use crate::names::{bare, demangle};
+use crate::shape::shape_text;
 use syncwise_analysis::{Doubt, Proof, StepKind};
 use syncwise_ir::{Pos, Rule};
 use syncwise_search::{Search, Witness};
@@ -18,15 +18,6 @@ pub fn severity(fault: &Fault) -> Severity {
     } else {
         Severity::Error
     }
-}
-
-pub fn shape_text(extents: [u32; 3]) -> String {
-    let shown = extents.iter().rposition(|&extent| extent != 1).unwrap_or(0) + 1;
-    extents[..shown]
-        .iter()
-        .map(u32::to_string)
-        .collect::<Vec<_>>()
-        .join(",")
 }
 
 fn consequence(witness: &Witness) -> &'static str {
@@ -208,59 +199,5 @@ impl Subject<'_> {
                 .map_or(&self.kernel.symbol, |frame| frame.function),
         ))
         .into();
-    }
-
-    fn replay(&self, witness: &Witness) -> report::Witness {
-        let (launch, [start, end]) = (&witness.launch, self.session.replay_words(self.module.job));
-        let lasting_name = if has_internal_name(&self.kernel.symbol) {
-            &self.name
-        } else {
-            &self.kernel.symbol
-        };
-        let specs = argument::specs(launch, &self.kernel.params);
-
-        let options = [
-            ("--kernel", (!self.is_alone).then(|| lasting_name.clone())),
-            ("--grid", Some(shape_text(launch.grid))),
-            ("--block", Some(shape_text(launch.block))),
-            (
-                "--cluster",
-                (launch.cluster != [1; 3]).then(|| shape_text(launch.cluster)),
-            ),
-            (
-                "--shared",
-                (launch.dynamic_shared > 0).then(|| launch.dynamic_shared.to_string()),
-            ),
-            (
-                "--max-steps",
-                witness.step_limit.map(|limit| limit.to_string()),
-            ),
-        ];
-        let options = options
-            .into_iter()
-            .chain(specs.iter().map(|spec| ("--arg", Some(spec.clone()))))
-            .filter_map(|(name, value)| Some([name.into(), value?]));
-        let numbers = self
-            .parameters
-            .iter()
-            .zip(&specs)
-            .filter(|(_, spec)| !spec.contains(':'))
-            .map(|(parameter, spec)| format!(", {} = {spec}", parameter.name));
-        report::Witness {
-            replay: ["run".to_string()]
-                .into_iter()
-                .chain(start)
-                .chain(options.flatten())
-                .chain(end)
-                .collect(),
-            launch: format!(
-                "grid {}, block {}{}",
-                shape_text(launch.grid),
-                shape_text(launch.block),
-                numbers.collect::<String>()
-            ),
-            outcome: witness.outcome.name().into(),
-            story: self.explains.then(|| self.story(witness)),
-        }
     }
 }

@@ -1,98 +1,21 @@
-//! One kernel: what is known about its launches, the proof, the search, and the verdict.
+//! One kernel: the proof, the search, and the verdict.
 
-use super::CheckOptions;
-use crate::config::Guarantees;
-use crate::explain::insight::Insight;
-use crate::fix::lead::Facts;
-use crate::locate::shown;
-use crate::module::{Module, Parameter};
+use super::{CheckOptions, Subject};
+use crate::findings::insight::Insight;
+use crate::findings::{Finding, KernelReport, Role, SearchReport, Verdict};
+use crate::module::Module;
 use crate::names::demangle;
-use crate::report::{Finding, KernelReport, Role, SearchReport, Verdict};
+use crate::paths::shown;
+use crate::propose::Facts;
 use crate::session::{Session, guarded};
 use crate::{Error, Result};
 use rayon::prelude::*;
-use syncwise_analysis::{Analysis, ParamFact, Proof};
+use syncwise_analysis::{Analysis, Proof};
 use syncwise_ir::{Kernel, Program};
-use syncwise_search::{Request, Search};
+use syncwise_search::Search;
 use syncwise_sim::Launch;
 
-/// A kernel, with all that is known about how it is launched.
-pub struct Subject<'a> {
-    pub session: &'a Session,
-    pub module: &'a Module<'a>,
-    pub kernel: &'a Kernel,
-    pub name: String,
-    pub parameters: Vec<Parameter>,
-    pub blocks: Vec<[u32; 3]>,
-    pub facts: Vec<ParamFact>,
-    pub is_alone: bool,
-    pub explains: bool,
-    guarantees: Guarantees,
-}
-
-impl<'a> Subject<'a> {
-    pub fn new(
-        session: &'a Session,
-        module: &'a Module<'a>,
-        program: &Program,
-        kernel: &'a Kernel,
-        options: &CheckOptions,
-    ) -> Result<Self> {
-        let (name, parameters) = (demangle(&kernel.symbol), module.parameters(kernel));
-        let guarantees = module.job.config.guarantees(&kernel.symbol, &name);
-        let names: Vec<&str> = parameters
-            .iter()
-            .map(|parameter| parameter.name.as_str())
-            .collect();
-        guarantees.check_names(&names)?;
-        let mut blocks = options
-            .block
-            .map_or_else(|| guarantees.shapes(), |block| vec![block]);
-        blocks
-            .iter()
-            .try_for_each(|&block| syncwise_sim::check_block(Some(kernel), block))
-            .map_err(Error)?;
-        if blocks.is_empty() {
-            blocks = module.launch_shapes(kernel);
-            blocks.retain(|&block| syncwise_sim::check_block(Some(kernel), block).is_ok());
-        }
-        Ok(Subject {
-            session,
-            module,
-            kernel,
-            facts: guarantees.facts(&names),
-            name,
-            parameters,
-            blocks,
-            is_alone: program.kernels().len() == 1,
-            explains: options.explains,
-            guarantees,
-        })
-    }
-
-    pub fn search(&self, analysis: &Analysis, proof: &Proof, budget: u64) -> Search {
-        let names: Vec<&str> = self
-            .parameters
-            .iter()
-            .map(|parameter| parameter.name.as_str())
-            .collect();
-        let parameters: Vec<_> = self
-            .parameters
-            .iter()
-            .map(|parameter| (parameter.name.clone(), parameter.is_pointer))
-            .collect();
-        syncwise_search::search(&Request {
-            kernel: self.kernel,
-            proof,
-            blocks: &self.blocks,
-            widths: &analysis.implied_widths(),
-            facts: &self.facts,
-            admits: &|values: &[Option<i64>], block| self.guarantees.admits(&names, values, block),
-            parameters: &parameters,
-            budget,
-        })
-    }
-
+impl Subject<'_> {
     pub fn report(
         &self,
         arch: &str,

@@ -1,68 +1,30 @@
 //! `syncwise check`: every kernel of every file, in parallel and through the cache.
 
 mod findings;
+mod insight;
 mod kernel;
+mod line_facts;
+mod options;
 mod part;
+mod replay;
+mod story;
+mod subject;
 
 pub use findings::severity;
-pub use kernel::{Checked, Subject, check_kernels};
+pub use kernel::{Checked, check_kernels};
+pub use options::CheckOptions;
+pub use subject::Subject;
 
-use crate::cli::extents;
-use crate::explain::insight::Insight;
+use crate::findings::Report;
+use crate::findings::insight::Insight;
 use crate::job::Job;
-use crate::locate::shown;
-use crate::names::{bare, matches};
-use crate::report::Report;
+use crate::names::bare;
+use crate::paths::shown;
 use crate::session::Session;
 use crate::{Error, Result, adopt};
 use part::Part;
 use rayon::prelude::*;
 use std::collections::HashSet;
-
-pub const DEFAULT_BUDGET: u64 = 250_000;
-
-#[derive(Debug, Clone, clap::Args)]
-pub struct CheckOptions {
-    /// The block's shape, for every kernel
-    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = extents)]
-    pub block: Option<[u32; 3]>,
-    /// Only kernels whose name matches
-    #[arg(long, value_name = "GLOB")]
-    pub kernel: Option<String>,
-    /// Only prove: run no launches
-    #[arg(long)]
-    pub no_search: bool,
-    /// Simulator steps to spend on each kernel and shape
-    #[arg(long, value_name = "STEPS", default_value_t = DEFAULT_BUDGET, value_parser = clap::value_parser!(u64).range(1..1 << 40))]
-    pub budget: u64,
-    /// Also work out who agrees on each line, and picture each witness.
-    #[arg(skip)]
-    pub explains: bool,
-    /// Keep each kernel and its launches, to compare with another version.
-    #[arg(skip)]
-    pub keeps_kernels: bool,
-}
-
-impl Default for CheckOptions {
-    fn default() -> Self {
-        CheckOptions {
-            block: None,
-            kernel: None,
-            no_search: false,
-            budget: DEFAULT_BUDGET,
-            explains: false,
-            keeps_kernels: false,
-        }
-    }
-}
-
-impl CheckOptions {
-    fn selects(&self, symbol: &str, name: &str) -> bool {
-        self.kernel
-            .as_ref()
-            .is_none_or(|pattern| matches(pattern, symbol, name))
-    }
-}
 
 fn parts(session: &Session, jobs: &[Job], options: &CheckOptions) -> Result<Vec<Part>> {
     let style =

@@ -3,13 +3,13 @@
 use super::{CheckOptions, check_kernels};
 use crate::Result;
 use crate::adopt::{allowances, fingerprint};
-use crate::explain::insight::Insight;
-use crate::fix::lead::{Facts, absorb, advise};
+use crate::findings::insight::Insight;
+use crate::findings::{Report, Skipped, Uninstantiated};
 use crate::job::Job;
-use crate::locate::shown;
 use crate::module::{Module, parse};
 use crate::names::{bare, demangle};
-use crate::report::{Report, Skipped, Uninstantiated};
+use crate::paths::shown;
+use crate::propose::{Facts, absorb, advise};
 use crate::session::{Session, guarded};
 use syncwise_toolchain::Cache;
 

@@ -1,6 +1,6 @@
 //! What the host guarantees about a kernel's launches.
 
-use super::nearest;
+use crate::words::nearest;
 use crate::{Error, Result};
 
 use syncwise_analysis::ParamFact;

@@ -4,7 +4,9 @@ mod guarantees;
 
 pub use guarantees::Guarantees;
 
-use crate::{Error, Result, locate::shown};
+use crate::paths::shown;
+use crate::words::nearest;
+use crate::{Error, Result};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use syncwise_ir::Rule;
@@ -33,13 +35,6 @@ pub enum RuleLevel {
     Off,
     Warning,
     Error,
-}
-
-pub fn nearest<'a>(word: &str, options: impl Iterator<Item = &'a str>) -> String {
-    options
-        .min_by_key(|option| strsim::damerau_levenshtein(word, option))
-        .map(|option| format!("; did you mean `{option}`?"))
-        .unwrap_or_default()
 }
 
 impl Config {
@@ -88,7 +83,7 @@ impl Config {
     /// A pattern excludes what it matches, and everything below that.
     pub fn excludes(&self, file: &Path) -> bool {
         let matches = |pattern: &String| {
-            let whole = crate::locate::tidy(&self.folder.join(pattern.replace("**/", "*")));
+            let whole = crate::paths::tidy(&self.folder.join(pattern.replace("**/", "*")));
             let pattern = wildmatch::WildMatch::new(&whole.to_string_lossy());
             file.ancestors()
                 .any(|path| pattern.matches(&path.to_string_lossy()))

@@ -1,21 +1,17 @@
 //! `syncwise explain`: a check of one file, with who agrees on each of its lines.
 
-pub mod insight;
 pub mod rules;
-pub mod story;
 
 use crate::check::{self, CheckOptions};
+use crate::findings::Report;
+use crate::findings::insight::Insight;
 use crate::job::{Input, Job};
-use crate::report::Report;
 use crate::session::Session;
 use crate::{Error, Result};
-use insight::Insight;
 
-#[derive(serde::Serialize, serde::Deserialize)]
+#[derive(Clone)]
 pub struct Explained {
-    #[serde(flatten)]
     pub report: Report,
-    #[serde(flatten)]
     pub insight: Insight,
 }
 

@@ -1,6 +1,6 @@
 //! Each rule's page, which is also the manual's.
 
-use crate::config::nearest;
+use crate::words::nearest;
 use crate::{Error, Result};
 use syncwise_ir::Rule;
 

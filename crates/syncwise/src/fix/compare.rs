@@ -1,7 +1,7 @@
 //! Runs two versions of each kernel on the same launches, and compares what they leave in memory.
 
 use super::examine::Examination;
-use crate::view::text::counted;
+use crate::words::counted;
 use syncwise_ir::Rule;
 use syncwise_sim::{Executable, Launch, Model, Options, Outcome, Run};
 

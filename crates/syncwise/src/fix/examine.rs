@@ -1,19 +1,16 @@
 //! Compiles, proves and searches one version of a file, and tells which of its findings an earlier version had.
 
 use super::compare::{Comparison, compare};
-use super::lead::{Candidates, Chain, Facts, absorb, proposals};
 use crate::Result;
 use crate::check::{CheckOptions, Checked, check_kernels};
+use crate::findings::{Chain, Finding, Verdict};
 use crate::job::Job;
 use crate::module::{Module, parse};
-use crate::report::{Finding, Verdict};
+use crate::propose::{Candidates, Facts, Version, absorb, proposals};
 use crate::session::Session;
 use similar::{Algorithm, DiffTag};
 use std::path::{Path, PathBuf};
 use syncwise_ir::Rule;
-
-/// The files that differ from the disk's.
-pub type Version = Vec<(PathBuf, Vec<u8>)>;
 
 pub struct Examination {
     pub version: Version,

@@ -2,21 +2,21 @@
 
 mod compare;
 mod examine;
-pub mod lead;
 pub mod patch;
 pub mod unroll;
 
 use crate::Result;
 use crate::check::{self, CheckOptions};
+use crate::findings::{self, Edit, Finding, Location, Report, Role, Severity, Skipped, Suggestion};
 use crate::job::Job;
-use crate::locate::{shown, tidy};
 use crate::module::Module;
-use crate::report::{self, Finding, Location, Report, Role, Severity, Skipped};
+use crate::paths::{shown, tidy};
 use crate::session::Session;
 
-use examine::{Examination, Version, examine, with_files};
-use patch::{Edit, Patch};
-use serde::{Deserialize, Serialize};
+use crate::propose::Version;
+use examine::{Examination, examine, with_files};
+use patch::Patch;
+use serde::Serialize;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use syncwise_ir::Rule;
@@ -58,24 +58,6 @@ pub struct Refusal {
     pub severity: Severity,
     pub location: Location,
     pub reason: String,
-}
-
-/// The verified patch of the files that a finding's repair touches.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Suggestion {
-    pub action: String,
-    pub verified: Vec<String>,
-    pub diff: String,
-    pub edits: Vec<Edit>,
-}
-
-impl Suggestion {
-    /// An edit that spans bytes which are not UTF-8 would lose them if it were applied as text.
-    pub fn is_text(&self) -> bool {
-        self.edits
-            .iter()
-            .all(|edit| !edit.text.contains(char::REPLACEMENT_CHARACTER))
-    }
 }
 
 struct Mender<'a> {
@@ -169,7 +151,7 @@ fn mend(
     may_choose_values: bool,
 ) -> Result<FixReport> {
     let mut fixed = FixReport {
-        version: report::VERSION,
+        version: findings::VERSION,
         skipped: report.skipped.clone(),
         ..FixReport::default()
     };

@@ -1,8 +1,8 @@
 //! The difference between a file and its rewritten form, and writing it out.
 
-use crate::locate::shown;
+use crate::findings::Edit;
+use crate::paths::shown;
 use crate::{Error, Result};
-use serde::{Deserialize, Serialize};
 use similar::TextDiff;
 use std::path::PathBuf;
 
@@ -10,16 +10,6 @@ pub struct Patch {
     pub path: PathBuf,
     pub old: Vec<u8>,
     pub new: Vec<u8>,
-}
-
-/// Replaces whole lines, from `start_line` up to but not including `end_line`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-
-pub struct Edit {
-    pub file: String,
-    pub start_line: u32,
-    pub end_line: u32,
-    pub text: String,
 }
 
 impl Patch {

@@ -3,32 +3,36 @@
 use super::examine::examine;
 use super::patch::Patch;
 use crate::check::CheckOptions;
-use crate::locate::shown;
+use crate::findings::{Location, Role};
 use crate::module::Module;
-use crate::report::{Location, Role};
+use crate::paths::shown;
 use crate::session::Session;
-use crate::view::snippet;
 use crate::{Error, Result};
 use std::path::Path;
 use syncwise_source::SourceFile;
 
-pub const SPREADS_THREADS: &str =
-    "unrolling would spread the threads over different copies of the barrier";
+pub enum Unrolled {
+    /// The patch, and what was verified of it.
+    Verified(Patch, Vec<String>),
+    /// The loop, then the causes of the disagreement.
+    SplitsThreads(Vec<Location>),
+}
 
-/// The patch, and what was verified of it.
+pub fn refusal(path: &Path, line: u32, why: &str) -> Error {
+    Error(format!(
+        "{}:{line}: this loop is not unrolled: {why}",
+        path.display()
+    ))
+}
+
 pub fn unroll(
     session: &Session,
     path: &Path,
     line: u32,
     factor: Option<u32>,
     options: &CheckOptions,
-) -> Result<(Patch, Vec<String>)> {
-    let refuse = |why: &str| {
-        Error(format!(
-            "{}:{line}: this loop is not unrolled: {why}",
-            path.display()
-        ))
-    };
+) -> Result<Unrolled> {
+    let refuse = |why: &str| refusal(path, line, why);
     let job = &session.jobs_of_file(path)?[0];
     let module = Module::open(session, job, &[]).map_err(|error| refuse(&error.0))?;
     let old = module
@@ -59,11 +63,9 @@ pub fn unroll(
             label: "this loop".into(),
             role: Role::Site,
         };
-        let chain = snippet::note(
-            "threads may not agree on entering the loop, or on its trip count",
-            &[&[start], &this.causes[..]].concat(),
-        );
-        return Err(refuse(&format!("{SPREADS_THREADS}\n{}", chain.trim_end())));
+        return Ok(Unrolled::SplitsThreads(
+            [&[start], &this.causes[..]].concat(),
+        ));
     } else if !insights()
         .flat_map(|insight| &insight.lines)
         .any(|known| is_here(&known.file, known.line))
@@ -92,7 +94,7 @@ pub fn unroll(
     let verified = ["it compiles in every instance, and no finding is new".to_string()]
         .into_iter()
         .chain(comparison.describe());
-    Ok((
+    Ok(Unrolled::Verified(
         Patch {
             path: job.path.clone(),
             old,

@@ -1,8 +1,8 @@
 //! A check's results in the protocol's terms.
 
 use super::check::Check;
-use crate::locate::{shown, uri};
-use crate::report::{Finding, Location, Role, Severity};
+use crate::findings::{Finding, Location, Role, Severity};
+use crate::paths::{shown, uri};
 use crate::view::{explain, snippet};
 use serde_json::{Map, Value, json};
 use std::path::{Path, PathBuf};

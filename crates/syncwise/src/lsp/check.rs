@@ -3,6 +3,7 @@
 use crate::config::Config;
 use crate::explain::Explained;
 use crate::session::BuildOptions;
+use crate::wire;
 use rustix::process::{Pid, Signal, kill_process};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -131,11 +132,13 @@ impl Check {
         let output = child.wait_with_output().map_err(failed);
         super::lock(&self.progress).child = None;
         let output = output?;
-        serde_json::from_slice(&output.stdout).map_err(|_| {
-            String::from_utf8_lossy(&output.stderr)
-                .trim()
-                .trim_start_matches("error: ")
-                .into()
-        })
+        serde_json::from_slice(&output.stdout)
+            .map(wire::Explained::into_core)
+            .map_err(|_| {
+                String::from_utf8_lossy(&output.stderr)
+                    .trim()
+                    .trim_start_matches("error: ")
+                    .into()
+            })
     }
 }

@@ -1,10 +1,11 @@
 //! The text of `explain`: the source with a gutter, one line's causes, and each witness step by step.
 
 use super::snippet;
-use super::text::{counted, verdicts_and_summary};
-use crate::explain::insight::{Barrier, Insight, Line, Loop};
+use super::text::verdicts_and_summary;
 use crate::explain::{Explained, rules};
-use crate::report::{Finding, Location, Role, Verdict};
+use crate::findings::insight::{Barrier, Insight, Line, Loop};
+use crate::findings::{Finding, Location, Role, Verdict};
+use crate::words::counted;
 use crate::{Error, Result};
 use anstyle::{AnsiColor, Style};
 use syncwise_analysis::Level;
@@ -155,7 +156,7 @@ pub fn line(explained: &Explained, file: &str, line: u32) -> Result<String> {
 
 fn gutter(insight: &Insight, lines: &[Line]) -> String {
     let file = &lines[0].file;
-    let source = snippet::source_text(file);
+    let source = crate::paths::source_text(file);
     let mut text = format!("runs    value   {file}\n");
     let numbered: Vec<(u32, &str)> = match &source {
         Some(source) => (1..).zip(source.lines()).collect(),

@@ -1,7 +1,7 @@
 //! Workflow commands, which GitHub Actions shows beside the lines of a pull request.
 
 use super::{snippet, text};
-use crate::report::Report;
+use crate::findings::Report;
 
 fn escaped(text: &str) -> String {
     text.replace('%', "%25")

@@ -2,9 +2,9 @@
 
 use super::snippet;
 use crate::explain::rules;
-use crate::fix::Suggestion;
-use crate::locate::uri;
-use crate::report::{Finding, Location, Report, Role};
+use crate::findings::Suggestion;
+use crate::findings::{Finding, Location, Report, Role};
+use crate::paths::uri;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::path::Path;

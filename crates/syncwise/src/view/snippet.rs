@@ -1,19 +1,10 @@
 //! A finding in the style of rustc.
 
-use crate::report::{Finding, Location, Role, Severity};
+use crate::findings::{Finding, Location, Role, Severity};
+use crate::paths::source_text;
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use std::ops::Range;
 use syncwise_ir::Rule;
-
-/// A file's text as it is shown. Bytes that are not UTF-8 can only be in comments and strings.
-pub fn source_text(file: &str) -> Option<String> {
-    let bytes = std::fs::read(file).ok()?;
-    Some(
-        String::from_utf8_lossy(&bytes)
-            .trim_start_matches('\u{feff}')
-            .replace("\r\n", "\n"),
-    )
-}
 
 /// Positions mark where a statement starts. The span runs to the end of its code on that line.
 fn span(text: &str, at: &Location) -> Option<Range<usize>> {

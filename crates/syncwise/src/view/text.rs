@@ -1,13 +1,10 @@
 //! The text reports of `check`, `run` and `fix`.
 
 use super::snippet;
+use crate::findings::{KernelReport, Report, RunReport, Verdict, tally};
 use crate::fix::FixReport;
-use crate::report::{KernelReport, Report, RunReport, Verdict, tally};
+use crate::words::counted;
 use std::collections::BTreeMap;
-
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
 
 pub fn totals([errors, warnings]: [usize; 2]) -> String {
     format!(
@@ -145,7 +142,7 @@ pub fn run(report: &RunReport) -> String {
     let mut text = report.output.clone();
     text.extend((!text.is_empty() && !text.ends_with('\n')).then_some("\n"));
     text.extend(report.findings.iter().map(snippet::finding));
-    let is_told = |at: &crate::report::Location| {
+    let is_told = |at: &crate::findings::Location| {
         report.findings.iter().any(|finding| {
             finding
                 .locations

@@ -1,6 +1,6 @@
 //! Which threads of a block share a warp.
 
-use super::text::counted;
+use crate::words::counted;
 use anstyle::{AnsiColor, Style};
 
 const ROW_WIDTH: usize = 64;
@@ -38,7 +38,7 @@ impl Warps {
             .map(|id| [id % x, id / x % y, id / x / y])
             .collect();
         Warps {
-            version: crate::report::VERSION,
+            version: crate::findings::VERSION,
             block,
             warps: threads.chunks(32).map(<[_]>::to_vec).collect(),
         }

@@ -2,6 +2,8 @@
 
 use super::{explain, snippet, text};
 use crate::explain::{Explained, rules};
+use crate::findings::Finding;
+use crate::wire;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
@@ -23,7 +25,7 @@ pub fn page(Explained { report, insight }: &Explained) -> String {
     {
         files
             .entry(file)
-            .or_insert_with(|| json!({ "text": snippet::source_text(file), "lines": {} }));
+            .or_insert_with(|| json!({ "text": crate::paths::source_text(file), "lines": {} }));
     }
     for line in &insight.lines {
         let (facts, causes) = explain::facts(insight, &line.file, line.line).unwrap_or_default();
@@ -34,7 +36,7 @@ pub fn page(Explained { report, insight }: &Explained) -> String {
         let entry = json!({ "runs": line.reached_by, "value": line.value, "facts": facts, "causes": causes });
         files.entry(&line.file).or_default()["lines"][line.line.to_string()] = entry;
     }
-    let finding = |finding| json!({ "finding": finding, "remarks": snippet::remarks(finding), "reasoning": rules::reasoning(finding.rule) });
+    let finding = |finding: &Finding| json!({ "finding": wire::Finding::from_core(finding.clone()), "remarks": snippet::remarks(finding), "reasoning": rules::reasoning(finding.rule) });
     let skipped = report
         .skipped
         .iter()

@@ -1,21 +1,16 @@
-//! What a repair needs to know about a finding, and which edits to try for it.
+//! Which edits to try for a finding. `check` names the first, and `fix` verifies them.
 
-use super::examine::Version;
-use super::unroll::SPREADS_THREADS;
-use crate::check::Subject;
-use crate::locate::{shown, tidy};
+use crate::findings::Finding;
+use crate::findings::insight::SPREADS_THREADS;
 use crate::module::Module;
-use crate::names::{demangle, member};
-use crate::report::Finding;
+use crate::paths::shown;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use syncwise_analysis::{Explanation, Level};
-use syncwise_ir::{Op, Pos, Rule};
-use syncwise_sim::Race;
+use syncwise_ir::Rule;
 use syncwise_source::{LineFacts, Proposal, RaceHints, SourceFile};
 
-/// A place in the user's code, then the calls that lead to it.
-pub type Chain = Vec<(PathBuf, u32)>;
+/// The files that differ from the disk's.
+pub type Version = Vec<(PathBuf, Vec<u8>)>;
 /// Or why there are none.
 pub type Candidates = Result<Vec<Candidate>, String>;
 
@@ -26,64 +21,6 @@ pub struct Candidate {
     pub chooses_value: bool,
 }
 pub type Facts = HashMap<PathBuf, LineFacts>;
-
-#[derive(Debug, Clone, Default)]
-pub struct Lead {
-    /// The site's, then for a race the other access's.
-    pub chains: Vec<Chain>,
-    /// The function that holds the site.
-    pub function: String,
-    pub race: Option<Race>,
-    /// Threads part because they read a flag while it is written, so the race is the thing to mend.
-    pub follows_from_race: bool,
-}
-
-impl Subject<'_> {
-    pub fn chain(&self, pos: Pos) -> Chain {
-        let frames = self.module.locator.user_frames(self.kernel, pos).0;
-        frames
-            .iter()
-            .filter_map(|frame| Some((tidy(Path::new(frame.file?)), frame.line)))
-            .collect()
-    }
-
-    pub fn line_facts(&self, explanation: &mut Explanation) -> Facts {
-        let (function, mut facts) = (&self.kernel.function, Facts::new());
-        for inst in function.values().map(|value| &function[value]) {
-            let is_block_barrier =
-                matches!(inst.op, Op::Barrier(_)) && function.constant(inst.args[1]) == Some(0);
-            if is_block_barrier || matches!(inst.op, Op::ClusterWait { .. }) {
-                let (frames, mut callee) = self.module.locator.user_frames(self.kernel, inst.pos);
-                for (frame, (file, line)) in frames.iter().zip(self.chain(inst.pos)) {
-                    let facts = facts.entry(file).or_default();
-                    facts.functions.insert(member(&demangle(frame.function)));
-                    let callees = facts.barriers.entry(line).or_default();
-                    callees.extend(
-                        callee
-                            .replace(frame.function)
-                            .map(|symbol| member(&demangle(symbol))),
-                    );
-                }
-            }
-        }
-        for block in function
-            .block_ids()
-            .filter(|&block| function[block].end.condition().is_some())
-        {
-            let level = explanation.branch_level(block);
-            for (file, line) in self.chain(function[block].end_pos).into_iter().take(1) {
-                let facts = facts.entry(file).or_default();
-                facts
-                    .block_splits
-                    .extend((level >= Level::Warp).then_some(line));
-                facts
-                    .warp_splits
-                    .extend((level == Level::Thread).then_some(line));
-            }
-        }
-        facts
-    }
-}
 
 pub fn absorb(all: &mut Facts, more: Facts) {
     for (file, more) in more {

@@ -1,8 +1,8 @@
 //! A witness run again for a person to look at: on each hardware model, and barrier by barrier.
 
-use crate::check::Subject;
-use crate::report::Role;
-use serde::{Deserialize, Serialize};
+use super::Subject;
+use crate::findings::Role;
+use crate::findings::story::{Cell, Ending, Scene, Story};
 use syncwise_ir::Rule;
 use syncwise_search::Witness;
 use syncwise_sim::{Crowd, Executable, Happening, Model, Moment, Options, Outcome, Run};
@@ -10,46 +10,6 @@ use syncwise_sim::{Crowd, Executable, Happening, Model, Moment, Options, Outcome
 const MAX_STEPS: usize = 20;
 const MAX_LANES: usize = 8;
 const STEP_LIMIT: u64 = 20_000_000;
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Story {
-    pub models: Vec<Ending>,
-    /// What the steps show.
-    pub title: String,
-    pub block: u32,
-    /// Threads that do the same at every step.
-    pub lanes: Vec<String>,
-    pub lanes_left_out: usize,
-    pub steps: Vec<Scene>,
-    pub steps_left_out: usize,
-    /// The first two calls that meet on the hardware and should not.
-    pub pairing: Option<String>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Ending {
-    pub model: String,
-    pub hardware: String,
-    pub outcome: String,
-    pub meaning: String,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Scene {
-    /// `barrier`, `fault` or `hang`.
-    pub kind: String,
-    pub caption: String,
-    /// One for each lane. `None` where it takes no part.
-    pub cells: Vec<Option<Cell>>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Cell {
-    pub file: String,
-    pub line: u32,
-    /// How many barrier calls the lane has made, this one included. Hardware pairs calls by this number.
-    pub call: usize,
-}
 
 fn meaning(run: &Run, intended: &Run, rule: Rule) -> &'static str {
     let has_reference = rule <= Rule::SkippedBarrier

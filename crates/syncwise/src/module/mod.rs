@@ -1,10 +1,14 @@
 //! One job's PTX, with what its source says about the kernels in it.
 
+mod launches;
+mod parameters;
+
+pub use parameters::Parameter;
+
 use crate::job::{Input, Job};
 use crate::locate::Locator;
-use crate::names::{bare, demangle, template_numbers};
+use crate::names::{bare, demangle};
 use crate::session::Session;
-
 use crate::{Error, Result};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -24,14 +28,6 @@ pub struct Module<'s> {
     compiled: Option<Compiled>,
     given: Option<Vec<u8>>,
     sources: OnceLock<Sources>,
-}
-
-/// A kernel parameter, as the source declares it if that is known.
-#[derive(Debug, Clone)]
-pub struct Parameter {
-    pub name: String,
-    pub declaration: String,
-    pub is_pointer: Option<bool>,
 }
 
 pub fn parse(ptx: &str) -> Result<Program<'_>> {
@@ -220,66 +216,5 @@ impl<'s> Module<'s> {
             .last()
             .and_then(|start| start.file)
             .is_some_and(|file| self.locator.is_toolkit(file))
-    }
-
-    /// The shapes that the kernel's directives or launch sites give. Empty if they are not known.
-    pub fn launch_shapes(&self, kernel: &Kernel) -> Vec<[u32; 3]> {
-        let at_sites = || {
-            Some(self.sources().blocks(
-                self.definition(kernel)?,
-                &template_numbers(&demangle(&kernel.symbol)),
-            ))
-        };
-        kernel
-            .required_block
-            .map(|block| vec![block])
-            .or_else(at_sites)
-            .unwrap_or_default()
-    }
-
-    pub fn parameters(&self, kernel: &Kernel) -> Vec<Parameter> {
-        let declared = self
-            .definition(kernel)
-            .map(|found| &found.parameters)
-            .filter(|declared| declared.len() == kernel.params.len());
-        let describe = |(index, param): (usize, &syncwise_ir::Param)| match declared
-            .map(|declared| &declared[index])
-            .filter(|declared| !declared.name.is_empty())
-        {
-            Some(declared) => {
-                let is_number = ["int", "long", "size_t", "double"].iter().any(|word| {
-                    declared
-                        .text
-                        .split(' ')
-                        .rev()
-                        .skip(1)
-                        .any(|part| part.trim_start_matches('u').starts_with(word))
-                });
-                let is_pointer =
-                    if declared.text.contains(['*', '[']) && !declared.text.contains('<') {
-                        Some(true)
-                    } else {
-                        is_number.then_some(false)
-                    };
-                Parameter {
-                    name: declared.name.clone(),
-                    declaration: declared.text.clone(),
-                    is_pointer,
-                }
-            }
-            None => {
-                let ty = param
-                    .ty
-                    .map_or(format!("struct of {} bytes", param.bytes), |ty| {
-                        format!("{ty:?}").to_lowercase()
-                    });
-                Parameter {
-                    name: format!("arg{index}"),
-                    declaration: format!("{ty} arg{index}"),
-                    is_pointer: param.is_pointer.then_some(true),
-                }
-            }
-        };
-        kernel.params.iter().enumerate().map(describe).collect()
     }
 }

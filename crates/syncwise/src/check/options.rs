@@ -1,0 +1,49 @@
+//! The options that every command which checks kernels takes.
+
+use crate::names::matches;
+use crate::shape::extents;
+
+pub const DEFAULT_BUDGET: u64 = 250_000;
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct CheckOptions {
+    /// The block's shape, for every kernel
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = extents)]
+    pub block: Option<[u32; 3]>,
+    /// Only kernels whose name matches
+    #[arg(long, value_name = "GLOB")]
+    pub kernel: Option<String>,
+    /// Only prove: run no launches
+    #[arg(long)]
+    pub no_search: bool,
+    /// Simulator steps to spend on each kernel and shape
+    #[arg(long, value_name = "STEPS", default_value_t = DEFAULT_BUDGET, value_parser = clap::value_parser!(u64).range(1..1 << 40))]
+    pub budget: u64,
+    /// Also work out who agrees on each line, and picture each witness.
+    #[arg(skip)]
+    pub explains: bool,
+    /// Keep each kernel and its launches, to compare with another version.
+    #[arg(skip)]
+    pub keeps_kernels: bool,
+}
+
+impl Default for CheckOptions {
+    fn default() -> Self {
+        CheckOptions {
+            block: None,
+            kernel: None,
+            no_search: false,
+            budget: DEFAULT_BUDGET,
+            explains: false,
+            keeps_kernels: false,
+        }
+    }
+}
+
+impl CheckOptions {
+    pub fn selects(&self, symbol: &str, name: &str) -> bool {
+        self.kernel
+            .as_ref()
+            .is_none_or(|pattern| matches(pattern, symbol, name))
+    }
+}

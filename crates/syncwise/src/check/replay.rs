@@ -1,0 +1,63 @@
+//! A witness as the `syncwise run` command that shows it again.
+
+use super::Subject;
+use crate::names::has_internal_name;
+use crate::shape::shape_text;
+use crate::{argument, findings};
+use syncwise_search::Witness;
+
+impl Subject<'_> {
+    pub fn replay(&self, witness: &Witness) -> findings::Witness {
+        let (launch, [start, end]) = (&witness.launch, self.session.replay_words(self.module.job));
+        let lasting_name = if has_internal_name(&self.kernel.symbol) {
+            &self.name
+        } else {
+            &self.kernel.symbol
+        };
+        let specs = argument::specs(launch, &self.kernel.params);
+
+        let options = [
+            ("--kernel", (!self.is_alone).then(|| lasting_name.clone())),
+            ("--grid", Some(shape_text(launch.grid))),
+            ("--block", Some(shape_text(launch.block))),
+            (
+                "--cluster",
+                (launch.cluster != [1; 3]).then(|| shape_text(launch.cluster)),
+            ),
+            (
+                "--shared",
+                (launch.dynamic_shared > 0).then(|| launch.dynamic_shared.to_string()),
+            ),
+            (
+                "--max-steps",
+                witness.step_limit.map(|limit| limit.to_string()),
+            ),
+        ];
+        let options = options
+            .into_iter()
+            .chain(specs.iter().map(|spec| ("--arg", Some(spec.clone()))))
+            .filter_map(|(name, value)| Some([name.into(), value?]));
+        let numbers = self
+            .parameters
+            .iter()
+            .zip(&specs)
+            .filter(|(_, spec)| !spec.contains(':'))
+            .map(|(parameter, spec)| format!(", {} = {spec}", parameter.name));
+        findings::Witness {
+            replay: ["run".to_string()]
+                .into_iter()
+                .chain(start)
+                .chain(options.flatten())
+                .chain(end)
+                .collect(),
+            launch: format!(
+                "grid {}, block {}{}",
+                shape_text(launch.grid),
+                shape_text(launch.block),
+                numbers.collect::<String>()
+            ),
+            outcome: witness.outcome.name().into(),
+            story: self.explains.then(|| self.story(witness)),
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! The verdict on a kernel.
+
+use super::Location;
+use serde::{Deserialize, Serialize};
+
+/// What is known about a kernel, or one of its sites.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// Every barrier and collective gets the threads that it needs. Races are not covered.
+    Proved,
+    /// A finding has a witness.
+    Fault,
+    /// Neither.
+    Unproven,
+}
+
+/// One kernel, for one architecture.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct KernelReport {
+    /// Demangled, with template arguments.
+    pub name: String,
+    /// As the PTX spells it.
+    pub symbol: String,
+    /// The file that was compiled or read.
+    pub file: String,
+    /// Where it is defined.
+    pub definition: Location,
+    /// Such as `sm_90`.
+    pub arch: String,
+    /// How many barriers, collectives and waits it has once calls are inlined.
+    pub sync_sites: usize,
+    /// What is known about it.
+    pub verdict: Verdict,
+    /// The conditions on `blockDim` that the proof needs.
+    pub requires: Vec<String>,
+    /// Why it is unproven.
+    pub reason: Option<String>,
+    /// It is wholly the toolkit's own.
+    pub toolkit: bool,
+    pub search: Option<SearchReport>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct SearchReport {
+    /// Some launch was simulated to its end.
+    pub finished: bool,
+    pub shared_accesses: usize,
+    pub shared_accesses_reached: usize,
+}

@@ -1,0 +1,122 @@
+//! The report of `check`.
+
+use super::{Finding, each};
+use crate::findings::{self, Allowance, Location, SearchReport, Skipped, Uninstantiated, Verdict};
+use serde::{Deserialize, Serialize};
+
+/// What a check found.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// Of the JSON format.
+    pub version: u32,
+    /// Every kernel that was checked.
+    pub kernels: Vec<KernelReport>,
+    /// One for each site and rule.
+    pub findings: Vec<Finding>,
+    /// What could not be checked.
+    pub skipped: Vec<Skipped>,
+    /// Kernel templates that have no instance to check.
+    pub uninstantiated: Vec<Uninstantiated>,
+    /// Findings that a comment allows.
+    pub allowed: Vec<Finding>,
+    /// Findings that the baseline lists.
+    pub baselined: Vec<Finding>,
+    pub(crate) allow_comments: Vec<Allowance>,
+    /// This is part I of N.
+    pub(crate) shard: Option<[usize; 2]>,
+    /// Some kernels or rules were left out, so a finding's absence means little.
+    pub(crate) narrowed: bool,
+}
+
+impl Report {
+    pub(crate) fn from_core(report: findings::Report) -> Report {
+        Report {
+            version: findings::VERSION,
+            kernels: each(report.kernels, KernelReport::from_core),
+            findings: each(report.findings, Finding::from_core),
+            skipped: report.skipped,
+            uninstantiated: report.uninstantiated,
+            allowed: each(report.allowed, Finding::from_core),
+            baselined: each(report.baselined, Finding::from_core),
+            allow_comments: report.allow_comments,
+            shard: report.shard,
+            narrowed: report.narrowed,
+        }
+    }
+
+    pub(crate) fn into_core(self) -> findings::Report {
+        findings::Report {
+            kernels: each(self.kernels, KernelReport::into_core),
+            findings: each(self.findings, Finding::into_core),
+            skipped: self.skipped,
+            uninstantiated: self.uninstantiated,
+            allowed: each(self.allowed, Finding::into_core),
+            baselined: each(self.baselined, Finding::into_core),
+            allow_comments: self.allow_comments,
+            shard: self.shard,
+            narrowed: self.narrowed,
+        }
+    }
+}
+
+/// One kernel, for one architecture.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct KernelReport {
+    /// Demangled, with template arguments.
+    pub name: String,
+    /// As the PTX spells it.
+    pub symbol: String,
+    /// The file that was compiled or read.
+    pub file: String,
+    /// Where it is defined.
+    pub definition: Location,
+    /// Such as `sm_90`.
+    pub arch: String,
+    /// How many barriers, collectives and waits it has once calls are inlined.
+    pub sync_sites: usize,
+    /// What is known about it.
+    pub verdict: Verdict,
+    /// The conditions on `blockDim` that the proof needs.
+    pub requires: Vec<String>,
+    /// Why it is unproven.
+    pub reason: Option<String>,
+    /// It is wholly the toolkit's own.
+    pub toolkit: bool,
+    pub(crate) search: Option<SearchReport>,
+}
+
+impl KernelReport {
+    pub(crate) fn from_core(kernel: findings::KernelReport) -> KernelReport {
+        KernelReport {
+            name: kernel.name,
+            symbol: kernel.symbol,
+            file: kernel.file,
+            definition: kernel.definition,
+            arch: kernel.arch,
+            sync_sites: kernel.sync_sites,
+            verdict: kernel.verdict,
+            requires: kernel.requires,
+            reason: kernel.reason,
+            toolkit: kernel.toolkit,
+            search: kernel.search,
+        }
+    }
+
+    pub(crate) fn into_core(self) -> findings::KernelReport {
+        findings::KernelReport {
+            name: self.name,
+            symbol: self.symbol,
+            file: self.file,
+            definition: self.definition,
+            arch: self.arch,
+            sync_sites: self.sync_sites,
+            verdict: self.verdict,
+            requires: self.requires,
+            reason: self.reason,
+            toolkit: self.toolkit,
+            search: self.search,
+        }
+    }
+}
