@@ -4,7 +4,7 @@ use crate::compile::{Code, Detail, Step};
 use crate::lanes::{Lanes, each, first};
 use crate::machine::{At, Flow, Machine};
 use syncwise_ir::eval::{eval, permute};
-use syncwise_ir::{Alu, IntOp, Op, Ty};
+use syncwise_ir::{Alu, Block, IntOp, Op, Ty};
 
 pub(crate) enum Pause {
     /// The strand is ready to go on from this step.
@@ -195,6 +195,14 @@ impl Machine<'_> {
                 Code::Store => self.store(at, &active, &exe.details[step.aux as usize])?,
                 Code::Divide => self.divide(at, &active, &exe.details[step.aux as usize]),
                 Code::Evaluate => steps += self.evaluate(at, &exe.details[step.aux as usize]),
+                Code::ShowInstruction => {
+                    steps -= 1;
+                    self.show_instruction(at, &exe.details[step.aux as usize]);
+                }
+                Code::ShowBlock => {
+                    steps -= 1;
+                    self.show_block(at, Block(step.aux));
+                }
                 Code::Jump | Code::Branch => {
                     pc = step.dst as usize;
                     if step.code == Code::Branch {

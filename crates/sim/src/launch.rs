@@ -187,12 +187,17 @@ pub struct Run {
 impl Run {
     /// A buffer's final contents, or the instruction whose unmodelled result they depend on.
     pub fn buffer(&self, index: usize) -> Result<Vec<u8>, syncwise_ir::Value> {
-        self.global.contents(index)
+        self.global.contents(buffer_address(index))
+    }
+
+    /// The same for one of the kernel's `__device__` variables.
+    pub fn variable(&self, variable: &syncwise_ir::Object) -> Result<Vec<u8>, syncwise_ir::Value> {
+        self.global.contents(variable.address)
     }
 
     /// One past the last byte that was touched, rounded up to a page.
     pub fn extent(&self, index: usize) -> u64 {
-        self.global.extent(index)
+        self.global.extent(buffer_address(index))
     }
 
     /// The memory that the touched pages and their shadow took.
@@ -226,6 +231,11 @@ pub fn check_block(kernel: Option<&Kernel>, block: [u32; 3]) -> Result<(), Strin
 }
 
 impl Launch {
+    pub(crate) fn clusters(&self) -> u64 {
+        let along = |axis: usize| u64::from(self.grid[axis] / self.cluster[axis]);
+        along(0) * along(1) * along(2)
+    }
+
     /// Says why no GPU would accept the launch.
     pub fn check(&self, kernel: &Kernel) -> Result<(), String> {
         check_block(Some(kernel), self.block)?;

@@ -8,6 +8,7 @@ mod launch;
 mod machine;
 mod matrix;
 mod memory;
+mod observe;
 mod order;
 mod parallel;
 mod printf;
@@ -19,6 +20,7 @@ mod undefined;
 
 pub use compile::Executable;
 pub use fault::{Crowd, Fault, Note, Outcome, Race};
+pub use observe::{ActiveLanes, Executed, LaneValues, Observable, Observer};
 pub use trace::{Happening, Moment, Party};
 
 pub use launch::{Buffer, Fill, Launch, Model, Options, Run, buffer_address, check_block};

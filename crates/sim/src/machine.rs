@@ -96,6 +96,8 @@ impl Warp {
 pub(crate) struct Block {
     /// Blocks are numbered cluster by cluster.
     pub id: u32,
+    /// `blockIdx`.
+    pub index: [u32; 3],
     /// The place among the resident blocks of the cluster's first block.
     pub leader: usize,
     pub warps: Vec<Warp>,
@@ -184,6 +186,7 @@ pub(crate) struct Machine<'a> {
     pub trace: Vec<crate::Moment>,
     /// The resident block whose turn it is.
     pub running: usize,
+    pub observer: Option<&'a mut dyn crate::Observer>,
     presets: Vec<(u32, u32)>,
 }
 
@@ -218,6 +221,7 @@ impl<'a> Machine<'a> {
             shared_extent: 0,
             trace: Vec::new(),
             running: 0,
+            observer: None,
             taken: vec![[false; 2]; exe.kernel.function.blocks.len()],
         }
     }
@@ -334,6 +338,7 @@ impl<'a> Machine<'a> {
             }
             *block = Block {
                 id: (cluster as usize * size + rank) as u32,
+                index,
                 leader,
                 live_warps: warps.len() as u32,
                 warps,

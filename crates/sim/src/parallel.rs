@@ -5,6 +5,10 @@
 
 use crate::machine::Machine;
 use crate::{Executable, Launch, Model, Options, Outcome, Run};
+use std::ops::Range;
+
+/// Fewer clusters than this are not worth a thread.
+const MIN_STRETCH: u64 = 4;
 
 impl Executable<'_> {
     /// The launch must have passed [`Launch::check`].
@@ -12,84 +16,92 @@ impl Executable<'_> {
         let mut run = self.run_model(launch, options);
         // What is wrong with a kernel does not depend on the hardware that happens to forgive it.
         if options.model.is_lockstep() {
-            run.faults = self
-                .run_model(
-                    launch,
-                    Options {
-                        model: Model::Volta,
-                        ..options
-                    },
-                )
-                .faults;
+            let model = Model::Volta;
+            run.faults = self.run_model(launch, Options { model, ..options }).faults;
         }
         run
     }
 
     fn run_model(&self, launch: &Launch, options: Options) -> Run {
-        let clusters: u64 = (0..3)
-            .map(|axis| u64::from(launch.grid[axis] / launch.cluster[axis]))
-            .product();
-        let run_stretch = |stretch, tracks_all| {
-            let mut machine = Machine::new(self, launch, options, tracks_all);
-            let _ = machine.run_clusters(stretch);
-            machine
-        };
-        let threads = (options.threads as u64).min(clusters / 4);
-        if threads > 1 && !options.traces && !self.facts.blocks_interact {
-            let stretch = |index: u64| {
-                clusters / threads * index..if index + 1 == threads {
-                    clusters
-                } else {
-                    clusters / threads * (index + 1)
-                }
-            };
-            let merged = std::thread::scope(|scope| {
-                let others: Vec<_> = (1..threads)
-                    .map(|index| scope.spawn(move || run_stretch(stretch(index), false)))
-                    .collect();
-                let mut others = others.into_iter().map(|worker| {
-                    worker
-                        .join()
-                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-                });
-                others.try_fold(run_stretch(stretch(0), false), merge)
-            });
-            if let Some(machine) = merged {
-                return machine.finish();
-            }
+        if let Some(run) = self.run_in_parallel(launch, options) {
+            return run;
         }
-        let machine = run_stretch(0..clusters, false);
-        if machine.global.missed_write {
-            run_stretch(0..clusters, true)
+        let run = self.run_stretch(launch, options, 0..launch.clusters(), false);
+        if run.global.missed_write {
+            self.run_stretch(launch, options, 0..launch.clusters(), true)
         } else {
-            machine
+            run
         }
-        .finish()
+    }
+
+    fn run_stretch(
+        &self,
+        launch: &Launch,
+        options: Options,
+        clusters: Range<u64>,
+        tracks_all: bool,
+    ) -> Run {
+        let mut machine = Machine::new(self, launch, options, tracks_all);
+        let _ = machine.run_clusters(clusters);
+        machine.finish()
+    }
+
+    fn run_in_parallel(&self, launch: &Launch, options: Options) -> Option<Run> {
+        let clusters = launch.clusters();
+        let threads = (options.threads as u64).min(clusters / MIN_STRETCH);
+        if threads <= 1 || options.traces || self.facts.blocks_interact {
+            return None;
+        }
+        let run_share = |number: u64| {
+            let start = clusters / threads * number;
+            let is_last = number + 1 == threads;
+            let end = if is_last {
+                clusters
+            } else {
+                start + clusters / threads
+            };
+            self.run_stretch(launch, options, start..end, false)
+        };
+        std::thread::scope(|scope| {
+            let workers: Vec<_> = (1..threads)
+                .map(|number| scope.spawn(move || run_share(number)))
+                .collect();
+            let mut all = run_share(0);
+            for worker in workers {
+                let next = worker
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                all = merge(all, next, options)?;
+            }
+            Some(all)
+        })
     }
 }
 
-fn merge<'a>(mut all: Machine<'a>, next: Machine<'a>) -> Option<Machine<'a>> {
-    [&all, &next]
-        .iter()
-        .all(|machine| machine.outcome == Outcome::Ok && !machine.global.missed_write)
-        .then_some(())?;
+/// Gives what one thread would have, or `None` where that cannot be told.
+fn merge(mut all: Run, next: Run, options: Options) -> Option<Run> {
+    let is_complete = |run: &Run| run.outcome == Outcome::Ok && !run.global.missed_write;
+    if !is_complete(&all) || !is_complete(&next) {
+        return None;
+    }
     all.global.absorb(next.global)?;
     all.steps += next.steps;
     all.output += &next.output;
     all.divided_by_zero |= next.divided_by_zero;
-    all.shared_extent = all.shared_extent.max(next.shared_extent);
-    all.taken
-        .iter_mut()
-        .flatten()
-        .zip(next.taken.iter().flatten())
-        .for_each(|(mine, theirs)| *mine |= theirs);
-    for fault in next.faults {
-        let known = all.report(fault.rule, fault.site, fault.other, |_| {
-            (fault.message, fault.notes)
-        });
-        known.race = fault.race.map(|race| race.and(known.race));
+    all.dynamic_shared = all.dynamic_shared.max(next.dynamic_shared);
+    for (mine, theirs) in all.taken.iter_mut().zip(next.taken) {
+        *mine |= theirs;
     }
-    let is_within_limits =
-        all.steps <= all.options.max_steps && all.global.bytes_used <= all.options.max_bytes / 2;
-    (is_within_limits && all.output.len() < crate::printf::MAX_OUTPUT).then_some(all)
+    for fault in next.faults {
+        let key = (fault.rule, fault.site, fault.other);
+        let mut faults = all.faults.iter_mut();
+        match faults.find(|known| (known.rule, known.site, known.other) == key) {
+            Some(known) => known.race = fault.race.map(|race| race.and(known.race)),
+            None => all.faults.push(fault),
+        }
+    }
+    let is_within_limits = all.steps <= options.max_steps
+        && all.global.bytes_used <= options.max_bytes / 2
+        && all.output.len() < crate::printf::MAX_OUTPUT;
+    is_within_limits.then_some(all)
 }

@@ -9,14 +9,19 @@ use std::collections::BinaryHeap;
 fn for_each_register(executable: &mut Executable, mut visit: impl FnMut(u32, &mut Reg)) {
     for (at, step) in (0..).zip(&mut executable.steps) {
         match step.code {
-            Code::Jump | Code::Exit | Code::Trap => {}
+            Code::Jump | Code::Exit | Code::Trap | Code::ShowBlock => {}
             Code::Branch => visit(at, &mut step.src[0]),
             Code::Repeat => executable.spins[step.aux as usize]
                 .state
                 .iter_mut()
                 .flatten()
                 .for_each(|reg| visit(at, reg)),
-            Code::Divide | Code::Evaluate | Code::Load | Code::Store | Code::Other => {
+            Code::Divide
+            | Code::Evaluate
+            | Code::Load
+            | Code::Store
+            | Code::Other
+            | Code::ShowInstruction => {
                 let detail = &mut executable.details[step.aux as usize];
                 detail
                     .args

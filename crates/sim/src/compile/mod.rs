@@ -69,6 +69,10 @@ pub(crate) enum Code {
     Store,
     /// Everything that the scheduler handles.
     Other,
+    /// Shows an instruction's operands and result to the observer.
+    ShowInstruction,
+    /// Tells the observer of block `aux`.
+    ShowBlock,
     /// `dst` is the target.
     Jump,
     /// `dst` and `aux` are the targets if the first source is true and false. The fourth source is the block.
@@ -127,7 +131,15 @@ pub struct Executable<'k> {
     pub(crate) facts: crate::memory::Facts,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    Fast,
+    /// Each instruction stays whole and in its place, and is followed by a step that shows it.
+    Observed,
+}
+
 struct Compiler<'k> {
+    form: Form,
     kernel: &'k Kernel,
     plan: Plan,
     out: Executable<'k>,
@@ -140,6 +152,10 @@ struct Compiler<'k> {
 
 impl<'k> Executable<'k> {
     pub fn new(kernel: &'k Kernel) -> Self {
+        Self::compile(kernel, Form::Fast)
+    }
+
+    pub(crate) fn compile(kernel: &'k Kernel, form: Form) -> Self {
         let exits = loop_exits(&kernel.function, &kernel.cfg);
         let out = Executable {
             kernel,
@@ -153,8 +169,9 @@ impl<'k> Executable<'k> {
             facts: crate::memory::Facts::new(kernel, &exits),
         };
         let mut compiler = Compiler {
+            form,
             kernel,
-            plan: Plan::new(kernel),
+            plan: Plan::new(kernel, form),
             out,
             pairs: vec![None; kernel.function.insts.len()],
             literals: FxHashMap::from_iter([(0, ZERO)]),
@@ -291,8 +308,10 @@ impl Compiler<'_> {
         let mut starts = Vec::new();
         for block in function.block_ids() {
             starts.push(self.out.steps.len() as u32);
-            for value in std::mem::take(&mut self.plan.schedule[block.index()]) {
-                self.instruction(value);
+            let scheduled = std::mem::take(&mut self.plan.schedule[block.index()]);
+            match self.form {
+                Form::Fast => scheduled.iter().for_each(|&value| self.instruction(value)),
+                Form::Observed => self.observed_block(block, &scheduled),
             }
             match function[block].end {
                 Terminator::Jump(target) => self.jump(block, target, exits),
@@ -306,6 +325,38 @@ impl Compiler<'_> {
         }
         starts.push(self.out.steps.len() as u32);
         starts
+    }
+
+    /// `scheduled` lists the block's instructions that need steps of their own, in order.
+    fn observed_block(&mut self, block: Block, scheduled: &[Value]) {
+        let function = &self.kernel.function;
+        self.push(Code::ShowBlock, SINK, &[], block.0);
+        let mut scheduled = scheduled.iter().peekable();
+        for &value in &function[block].insts {
+            if scheduled.next_if_eq(&&value).is_some() {
+                self.instruction(value);
+            }
+            let inst = &function[value];
+            let shown_args = match inst.op {
+                Op::Const(_) => continue,
+                Op::Phi | Op::Result(_) => &[],
+                _ => &inst.args[..],
+            };
+            let detail = Detail {
+                inst: value,
+                op: inst.op,
+                args: shown_args.iter().map(|&arg| self.pair(arg)).collect(),
+                results: SmallVec::from_iter((inst.bits > 0).then(|| self.pair(value))),
+                trips: SmallVec::new(),
+                object: None,
+            };
+            self.push_detail(Code::ShowInstruction, detail);
+        }
+    }
+
+    fn push_detail(&mut self, code: Code, detail: Detail) {
+        self.out.details.push(detail);
+        self.push(code, SINK, &[], self.out.details.len() as u32 - 1);
     }
 
     fn phi_moves(&mut self, phi: Value, slot: usize) -> impl Iterator<Item = [Reg; 2]> + use<> {
@@ -421,14 +472,14 @@ impl Compiler<'_> {
         let object = written
             .or(read)
             .and_then(|place| self.kernel.pointers.object(inst.args[place]));
-        self.out.details.push(Detail {
+        let detail = Detail {
             inst: value,
             op: inst.op,
             args,
             results,
             trips,
             object,
-        });
-        self.push(code, SINK, &[], self.out.details.len() as u32 - 1);
+        };
+        self.push_detail(code, detail);
     }
 }

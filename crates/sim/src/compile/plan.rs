@@ -1,5 +1,6 @@
 //! Decides where each value is computed, and how much of it.
 
+use super::Form;
 use syncwise_ir::{Alu, IntOp, Kernel, Op, Space, Special, Value};
 
 pub(super) struct Plan {
@@ -14,7 +15,7 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn new(kernel: &Kernel) -> Plan {
+    pub fn new(kernel: &Kernel, form: Form) -> Plan {
         let (function, cfg) = (&kernel.function, &kernel.cfg);
         let mut is_invariant = vec![false; function.insts.len()];
         let mut placed = vec![syncwise_ir::Block::ENTRY; function.insts.len()];
@@ -39,6 +40,7 @@ impl Plan {
             }
             let unchanged_in = |id: &usize| {
                 can_move
+                    && form == Form::Fast
                     && inst
                         .args
                         .iter()
@@ -53,7 +55,10 @@ impl Plan {
         }
         Plan {
             is_invariant,
-            needs_high: high_words(kernel),
+            needs_high: match form {
+                Form::Fast => high_words(kernel),
+                Form::Observed => function.insts.iter().map(|inst| inst.bits > 32).collect(),
+            },
             uses,
             schedule,
         }

@@ -198,40 +198,36 @@ impl Global {
         }
     }
 
-    fn pages_of(&self, index: usize) -> impl Iterator<Item = (u64, &Page)> {
-        let pages = self.numbers.iter().filter(move |&(key, _)| {
-            (key * PAGE) >> BUFFER_BITS == buffer_address(index) >> BUFFER_BITS
-        });
-        pages.map(move |(key, &number)| {
-            (
-                key * PAGE - buffer_address(index),
-                &*self.pages[number as usize],
-            )
-        })
+    /// The pages of the allocation that starts at an address, with their offsets.
+    fn pages_of(&self, start: u64) -> impl Iterator<Item = (u64, &Page)> {
+        self.numbers
+            .iter()
+            .filter(move |&(key, _)| (key * PAGE) >> BUFFER_BITS == start >> BUFFER_BITS)
+            .map(move |(key, &number)| (key * PAGE - start, &*self.pages[number as usize]))
     }
 
-    pub fn extent(&self, index: usize) -> u64 {
-        self.pages_of(index)
+    pub fn extent(&self, start: u64) -> u64 {
+        self.pages_of(start)
             .map(|(offset, page)| offset + u64::from(page.length))
             .max()
             .unwrap_or(0)
     }
 
-    pub fn contents(&self, index: usize) -> Result<Vec<u8>, Value> {
+    pub fn contents(&self, start: u64) -> Result<Vec<u8>, Value> {
         if let Some(inst) = self
-            .pages_of(index)
+            .pages_of(start)
             .flat_map(|(_, page)| page.opaque.iter().flatten())
             .chain(&self.opaque_store)
             .min()
         {
             return Err(*inst);
         }
-        let Some(allocation) = self.allocation_below(buffer_address(index)) else {
+        let Some(allocation) = self.allocation_below(start) else {
             return Ok(Vec::new());
         };
         let mut bytes = vec![0; allocation.bytes as usize];
         allocation.fill.write(0, &mut bytes);
-        for (offset, page) in self.pages_of(index) {
+        for (offset, page) in self.pages_of(start) {
             bytes[offset as usize..][..page.length as usize]
                 .copy_from_slice(&page.data[..page.length as usize]);
         }
