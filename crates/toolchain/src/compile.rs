@@ -10,9 +10,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
+use tempfile::TempDir;
 
 /// A file this fresh may change again without its time stamp moving.
 const SETTLED_SECONDS: i64 = 2;
+/// Included ahead of the user's file.
+const PRELUDE: &str = include_str!("prelude.h");
 
 pub struct Request<'a> {
     pub path: &'a Path,
@@ -115,7 +118,8 @@ impl Nvcc {
                 architecture,
                 appendix,
                 optimised,
-                environment
+                environment,
+                PRELUDE
             )
         );
         Cache::key(&[self.roots(path).portable(&described).as_bytes()])
@@ -194,7 +198,12 @@ impl Nvcc {
         Ok(compiled)
     }
 
-    fn invoke(&self, request: &Request, last_paths: &[PathBuf]) -> Result<(String, Vec<PathBuf>)> {
+    /// Writes the stub and the response file, and starts nvcc's command line.
+    pub(crate) fn prepare(
+        &self,
+        request: &Request,
+        last_paths: &[PathBuf],
+    ) -> Result<(TempDir, Command)> {
         let is_architecture = |name: &str| {
             name.starts_with(|first: char| first.is_ascii_digit())
                 && name.chars().all(|letter| letter.is_ascii_alphanumeric())
@@ -224,7 +233,8 @@ impl Nvcc {
                     .into_owned()
             }
         };
-        let mut response = String::from("-MD -MF unit.d -MT unit -include cuda_runtime.h\n");
+        let mut response =
+            String::from("-MD -MF unit.d -MT unit -include cuda_runtime.h -include ./prelude.h\n");
         let added = last_paths
             .iter()
             .map(|path| ("-idirafter", path.as_path()))
@@ -246,11 +256,11 @@ impl Nvcc {
         }
         fs::write(folder.join("unit.rsp"), response)
             .and_then(|()| fs::write(folder.join("unit.cu"), request.appendix))
+            .and_then(|()| fs::write(folder.join("prelude.h"), PRELUDE))
             .about(folder)?;
 
         let mut nvcc = Command::new(&self.path);
         nvcc.current_dir(folder).env("TMPDIR", folder).args([
-            "-ptx",
             "-lineinfo",
             "-w",
             "-Xcompiler",
@@ -271,7 +281,13 @@ impl Nvcc {
         } else {
             torch::language_options(request.flags)
         });
-        let output = interrupt::output(nvcc.args(["unit.cu", "-o", "unit.ptx"]), folder)
+        Ok((scratch, nvcc))
+    }
+
+    fn invoke(&self, request: &Request, last_paths: &[PathBuf]) -> Result<(String, Vec<PathBuf>)> {
+        let (scratch, mut nvcc) = self.prepare(request, last_paths)?;
+        let (folder, mirror) = (scratch.path(), scratch.path().join("mirror"));
+        let output = interrupt::output(nvcc.args(["-ptx", "unit.cu", "-o", "unit.ptx"]), folder)
             .about(&self.path)?;
 
         let unmirrored =
