@@ -49,7 +49,7 @@ impl<'k> Analysis<'k> {
             sources: kernel
                 .function
                 .insts
-                .iter()
+                .values()
                 .map(|_| OnceCell::new())
                 .collect(),
             steering: Vec::new(),
@@ -80,7 +80,7 @@ impl<'k> Analysis<'k> {
         let function = &self.kernel.function;
         let mut work: Vec<Value> = function
             .blocks
-            .iter()
+            .values()
             .filter_map(|block| block.end.condition())
             .collect();
         for inst in self.sites.iter().map(|&site| &function[site]) {

@@ -1,15 +1,18 @@
 //! Instructions in blocks. See [`crate::verify`] for the invariants.
 
 use crate::{Alu, Op, Pos};
+use cranelift_entity::{PrimaryMap, entity_impl};
 use smallvec::SmallVec;
 use std::ops::{Index, IndexMut};
 
 /// An instruction, and the value that it defines.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(pub u32);
+entity_impl!(Value, "v");
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Block(pub u32);
+entity_impl!(Block, "b");
 
 impl Value {
     pub fn index(self) -> usize {
@@ -82,19 +85,19 @@ pub struct BlockData {
 
 #[derive(Debug, Clone, Default)]
 pub struct Function {
-    pub insts: Vec<Inst>,
-    pub blocks: Vec<BlockData>,
+    pub insts: PrimaryMap<Value, Inst>,
+    pub blocks: PrimaryMap<Block, BlockData>,
 }
 
 impl Function {
     pub fn block_ids(&self) -> impl DoubleEndedIterator<Item = Block> + use<> {
-        (0..self.blocks.len() as u32).map(Block)
+        self.blocks.keys()
     }
 
     /// Every instruction in layout order, so a definition precedes its uses except in a loop's phis.
     pub fn values(&self) -> impl DoubleEndedIterator<Item = Value> {
         self.blocks
-            .iter()
+            .values()
             .flat_map(|block| block.insts.iter().copied())
     }
 
@@ -122,14 +125,11 @@ impl Function {
 
     /// The used results of an instruction that has several, with their numbers.
     pub fn results(&self, value: Value) -> impl Iterator<Item = (usize, Value)> {
-        self.insts
-            .iter()
-            .zip(0..)
-            .skip(value.index() + 1)
-            .map_while(move |(inst, id)| match inst.op {
-                Op::Result(number) if inst.args[0] == value => Some((number.into(), Value(id))),
-                _ => None,
-            })
+        let following = (value.0 + 1..self.insts.len() as u32).map(Value);
+        following.map_while(move |next| match self[next].op {
+            Op::Result(number) if self[next].args[0] == value => Some((number.into(), next)),
+            _ => None,
+        })
     }
 
     /// The instruction that computes a value: itself, unless it is one of several results.
@@ -142,8 +142,7 @@ impl Function {
     }
 
     pub(crate) fn add_block(&mut self) -> Block {
-        self.blocks.push(BlockData::default());
-        Block(self.blocks.len() as u32 - 1)
+        self.blocks.push(BlockData::default())
     }
 
     /// Adds an instruction that no block lists yet.
@@ -161,8 +160,7 @@ impl Function {
             bits,
             block,
             pos,
-        });
-        Value(self.insts.len() as u32 - 1)
+        })
     }
 
     pub(crate) fn append(
@@ -182,25 +180,25 @@ impl Function {
 impl Index<Value> for Function {
     type Output = Inst;
     fn index(&self, value: Value) -> &Inst {
-        &self.insts[value.index()]
+        &self.insts[value]
     }
 }
 
 impl IndexMut<Value> for Function {
     fn index_mut(&mut self, value: Value) -> &mut Inst {
-        &mut self.insts[value.index()]
+        &mut self.insts[value]
     }
 }
 
 impl Index<Block> for Function {
     type Output = BlockData;
     fn index(&self, block: Block) -> &BlockData {
-        &self.blocks[block.index()]
+        &self.blocks[block]
     }
 }
 
 impl IndexMut<Block> for Function {
     fn index_mut(&mut self, block: Block) -> &mut BlockData {
-        &mut self.blocks[block.index()]
+        &mut self.blocks[block]
     }
 }

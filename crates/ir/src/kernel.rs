@@ -148,12 +148,12 @@ pub(crate) fn build(program: &Program, index: usize) -> Result<Kernel, Error> {
 }
 
 fn mark_toolkit_barriers(kernel: &mut Kernel) {
-    for index in 0..kernel.function.insts.len() {
-        let inst = &kernel.function.insts[index];
+    for value in kernel.function.insts.keys() {
+        let inst = &kernel.function[value];
         if let Op::Barrier(barrier) = inst.op
             && let Some(scope) = kernel.toolkit_scope(inst.pos)
         {
-            kernel.function.insts[index].op = Op::Barrier(crate::Barrier {
+            kernel.function[value].op = Op::Barrier(crate::Barrier {
                 scope,
                 is_group_sync: true,
                 ..barrier

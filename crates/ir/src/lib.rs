@@ -4,6 +4,7 @@ mod alu;
 mod builder;
 mod cfg;
 mod decode;
+mod effects;
 pub mod eval;
 mod fold;
 mod function;
@@ -24,6 +25,7 @@ mod waits;
 
 pub use alu::*;
 pub use cfg::{Cfg, Loop, LoopId};
+pub use effects::{Awaited, Effects, Group, Ordering, Region, Source};
 pub use function::{Block, BlockData, Function, Inst, Terminator, Value};
 pub use kernel::{Kernel, Param};
 pub use matrix::*;

@@ -1,6 +1,6 @@
 //! Instructions that a whole warp, or warpgroup, must run together.
 
-use crate::Ty;
+use crate::{Group, Op, Scope, Ty};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Matrix {
@@ -20,13 +20,17 @@ pub enum Matrix {
     Opaque,
     /// `wgmma.mma_async`. The descriptors of A (0 when it is in registers) and B. Its arithmetic is not modelled.
     GroupMultiply { columns: u16, transposed: [bool; 2] },
-    /// `wgmma.fence`, `setmaxnreg`, and the convergence that `wgmma.commit_group` and `wait_group` need.
+    /// `wgmma.fence`, and the convergence that `wgmma.commit_group` and `wait_group` need.
     GroupControl,
+    /// `setmaxnreg`: each thread is to have this many registers.
+    SetRegisters { count: u16, raises: bool },
+    /// `tensormap.cp_fenceproxy`. Destination, source.
+    CopyTensorMap(Scope),
 }
 
 impl Matrix {
     pub fn needs_warpgroup(self) -> bool {
-        matches!(self, Matrix::GroupMultiply { .. } | Matrix::GroupControl)
+        Op::Matrix(self).effects().meets == Some(Group::Warpgroup)
     }
 }
 

@@ -24,7 +24,12 @@ pub enum Op {
     Store(Access),
     /// Address, operand, and the new value for a compare-and-swap.
     Atomic(Access, AtomicOp, Ty),
-    Fence(Scope),
+    Fence(Fence),
+    /// Orders ordinary accesses to a state space, or to all, against those made through another proxy.
+    ProxyFence {
+        proxy: Proxy,
+        space: Option<Space>,
+    },
     /// Id, count (0 for the whole block), and the predicate of a voting form.
     Barrier(Barrier),
     ClusterArrive {
@@ -68,9 +73,12 @@ pub enum Transient {
     Return,
 }
 
+/// The most that an instruction which is not modelled can do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Effect {
     None,
+    Reads,
+    /// It may read and write any memory.
     Memory,
     /// It may synchronise, or end the thread.
     Anything,
@@ -127,6 +135,33 @@ impl Order {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Fence {
+    pub order: Order,
+    /// `fence.sc` or `membar`: all such fences in the scope also fall into one order.
+    pub is_sequential: bool,
+    pub scope: Scope,
+    pub covers: Covered,
+}
+
+/// The accesses that a fence orders.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Covered {
+    Everything,
+    SharedMemory,
+    MbarrierInit,
+}
+
+/// A way of reaching memory. Accesses through different proxies need a proxy fence between them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Proxy {
+    Generic,
+    Async,
+    TensorMap,
+    /// Another virtual address of the same memory.
+    Alias,
+}
+
 /// A scalar access through a generic address. Vector accesses are split.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Access {
@@ -137,6 +172,8 @@ pub struct Access {
     pub align: u8,
     pub order: Order,
     pub scope: Scope,
+    /// `red`: an atomic whose read is not observed, and so never acquires.
+    pub is_reduction: bool,
 }
 
 impl Access {
@@ -147,6 +184,7 @@ impl Access {
             align: bytes,
             order: Order::Plain,
             scope: Scope::Grid,
+            is_reduction: false,
         }
     }
 }
@@ -281,63 +319,12 @@ pub enum Async {
     Wait {
         queue: Queue,
         pending: u8,
+        /// `.read`: the sources may be reused, but the writes may still be on their way.
+        reads_only: bool,
     },
 }
 
 impl Op {
-    /// Whether the result depends on the arguments and the thread alone.
-    pub fn is_pure(self) -> bool {
-        match self {
-            Op::Special(special) => special != Special::Clock,
-            Op::Const(_) | Op::Address(_) | Op::Param { .. } | Op::Alu(_) | Op::MapShared => true,
-            _ => false,
-        }
-    }
-
-    /// Whether it must run even when nothing uses its result.
-    pub fn has_effect(self) -> bool {
-        match self {
-            Op::Load(access) => {
-                access.space != Some(Space::Local) && access.space != Some(Space::Param)
-            }
-            Op::Unmodelled { effect, .. } => effect != Effect::None,
-            Op::Transient(op) => matches!(
-                op,
-                Transient::Set(_) | Transient::Call(_) | Transient::Return
-            ),
-            Op::Phi | Op::Result(_) | Op::Special(_) | Op::ActiveMask => false,
-            _ => !self.is_pure(),
-        }
-    }
-
-    /// Whether it needs other threads to take part.
-    pub fn is_sync(self) -> bool {
-        match self {
-            Op::Barrier(_)
-            | Op::ClusterArrive { .. }
-            | Op::ClusterWait { .. }
-            | Op::Warp(_)
-            | Op::Matrix(_) => true,
-            Op::Mbarrier(op) => matches!(op, Mbarrier::Arrive { .. } | Mbarrier::Test { .. }),
-            _ => false,
-        }
-    }
-
-    /// Which argument is an address that is read, and which one that is written.
-    pub fn addresses(self) -> (Option<usize>, Option<usize>) {
-        match self {
-            Op::Load(_) | Op::Async(Async::TensorStore) => (Some(0), None),
-            Op::Matrix(Matrix::Load { .. } | Matrix::FragmentLoad(_)) => (Some(0), None),
-            Op::Store(_) | Op::Async(Async::TensorLoad) => (None, Some(0)),
-            Op::Matrix(Matrix::Store { .. } | Matrix::FragmentStore(_)) => (None, Some(0)),
-            Op::Atomic(..) | Op::Mbarrier(_) => (Some(0), Some(0)),
-            Op::Async(Async::Copy { .. } | Async::BulkLoad | Async::BulkStore) => {
-                (Some(1), Some(0))
-            }
-            _ => (None, None),
-        }
-    }
-
     pub fn access(self) -> Option<Access> {
         match self {
             Op::Load(access) | Op::Store(access) | Op::Atomic(access, ..) => Some(access),

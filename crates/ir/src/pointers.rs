@@ -195,7 +195,7 @@ impl Solver<'_> {
             Op::Load(access) => self.loaded(first, access.bytes),
             Op::Store(access) => self.stored(first, access.bytes, self.result.of(inst.args[1])),
             Op::Unmodelled {
-                effect: Effect::None,
+                effect: Effect::None | Effect::Reads,
                 ..
             }
             | Op::Result(_) => self.escape_all(&inst.args),

@@ -204,7 +204,7 @@ impl<'a> Program<'a> {
                         .is_none_or(|&last| code[last].op != Op::Transient(Transient::Return))
             };
             if code.values().any(|value| is_suspect(code[value].op))
-                || code.blocks.iter().any(ends_thread)
+                || code.blocks.values().any(ends_thread)
             {
                 return true;
             }

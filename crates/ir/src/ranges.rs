@@ -125,12 +125,12 @@ impl Ranges {
         let mut ranges = Ranges {
             intervals: function
                 .insts
-                .iter()
+                .values()
                 .map(|inst| Interval::all(inst.bits))
                 .collect(),
             guards: FxHashMap::default(),
         };
-        for block in &function.blocks {
+        for block in function.blocks.values() {
             if let Terminator::Branch(condition, [yes, no]) = block.end {
                 ranges.learn(function, condition, true, yes, 4);
                 ranges.learn(function, condition, false, no, 4);

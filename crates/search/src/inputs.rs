@@ -270,7 +270,7 @@ impl Inputs {
             });
         let conditions = function
             .blocks
-            .iter()
+            .values()
             .filter_map(|block| block.end.condition());
         self.steering = conditions
             .chain(operands.copied())

@@ -229,7 +229,7 @@ impl<'a> Machine<'a> {
     pub fn finish(self) -> Run {
         let function = &self.exe.kernel.function;
         let mut taken = vec![false; function.blocks.len()];
-        for (block, sides) in function.blocks.iter().zip(&self.taken) {
+        for (block, sides) in function.blocks.values().zip(&self.taken) {
             block
                 .end
                 .successors()

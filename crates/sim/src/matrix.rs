@@ -107,7 +107,11 @@ impl Machine<'_> {
                 "forms an address",
             )?;
         }
-        self.steps += if op == Matrix::GroupControl { 0 } else { 512 };
+        self.steps += if matches!(op, Matrix::GroupControl | Matrix::SetRegisters { .. }) {
+            0
+        } else {
+            512
+        };
         let mut results = vec![[Content::default(); 32]; 8];
         match op {
             Matrix::Load { count, transposed } | Matrix::Store { count, transposed } => {
@@ -131,7 +135,11 @@ impl Machine<'_> {
                 self.move_fragment(at, detail, fragment, &mut results)?
             }
             Matrix::Multiply(multiply) => self.multiply(at, detail, multiply, &mut results),
-            Matrix::GroupControl => return Ok(()),
+            Matrix::GroupControl | Matrix::SetRegisters { .. } => return Ok(()),
+            Matrix::CopyTensorMap(_) => {
+                let what = "`tensormap.cp_fenceproxy` is not modelled";
+                return self.stop(crate::Outcome::Unsupported, detail.inst, what);
+            }
             Matrix::Opaque | Matrix::GroupMultiply { .. } => {
                 if let (
                     Matrix::GroupMultiply {

@@ -305,7 +305,8 @@ impl Machine<'_> {
             Op::ClusterWait { .. } => self.cluster_wait(at),
             Op::ClusterArrive { releases, .. } => self.cluster_arrive(at, pc, releases),
             Op::Atomic(access, op, ty) => self.atomic(at, detail, access, op, ty)?,
-            Op::Fence(scope) => self.fence(at, scope),
+            Op::Fence(fence) => self.fence(at, fence.scope),
+            Op::ProxyFence { .. } => {}
             Op::Mbarrier(op) => self.mbarrier(at, detail, op)?,
             Op::Async(op) => self.asynchronous(at, detail, op)?,
             Op::Printf => self.printf(at, detail)?,
@@ -339,7 +340,7 @@ impl Machine<'_> {
                 );
             }
             Op::Unmodelled {
-                effect: Effect::None,
+                effect: Effect::None | Effect::Reads,
                 ..
             } => self.undefine_results(
                 at,

@@ -39,7 +39,9 @@ impl<'a> Decoder<'_, 'a> {
         let stores = opcode.mnemonic == "stmatrix" || opcode.take("store");
         let mnemonic = opcode.mnemonic;
         let modelled = match mnemonic {
-            "wgmma" | "setmaxnreg" => return self.warpgroup(opcode, operands),
+            "wgmma" => return self.warpgroup(opcode, operands),
+            "setmaxnreg" => return self.set_registers(opcode, operands),
+            "tensormap" => return self.copy_tensor_map(opcode, operands),
             "mma" => self.multiply(opcode, operands),
             "wmma" if opcode.take("mma") => self.multiply(opcode, operands),
             "wmma" => self.fragment(opcode, operands, stores),
@@ -166,6 +168,30 @@ impl<'a> Decoder<'_, 'a> {
         ))
     }
 
+    fn set_registers(&mut self, opcode: &mut Opcode<'a>, operands: &[Operand<'a>]) -> Option<()> {
+        let [Operand::Int(count)] = operands else {
+            return None;
+        };
+        let raises = opcode.take_one(&[("inc", true), ("dec", false)])?;
+        let count = u16::try_from(*count).ok()?;
+        opcode.ty();
+        self.emit(Op::Matrix(Matrix::SetRegisters { count, raises }), &[], 0);
+        Some(())
+    }
+
+    fn copy_tensor_map(&mut self, opcode: &mut Opcode<'a>, operands: &[Operand<'a>]) -> Option<()> {
+        opcode.take("cp_fenceproxy").then_some(())?;
+        let to = self.address(operands.first()?, opcode.space())?;
+        let from = self.address(operands.get(1)?, opcode.space())?;
+        self.emit(
+            Op::Matrix(Matrix::CopyTensorMap(opcode.scope()?)),
+            &[to, from],
+            0,
+        );
+        opcode.discard_rest();
+        Some(())
+    }
+
     fn warpgroup(&mut self, opcode: &mut Opcode<'a>, operands: &[Operand<'a>]) -> Option<()> {
         if opcode.take("mma_async") {
             let [_, columns, _] = opcode.take_with(extents)?;
@@ -199,7 +225,7 @@ impl<'a> Decoder<'_, 'a> {
             if opcode.take("commit_group") {
                 self.emit(Op::Async(Async::Commit(Queue::Matrix)), &[], 0);
             } else if opcode.take("wait_group") {
-                self.wait(Queue::Matrix, operands)?;
+                self.wait(Queue::Matrix, false, operands)?;
             }
         }
         opcode.discard_rest();

@@ -3,7 +3,10 @@
 use super::Decoder;
 use super::opcode::Opcode;
 use super::operands::elements;
-use crate::{Access, Async, AtomicOp, Mbarrier, Op, Order, Queue, Scope, Space, Ty, Value};
+use crate::{
+    Access, Async, AtomicOp, Covered, Fence, Mbarrier, Op, Order, Proxy, Queue, Scope, Space, Ty,
+    Value,
+};
 use smallvec::SmallVec;
 use syncwise_ptx::Operand;
 
@@ -42,6 +45,37 @@ fn shape(opcode: &mut Opcode) -> Option<(Ty, u8, bool)> {
         Some(ty) => Some((ty, opcode.vector(), false)).filter(|_| ty != Ty::Pred),
         None => opcode.take("b128").then_some((Ty::U64, 2, true)),
     }
+}
+
+fn memory_fence(opcode: &mut Opcode) -> Option<Fence> {
+    let covers = opcode.take_one(&[
+        ("sync_restrict::shared::cta", Covered::SharedMemory),
+        ("sync_restrict::shared::cluster", Covered::SharedMemory),
+        ("mbarrier_init", Covered::MbarrierInit),
+    ]);
+    Some(Fence {
+        is_sequential: opcode.take("sc") || opcode.mnemonic == "membar",
+        order: opcode.order().unwrap_or(Order::AcquireRelease),
+        scope: opcode.scope()?,
+        covers: covers.unwrap_or(Covered::Everything),
+    })
+}
+
+fn proxy_fence(opcode: &mut Opcode) -> Option<Op> {
+    let proxy = opcode.take_one(&[
+        ("async", Proxy::Async),
+        ("async::generic", Proxy::Async),
+        ("tensormap::generic", Proxy::TensorMap),
+        ("alias", Proxy::Alias),
+    ])?;
+    let restricted = opcode.take_with(|word| {
+        word.starts_with("sync_restrict::shared")
+            .then_some(Space::Shared)
+    });
+    let space = opcode.space().or(restricted);
+    opcode.order();
+    opcode.scope();
+    Some(Op::ProxyFence { proxy, space })
 }
 
 impl<'a> Decoder<'_, 'a> {
@@ -131,7 +165,11 @@ impl<'a> Decoder<'_, 'a> {
             opcode.vector(),
         );
         opcode.take("noftz");
-        let (access, bits) = (access(opcode, packed.ty, Order::Relaxed), packed.ty.bits());
+        let access = Access {
+            is_reduction: results.is_empty(),
+            ..access(opcode, packed.ty, Order::Relaxed)
+        };
+        let bits = packed.ty.bits();
         let replacement = if op == AtomicOp::CompareSwap {
             Some(self.read(operands.get(2)?, packed.ty)?)
         } else {
@@ -156,11 +194,12 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     pub(super) fn fence(&mut self, opcode: &mut Opcode<'a>) -> Option<()> {
-        // Proxies are not told apart, so their fences have nothing to do.
-        if !opcode.take("proxy") {
-            self.emit(Op::Fence(opcode.scope()?), &[], 0);
-        }
-        opcode.discard_rest();
+        let op = if opcode.take("proxy") {
+            proxy_fence(opcode)?
+        } else {
+            Op::Fence(memory_fence(opcode)?)
+        };
+        self.emit(op, &[], 0);
         Some(())
     }
 
@@ -178,10 +217,9 @@ impl<'a> Decoder<'_, 'a> {
             self.emit(Op::Async(Async::Commit(queue)), &[], 0);
         } else if opcode.take("wait_all") {
             self.emit(Op::Async(Async::Commit(queue)), &[], 0);
-            self.wait(queue, &[Operand::Int(0)])?;
+            self.wait(queue, false, &[Operand::Int(0)])?;
         } else if opcode.take("wait_group") {
-            opcode.take("read");
-            self.wait(queue, operands)?;
+            self.wait(queue, opcode.take("read"), operands)?;
         } else if opcode.take("mbarrier") && opcode.take("arrive") && opcode.take("b64") {
             let address = self.address(operands.first()?, opcode.space())?;
             self.emit(
@@ -225,7 +263,12 @@ impl<'a> Decoder<'_, 'a> {
         Some(())
     }
 
-    pub(super) fn wait(&mut self, queue: Queue, operands: &[Operand<'a>]) -> Option<()> {
+    pub(super) fn wait(
+        &mut self,
+        queue: Queue,
+        reads_only: bool,
+        operands: &[Operand<'a>],
+    ) -> Option<()> {
         let [Operand::Int(pending)] = operands else {
             return None;
         };
@@ -233,6 +276,7 @@ impl<'a> Decoder<'_, 'a> {
             Op::Async(Async::Wait {
                 queue,
                 pending: u8::try_from(*pending).ok()?,
+                reads_only,
             }),
             &[],
             0,

@@ -61,8 +61,9 @@ pub(crate) struct Call {
 
 /// Mnemonics that are known to synchronise nothing, for their forms that we do not model.
 const PURE: &str = "abs add addc bfe bfi bfind bmsk brev clz cnot copysign cos createpolicy cvt cvta div dp2a dp4a ex2 fma \
-    fns getctarank isspacep istypep ld ldu lg2 lop3 mad mad24 madc max min mov mul mul24 neg not prmt rcp rem rsqrt sad selp \
-    set setp shf sin slct sqrt sub suld suq szext tanh testp tex tld4 txq vmad vshl vshr";
+    fns getctarank isspacep istypep lg2 lop3 mad mad24 madc max min mov mul mul24 neg not prmt rcp rem rsqrt sad selp \
+    set setp shf sin slct sqrt sub suq szext tanh testp tex tld4 txq vmad vshl vshr";
+const READING: &str = "ld ldu suld";
 const WRITING: &str = "alloca atom multimem red st stackrestore stacksave sured sust tensormap";
 const HINTS: &str =
     "applypriority brkpt discard griddepcontrol nanosleep pmevent prefetch prefetchu";
@@ -282,7 +283,11 @@ impl<'a> Decoder<'_, 'a> {
                 if !decoded && !listed(HINTS, opcode.mnemonic) {
                     self.function[block].insts.truncate(length);
                     let effect = match opcode.mnemonic {
+                        _ if spelling.contains(".sync") || spelling.contains(".aligned") => {
+                            Effect::Anything
+                        }
                         known if listed(PURE, known) => Effect::None,
+                        known if listed(READING, known) => Effect::Reads,
                         known if listed(WRITING, known) => Effect::Memory,
                         _ => Effect::Anything,
                     };
@@ -310,9 +315,8 @@ impl<'a> Decoder<'_, 'a> {
             "shfl" | "vote" | "match" | "redux" | "elect" | "activemask" => {
                 self.collective(opcode, operands)
             }
-            "mma" | "wmma" | "wgmma" | "ldmatrix" | "stmatrix" | "movmatrix" | "setmaxnreg" => {
-                self.matrix(opcode, operands)
-            }
+            "mma" | "wmma" | "wgmma" | "ldmatrix" | "stmatrix" | "movmatrix" | "setmaxnreg"
+            | "tensormap" => self.matrix(opcode, operands),
             video if video.starts_with('v') => self.video(opcode, operands),
             _ => self.arithmetic(opcode, operands),
         }
@@ -320,7 +324,7 @@ impl<'a> Decoder<'_, 'a> {
 
     /// Takes every register as an input, and those of the first operand as outputs too.
     fn leave_unmodelled(&mut self, what: String, effect: Effect, operands: &[Operand<'a>]) {
-        let read = &operands[usize::from(effect == Effect::None && !operands.is_empty())..];
+        let read = &operands[usize::from(effect <= Effect::Reads && !operands.is_empty())..];
         let mut args = Vec::new();
         read.iter()
             .for_each(|operand| self.read_all(operand, &mut args));

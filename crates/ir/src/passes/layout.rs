@@ -74,9 +74,9 @@ pub(crate) fn arrange(function: &mut Function) {
             .chain(block.end.successors_mut())
             .for_each(|id| *id = renamed[id.index()]);
     }
-    function.blocks = blocks;
+    function.blocks = blocks.into();
     function
         .insts
-        .iter_mut()
+        .values_mut()
         .for_each(|inst| inst.block = renamed[inst.block.index()]);
 }

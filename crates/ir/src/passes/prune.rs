@@ -46,9 +46,9 @@ fn bypass_copies(function: &mut Function) {
             break;
         }
     }
-    for block in &mut function.blocks {
+    for block in function.blocks.values_mut() {
         for &value in &block.insts {
-            function.insts[value.index()]
+            function.insts[value]
                 .args
                 .iter_mut()
                 .for_each(|arg| *arg = resolve(&mut alias, *arg));
@@ -63,7 +63,7 @@ fn remove_dead(function: &mut Function) {
     let mut live = vec![false; function.insts.len()];
     let conditions = function
         .blocks
-        .iter()
+        .values()
         .filter_map(|block| block.end.condition());
     let mut work: Vec<Value> = function
         .values()
@@ -77,6 +77,6 @@ fn remove_dead(function: &mut Function) {
     }
     function
         .blocks
-        .iter_mut()
+        .values_mut()
         .for_each(|block| block.insts.retain(|value| live[value.index()]));
 }

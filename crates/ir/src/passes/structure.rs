@@ -41,7 +41,7 @@ fn link(function: &mut Function) -> Vec<Block> {
     let order = reverse_postorder(function);
     function
         .blocks
-        .iter_mut()
+        .values_mut()
         .for_each(|block| block.preds.clear());
     for &block in &order {
         let end = function[block].end;

@@ -57,7 +57,7 @@ impl Plan {
             is_invariant,
             needs_high: match form {
                 Form::Fast => high_words(kernel),
-                Form::Observed => function.insts.iter().map(|inst| inst.bits > 32).collect(),
+                Form::Observed => function.insts.values().map(|inst| inst.bits > 32).collect(),
             },
             uses,
             schedule,

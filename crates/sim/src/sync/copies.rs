@@ -35,7 +35,7 @@ impl Machine<'_> {
                     .0
                     .push((at.lanes, time));
             }
-            Async::Wait { queue, pending } => self.wait_for_groups(at, queue, pending),
+            Async::Wait { queue, pending, .. } => self.wait_for_groups(at, queue, pending),
             _ => each(at.lanes).try_for_each(|lane| self.start_copy(at, lane, detail, op))?,
         }
         Ok(())
