@@ -42,6 +42,12 @@ impl<'a> Cursor<'a> {
             .unwrap_or(0)
     }
 
+    pub fn has_word_at(&self, ahead: usize, word: &str) -> bool {
+        let rest = self.text.as_bytes().get(self.at + ahead..);
+        rest.is_some_and(|rest| rest.starts_with(word.as_bytes()))
+            && !IN_WORD[self.byte(ahead + word.len()) as usize]
+    }
+
     pub fn at_end(&mut self) -> bool {
         self.peek();
         self.at >= self.text.len()

@@ -1,5 +1,6 @@
 //! PTX text to syntax. Opcodes stay uninterpreted, so an unknown instruction parses like any other.
 
+mod constant;
 mod cursor;
 mod module;
 mod operand;

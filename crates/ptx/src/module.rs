@@ -126,6 +126,8 @@ impl<'a> Cursor<'a> {
                 "maxntid" => function.max_threads = Some(self.extents()?),
                 "reqntid" => function.required_threads = Some(self.extents()?),
                 "reqnctapercluster" => function.required_cluster = Some(self.extents()?),
+                "maxnreg" => function.max_registers = Some(self.decimal()?),
+                "minnctapersm" => function.min_blocks = Some(self.decimal()?),
                 "pragma" => self.skip_past(b';')?,
                 _ if self.peek() == b'"' => drop(self.string()?),
                 _ if self.peek().is_ascii_digit() => drop(self.extents()?),

@@ -69,9 +69,17 @@ impl<'a> Cursor<'a> {
         }
         let first = body.operands.len() as u32;
         if !self.eat(b';') {
-            body.operands.push(self.operand()?);
-            while self.eat(b',') {
-                body.operands.push(self.operand()?);
+            let is_call = opcode.starts_with("call");
+            loop {
+                let operand = if is_call {
+                    self.call_operand()
+                } else {
+                    self.operand()
+                };
+                body.operands.push(operand?);
+                if !self.eat(b',') {
+                    break;
+                }
             }
             // A suffix such as `[a].unified` says nothing that we use.
             if self.peek() == b'.' {

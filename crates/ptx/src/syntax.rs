@@ -26,6 +26,10 @@ pub struct Function<'a> {
     pub max_threads: Option<[u32; 3]>,
     pub required_threads: Option<[u32; 3]>,
     pub required_cluster: Option<[u32; 3]>,
+    /// `.maxnreg`
+    pub max_registers: Option<u32>,
+    /// `.minnctapersm`
+    pub min_blocks: Option<u32>,
     /// `None` for a declaration.
     pub body: Option<Body<'a>>,
 }

@@ -72,6 +72,11 @@ fn a_function_cut_anywhere_is_an_error() {
 
 #[test]
 fn absurd_nesting_is_refused() {
+    let chain = format!(
+        "{HEADER}.entry k() {{ mov a, {}",
+        "0 ? 0 : ".repeat(100_000)
+    );
+    assert!(parse(&chain).unwrap_err().message.contains("nested"));
     for opener in ["{", "mov a, (", "mov a, {", "mov a, 1+(", "mov a, -"] {
         let text = format!(
             "{HEADER}.entry k() {{ {opener}{}",
@@ -81,5 +86,45 @@ fn absurd_nesting_is_refused() {
             parse(&text).unwrap_err().message.contains("nested"),
             "{opener}"
         );
+    }
+}
+
+/// `tools/record_constants.py` asked ptxas for each value.
+#[test]
+fn constant_expressions_have_the_values_that_ptxas_gives() {
+    for row in include_str!("constants.tsv").lines() {
+        let (expression, value) = row.split_once('\t').unwrap();
+        assert_eq!(
+            operands(&format!("mov d, {expression};")),
+            format!("mov [Name(\"d\"), {value}]"),
+            "{expression}"
+        );
+    }
+}
+
+#[test]
+fn brackets_are_a_list_only_in_a_call() {
+    assert_eq!(
+        operands("call f, (3);"),
+        r#"call [Name("f"), List([Int(3)])]"#
+    );
+    assert_eq!(
+        operands("add d, (3), [(4)];"),
+        r#"add [Name("d"), Int(3), Address("", 4)]"#
+    );
+}
+
+#[test]
+fn a_constant_expression_that_ptxas_refuses_is_an_error() {
+    for (expression, message) in [
+        ("1 % 0", "division by zero"),
+        ("1 + 2.0", "both be integers"),
+        ("1.0 << 2.0", "needs integers"),
+        ("(.s32) 1", "cast only"),
+        ("1 ? 2", "expected `:`"),
+    ] {
+        let text = format!("{HEADER}.entry k() {{ mov d, {expression}; }}");
+        let error = parse(&text).unwrap_err();
+        assert!(error.message.contains(message), "{expression}: {error}");
     }
 }
