@@ -22,20 +22,10 @@ fn key(fault: &Fault) -> Key {
     (fault.rule, fault.site, fault.other)
 }
 
-/// A race, an unwritten slot, or an absent lane's value.
-fn is_about_data(fault: &Fault) -> bool {
-    !fault.rule.is_convergence()
-        || (fault.rule == Rule::WarpMask
-            && fault
-                .notes
-                .iter()
-                .any(|note| note.label.contains("absent lane")))
-}
-
 impl Trial {
     /// A hang is the plainest evidence that threads do not meet.
     fn hangs_with(&self, fault: &Fault) -> bool {
-        self.outcome == Outcome::Hang && !is_about_data(fault) && self.fault(key(fault)).is_some()
+        self.outcome == Outcome::Hang && !fault.is_about_data() && self.fault(key(fault)).is_some()
     }
 
     fn fault(&self, wanted: Key) -> Option<&Fault> {
@@ -164,7 +154,7 @@ pub fn search(request: &Request) -> Search {
             (
                 !shape.is_implied,
                 !shape.is_bound,
-                found.faults().all(is_about_data),
+                found.faults().all(Fault::is_about_data),
                 found.round_faults(),
             )
         });
@@ -214,7 +204,7 @@ pub fn search(request: &Request) -> Search {
     if is_likeliest_untried && !is_known {
         result
             .witnesses
-            .retain(|witness| !is_about_data(&witness.fault));
+            .retain(|witness| !witness.fault.is_about_data());
         for witness in &mut result.witnesses {
             witness
                 .guess
@@ -248,7 +238,7 @@ impl Bench<'_> {
         found: &Exploration,
         others: &[(Shape, Exploration)],
     ) -> Option<Witness> {
-        let is_data = is_about_data(fault);
+        let is_data = fault.is_about_data();
         let failing = || {
             found
                 .trials
@@ -267,7 +257,7 @@ impl Bench<'_> {
         let fails_alike = |other: &Exploration| {
             other
                 .faults()
-                .any(|theirs| theirs.site == fault.site || (!is_data && !is_about_data(theirs)))
+                .any(|theirs| theirs.site == fault.site || (!is_data && !theirs.is_about_data()))
         };
         let earlier = others.iter().take_while(|(shape, _)| *shape != own).count();
         for (turn, (shape, other)) in others
@@ -319,8 +309,8 @@ impl Bench<'_> {
             && failing().all(|(trial, _)| {
                 trial
                     .fault(key(fault))
-                    .and_then(|fault| fault.race)
-                    .is_some_and(|race| race.writes_equal_values)
+                    .and_then(Fault::race)
+                    .is_some_and(|race| race.has_equal_values())
             });
         if fault.rule == Rule::GlobalRace
             && (!is_round
@@ -359,13 +349,13 @@ impl Bench<'_> {
             ));
         }
         let always_equal = failing()
-            .filter_map(|(trial, _)| trial.fault(key(fault))?.race)
-            .all(|race| race.writes_equal_values);
+            .filter_map(|(trial, _)| trial.fault(key(fault))?.race())
+            .all(|race| race.has_equal_values());
         let differs = |trial: &&Trial| {
             trial
                 .fault(key(fault))
-                .and_then(|fault| fault.race)
-                .is_some_and(|race| !race.writes_equal_values)
+                .and_then(Fault::race)
+                .is_some_and(|race| !race.has_equal_values())
         };
         let start = if always_equal || differs(&first) {
             first
@@ -433,8 +423,8 @@ impl Bench<'_> {
         let mut best: Option<Trial> = None;
         let race = start
             .fault(wanted)?
-            .race
-            .map(|race| race.writes_equal_values);
+            .race()
+            .map(|race| race.has_equal_values());
         let mut spent = 0;
         let mut attempt = |best: &mut Option<Trial>, change: &dyn Fn(&Guess) -> Guess| {
             let current = best.as_ref().unwrap_or(start);
@@ -446,7 +436,7 @@ impl Bench<'_> {
             spent += trial.steps;
             let is_alike = trial
                 .fault(wanted)
-                .is_some_and(|fault| fault.race.map(|race| race.writes_equal_values) == race);
+                .is_some_and(|fault| fault.race().map(|race| race.has_equal_values()) == race);
             let is_kept = is_alike
                 && (trial.outcome != Outcome::Limit || current.outcome == Outcome::Limit)
                 && (trial.outcome == Outcome::Hang || current.outcome != Outcome::Hang)
@@ -468,7 +458,7 @@ impl Bench<'_> {
                 })
             });
         }
-        let is_about_sizes = start.fault(wanted).is_some_and(is_about_data);
+        let is_about_sizes = start.fault(wanted).is_some_and(Fault::is_about_data);
         for (slot, &value) in start.guess.values.iter().enumerate() {
             let smaller: &[i64] = match self.inputs.slots[slot].role {
                 Role::Buffer(_) if value != contents::NULL => &[contents::ZEROS],

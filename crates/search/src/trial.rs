@@ -158,6 +158,7 @@ impl Bench<'_> {
         Launch {
             grid,
             block: guess.block,
+            variables: Vec::new(),
             cluster,
             dynamic_shared: if has_dynamic { ROOMY_SHARED } else { 0 },
             params,

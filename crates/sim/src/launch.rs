@@ -1,11 +1,12 @@
 //! What goes into a run, and what comes out.
 
+use crate::machine::unflatten;
 use crate::memory::global::Global;
-use crate::{Fault, Note, Outcome};
+use crate::{BlockIndex, Fault, Note, Outcome};
 use std::sync::Arc;
 use syncwise_ir::eval::from_f64;
 use syncwise_ir::memory::BUFFER_BITS;
-use syncwise_ir::{Kernel, Rounding, Ty};
+use syncwise_ir::{Kernel, Object, Rounding, Space, Ty};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Launch {
@@ -16,6 +17,8 @@ pub struct Launch {
     /// The bytes of each parameter. A pointer holds a [`buffer_address`].
     pub params: Vec<Vec<u8>>,
     pub buffers: Vec<Buffer>,
+    /// What the host has put in `__device__` and `__constant__` variables, by symbol, in place of their initialisers.
+    pub variables: Vec<(String, Fill)>,
 }
 
 pub fn buffer_address(index: usize) -> u64 {
@@ -44,6 +47,17 @@ pub enum Fill {
         low: f64,
         high: f64,
         seed: u64,
+    },
+    /// Element `i` is `i / length % period`: runs of equal values, which count up and start again.
+    Runs {
+        ty: Ty,
+        length: u64,
+        period: u64,
+    },
+    /// Pointer `i` points `i * step` bytes into a buffer of the launch.
+    Pointers {
+        buffer: usize,
+        step: u64,
     },
     /// Zeros follow these bytes.
     Bytes(Arc<[u8]>),
@@ -79,6 +93,15 @@ impl Fill {
                     low + (scramble(seed, index) >> 11) as i64 as f64 / (1u64 << 53) as f64
                         * (high - low)
                 });
+            }
+            Fill::Runs { ty, length, period } => elements(ty, offset, into, |index| {
+                (index / length.max(1) % period.max(1)) as f64
+            }),
+            Fill::Pointers { buffer, step } => {
+                for (word, index) in into.chunks_mut(8).zip(offset / 8..) {
+                    let pointer = buffer_address(buffer).wrapping_add(step.wrapping_mul(index));
+                    word.copy_from_slice(&pointer.to_le_bytes()[..word.len()]);
+                }
             }
             Fill::Bytes(ref bytes) => {
                 let given = bytes.get(offset as usize..).unwrap_or_default();
@@ -142,7 +165,8 @@ impl Model {
 #[derive(Debug, Clone, Copy)]
 pub struct Options {
     pub model: Model,
-    /// Chooses the order of warps. With 0 they go by number.
+    /// Chooses the order of warps, and of blocks that can talk to each other. With 0 they go by number.
+    /// With an odd seed, neighbouring blocks start in reverse.
     pub seed: u64,
     /// A step is one instruction of one warp.
     pub max_steps: u64,
@@ -180,7 +204,7 @@ pub struct Run {
     pub dynamic_shared: u32,
     /// For each block of the kernel, whether it is a branch's target that some thread took.
     pub taken: Vec<bool>,
-    pub trace: Vec<crate::Moment>,
+    pub trace: Vec<crate::TraceEvent>,
     pub(crate) global: Global,
 }
 
@@ -190,9 +214,14 @@ impl Run {
         self.global.contents(buffer_address(index))
     }
 
-    /// The same for one of the kernel's `__device__` variables.
-    pub fn variable(&self, variable: &syncwise_ir::Object) -> Result<Vec<u8>, syncwise_ir::Value> {
-        self.global.contents(variable.address)
+    /// The same for one of the kernel's `__device__` or `__constant__` variables.
+    pub fn variable(&self, variable: &Object) -> Result<Vec<u8>, syncwise_ir::Value> {
+        if variable.space != Space::Const {
+            return self.global.contents(variable.address);
+        }
+        let window = Space::Const.window();
+        let constants = self.global.contents(window)?;
+        Ok(constants[(variable.address - window) as usize..][..variable.bytes as usize].to_vec())
     }
 
     /// One past the last byte that was touched, rounded up to a page.
@@ -231,6 +260,43 @@ pub fn check_block(kernel: Option<&Kernel>, block: [u32; 3]) -> Result<(), Strin
 }
 
 impl Launch {
+    /// A launch with no parameters, no clusters and no dynamic shared memory.
+    pub fn new(grid: [u32; 3], block: [u32; 3]) -> Launch {
+        Launch {
+            grid,
+            block,
+            cluster: [1; 3],
+            dynamic_shared: 0,
+            params: Vec::new(),
+            buffers: Vec::new(),
+            variables: Vec::new(),
+        }
+    }
+
+    /// Blocks are numbered cluster by cluster.
+    pub fn block_index(&self, number: u32) -> BlockIndex {
+        let size: u32 = self.cluster.iter().product();
+        let clusters = [0, 1, 2].map(|axis| self.grid[axis] / self.cluster[axis]);
+        let cluster = unflatten((number / size).into(), clusters);
+        let within = unflatten((number % size).into(), self.cluster);
+        BlockIndex {
+            index: [0, 1, 2].map(|axis| cluster[axis] * self.cluster[axis] + within[axis]),
+            grid: self.grid,
+        }
+    }
+
+    /// What a `__device__` or `__constant__` variable holds at the start.
+    pub(crate) fn contents_of(&self, variable: &Object) -> Fill {
+        match self
+            .variables
+            .iter()
+            .rfind(|(name, _)| *name == variable.name)
+        {
+            Some((_, fill)) => fill.clone(),
+            None => Fill::Bytes(variable.init.as_slice().into()),
+        }
+    }
+
     pub(crate) fn clusters(&self) -> u64 {
         let along = |axis: usize| u64::from(self.grid[axis] / self.cluster[axis]);
         along(0) * along(1) * along(2)

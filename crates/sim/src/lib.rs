@@ -2,7 +2,7 @@
 
 mod compile;
 mod execute;
-mod fault;
+pub mod faults;
 mod lanes;
 mod launch;
 mod machine;
@@ -10,18 +10,22 @@ mod matrix;
 mod memory;
 mod observe;
 mod order;
+mod outcome;
 mod parallel;
 mod printf;
+mod report;
 mod schedule;
 mod stall;
 mod sync;
+mod threads;
 mod trace;
 mod undefined;
 
 pub use compile::Executable;
-pub use fault::{Crowd, Fault, Note, Outcome, Race};
-pub use observe::{ActiveLanes, Executed, LaneValues, Observable, Observer};
-pub use trace::{Happening, Moment, Party};
-
+pub use faults::{Fault, FaultKind, Note, Race};
 pub use launch::{Buffer, Fill, Launch, Model, Options, Run, buffer_address, check_block};
+pub use observe::{ActiveLanes, Executed, LaneValues, Observable, Observer};
+pub use outcome::Outcome;
+pub use threads::{BlockIndex, BlockThreads, ThreadSet};
+pub use trace::{TraceEvent, TraceKind};
 pub use undefined::describe as describe_opaque;

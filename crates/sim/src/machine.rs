@@ -1,17 +1,17 @@
 //! The state of a run: resident blocks, their warps, and the strands of lanes in each.
 
 use crate::compile::{Detail, Executable, Pair};
-use crate::fault::{Crowd, Fault, Note, Outcome};
 use crate::lanes::{Lanes, each};
 use crate::memory::global::{Global, WORKSPACE};
 use crate::memory::shared::Shared;
 use crate::order::{Agent, Event, LaneViews, View, Viewpoint};
+use crate::report::FaultLog;
 use crate::sync::{BarrierState, ClusterBarrier, Fences, Groups, Meeting};
 use crate::undefined::Undefined;
-use crate::{Launch, Options, Run};
+use crate::{Launch, Note, Options, Outcome, Run, ThreadSet};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use syncwise_ir::{Op, Rule, Special, Value, mask};
+use syncwise_ir::{Op, Special, Value, mask};
 
 /// The run has ended, and the machine says how.
 pub(crate) struct Stopped;
@@ -134,10 +134,12 @@ impl Block {
         self.live_warps == 0
     }
 
-    pub fn crowd(&self, lanes: impl Fn(&Warp) -> u32) -> Crowd {
-        Crowd(std::array::from_fn(|warp| {
-            self.warps.get(warp).map_or(0, &lanes)
-        }))
+    pub fn threads(&self, lanes: impl Fn(&Warp) -> u32) -> ThreadSet {
+        let mut threads = ThreadSet::default();
+        for (number, warp) in self.warps.iter().enumerate() {
+            threads.add(number, lanes(warp));
+        }
+        threads
     }
 }
 
@@ -152,10 +154,6 @@ pub(crate) struct At {
 impl At {
     pub fn only(self, lanes: u32) -> At {
         At { lanes, ..self }
-    }
-
-    pub fn crowd(self) -> Crowd {
-        Crowd::of(self.warp, self.lanes)
     }
 }
 
@@ -177,13 +175,12 @@ pub(crate) struct Machine<'a> {
     pub outcome: Outcome,
     pub cause: Option<Note>,
     pub waiting: Vec<Note>,
-    pub faults: Vec<Fault>,
-    pub known_faults: FxHashMap<(Rule, Value, Option<Value>), usize>,
+    pub log: FaultLog,
     pub output: String,
     pub divided_by_zero: bool,
     pub shared_extent: u32,
     pub taken: Vec<[bool; 2]>,
-    pub trace: Vec<crate::Moment>,
+    pub trace: Vec<crate::TraceEvent>,
     /// The resident block whose turn it is.
     pub running: usize,
     pub observer: Option<&'a mut dyn crate::Observer>,
@@ -214,8 +211,7 @@ impl<'a> Machine<'a> {
             outcome: Outcome::Ok,
             cause: None,
             waiting: Vec::new(),
-            faults: Vec::new(),
-            known_faults: FxHashMap::default(),
+            log: FaultLog::default(),
             output: String::new(),
             divided_by_zero: false,
             shared_extent: 0,
@@ -241,7 +237,7 @@ impl<'a> Machine<'a> {
             outcome,
             cause,
             waiting,
-            faults,
+            log,
             output,
             steps,
             divided_by_zero,
@@ -255,7 +251,7 @@ impl<'a> Machine<'a> {
             outcome,
             cause,
             waiting,
-            faults,
+            faults: log.faults,
             output,
             steps,
             divided_by_zero,
@@ -273,19 +269,16 @@ impl<'a> Machine<'a> {
     /// Starts a cluster at a place among the resident blocks, reusing what a finished one left there.
     pub fn start_cluster(&mut self, cluster: u64, leader: usize) {
         let (launch, size) = (self.launch, self.cluster_size());
-        let counts = [0, 1, 2].map(|axis| launch.grid[axis] / launch.cluster[axis]);
         let threads: u32 = launch.block.iter().product();
         self.blocks
             .resize_with(self.blocks.len().max(leader + size), Block::default);
         self.time += 1;
         self.progress += 1;
         for rank in 0..size {
-            let (cluster_index, within) = (
-                unflatten(cluster, counts),
-                unflatten(rank as u64, launch.cluster),
-            );
-            let index =
-                [0, 1, 2].map(|axis| cluster_index[axis] * launch.cluster[axis] + within[axis]);
+            let id = (cluster as usize * size + rank) as u32;
+            let index = launch.block_index(id).index;
+            let cluster_index = [0, 1, 2].map(|axis| index[axis] / launch.cluster[axis]);
+            let within = unflatten(rank as u64, launch.cluster);
             let block = &mut self.blocks[leader + rank];
             let (mut warps, mut shared) = (
                 std::mem::take(&mut block.warps),
@@ -337,7 +330,7 @@ impl<'a> Machine<'a> {
                 };
             }
             *block = Block {
-                id: (cluster as usize * size + rank) as u32,
+                id,
                 index,
                 leader,
                 live_warps: warps.len() as u32,
@@ -388,92 +381,9 @@ impl<'a> Machine<'a> {
             .join(&block.view)
             .with([floor, self.event(at)])
     }
-
-    pub fn note(&self, inst: Value, label: impl Into<String>) -> Note {
-        Note {
-            pos: self.exe.kernel.function[inst].pos,
-            label: label.into(),
-        }
-    }
-
-    /// " of block 1", unless there is only one.
-    pub fn of_block(&self, id: u32) -> String {
-        let (launch, size) = (self.launch, self.cluster_size() as u64);
-        let counts = [0, 1, 2].map(|axis| launch.grid[axis] / launch.cluster[axis]);
-        let (cluster, within) = (
-            unflatten(u64::from(id) / size, counts),
-            unflatten(u64::from(id) % size, launch.cluster),
-        );
-        match (
-            launch.grid,
-            [0, 1, 2].map(|axis| cluster[axis] * launch.cluster[axis] + within[axis]),
-        ) {
-            ([1, 1, 1], _) => String::new(),
-            ([_, 1, 1], [x, ..]) => format!(" of block {x}"),
-            (_, [x, y, z]) => format!(" of block ({x}, {y}, {z})"),
-        }
-    }
-
-    /// Such as "threads 0..3 of block 1".
-    pub fn who(&self, at: At) -> String {
-        format!("{}{}", at.crowd(), self.of_block(self.blocks[at.block].id))
-    }
-
-    /// Records a fault once. `describe` gives its message and notes.
-    pub fn report(
-        &mut self,
-        rule: Rule,
-        site: Value,
-        other: Option<Value>,
-        describe: impl FnOnce(&Self) -> (String, Vec<Note>),
-    ) -> &mut Fault {
-        let index = self
-            .known_faults
-            .get(&(rule, site, other))
-            .copied()
-            .unwrap_or_else(|| {
-                let (message, notes) = describe(self);
-                self.faults.push(Fault {
-                    rule,
-                    site,
-                    other,
-                    message,
-                    notes,
-                    race: None,
-                });
-                self.known_faults
-                    .insert((rule, site, other), self.faults.len() - 1);
-                self.record(
-                    self.running,
-                    crate::Happening::Fault(self.faults.len() - 1),
-                    |_| Vec::new(),
-                );
-                self.faults.len() - 1
-            });
-        &mut self.faults[index]
-    }
-
-    /// Records a fault that has one place.
-    pub fn report_at(&mut self, rule: Rule, site: Value, at: At, message: impl FnOnce() -> String) {
-        let known = self.faults.len();
-        self.report(rule, site, None, |machine| {
-            (
-                message(),
-                vec![machine.note(site, format!("{} here", machine.who(at)))],
-            )
-        });
-        self.record_culprits(known, at.block, |machine| {
-            vec![machine.party(site, at.crowd())]
-        });
-    }
-
-    pub fn stop<T>(&mut self, outcome: Outcome, inst: Value, label: impl Into<String>) -> Flow<T> {
-        (self.outcome, self.cause) = (outcome, Some(self.note(inst, label)));
-        Err(Stopped)
-    }
 }
 
-fn unflatten(id: u64, extents: [u32; 3]) -> [u32; 3] {
+pub(crate) fn unflatten(id: u64, extents: [u32; 3]) -> [u32; 3] {
     let [x, y, _] = extents.map(u64::from);
     [id % x, id / x % y, id / x / y].map(|index| index as u32)
 }

@@ -1,13 +1,12 @@
 //! Matrix instructions, with the register layouts of the PTX ISA's `mma`. `wmma` fragments use the same.
 
 use crate::compile::{Detail, Pair};
+use crate::faults::{MaskMisuse, Usage, WarpMask};
 use crate::machine::{At, Flow, Machine};
 use crate::memory::{Actor, Content};
 use crate::undefined::{Kind, Origin};
 use syncwise_ir::eval::{from_f64, number, to_f64};
-use syncwise_ir::{
-    Fragment, Matrix, Multiply, Op, Queue, Role, Rounding, Rule, Shape, Space, Ty, mask,
-};
+use syncwise_ir::{Fragment, Matrix, Multiply, Op, Queue, Role, Rounding, Shape, Space, Ty, mask};
 
 /// Where one element of an operand lives.
 #[derive(Clone, Copy)]
@@ -77,11 +76,7 @@ impl Machine<'_> {
             return Ok(());
         };
         if at.lanes != u32::MAX {
-            let message = format!(
-                "only {} lanes run an instruction that needs the whole warp",
-                at.lanes.count_ones()
-            );
-            self.report_at(Rule::WarpMask, detail.inst, at, || message);
+            self.report_mask_misuse(at, detail.inst, MaskMisuse::PartOfWarp { lanes: at.lanes });
             self.undefine_results(
                 at,
                 detail,
@@ -104,7 +99,7 @@ impl Machine<'_> {
                 ),
                 detail,
                 0,
-                "forms an address",
+                Usage::Address,
             )?;
         }
         self.steps += if matches!(op, Matrix::GroupControl | Matrix::SetRegisters { .. }) {
@@ -187,9 +182,7 @@ impl Machine<'_> {
             trail.push(meeting.clone());
         }
         if trail[turn] != meeting || block.warps.len() <= (at.warp | 3) {
-            self.report_at(Rule::WarpMask, self.detail_at(pc).inst, at, || {
-                "only part of a warpgroup runs this instruction".into()
-            });
+            self.report_mask_misuse(at, self.detail_at(pc).inst, MaskMisuse::PartOfWarpgroup);
         }
         is_first
     }
@@ -207,12 +200,13 @@ impl Machine<'_> {
             group.find_map(|warp| block.group_trails[at.warp / 4].get(warp.group_steps))
         {
             let site = self.detail_at(missed.pc).inst;
-            self.report(Rule::WarpMask, site, None, |machine| {
-                (
-                    "only part of a warpgroup runs this instruction".into(),
-                    vec![machine.note(site, "a warp finishes without it")],
-                )
-            });
+            self.report(
+                site,
+                None,
+                WarpMask::WarpLeavesGroup {
+                    pos: self.pos(site),
+                },
+            );
         }
     }
 
@@ -270,9 +264,7 @@ impl Machine<'_> {
         if (1..32)
             .any(|lane| [0, 1].map(|place| warp.get(detail.args[place], lane)) != [base, stride])
         {
-            self.report_at(Rule::WarpMask, detail.inst, at, || {
-                "the lanes give different addresses or strides".into()
-            });
+            self.report_mask_misuse(at, detail.inst, MaskMisuse::AddressesDiffer);
         }
         let registers = fragment.shape.registers(fragment.role, fragment.ty);
         for element in elements(fragment.shape, fragment.role, fragment.ty) {
@@ -402,7 +394,7 @@ impl Machine<'_> {
         rows: std::ops::Range<u64>,
         transposed: bool,
     ) -> Flow {
-        self.use_operand(at, detail, place, "forms an address")?;
+        self.use_operand(at, detail, place, Usage::Address)?;
         let descriptor = self.warp(at).get(detail.args[place], 0);
         let (start, group_stride) = ((descriptor & 0x3fff) << 4, (descriptor >> 32 & 0x3fff) << 4);
         let row_bytes: u64 = [16, 128, 64, 32][(descriptor >> 62) as usize];

@@ -93,10 +93,12 @@ fn merge(mut all: Run, next: Run, options: Options) -> Option<Run> {
         *mine |= theirs;
     }
     for fault in next.faults {
-        let key = (fault.rule, fault.site, fault.other);
-        let mut faults = all.faults.iter_mut();
-        match faults.find(|known| (known.rule, known.site, known.other) == key) {
-            Some(known) => known.race = fault.race.map(|race| race.and(known.race)),
+        match all
+            .faults
+            .iter_mut()
+            .find(|known| known.key() == fault.key())
+        {
+            Some(known) => known.absorb(fault.kind),
             None => all.faults.push(fault),
         }
     }

@@ -1,6 +1,7 @@
 //! Device `printf`, and the strings that it and `assert` point to.
 
 use crate::compile::Detail;
+use crate::faults::Usage;
 use crate::lanes::each;
 use crate::machine::{At, Flow, Machine};
 use crate::memory::Actor;
@@ -20,7 +21,7 @@ impl Machine<'_> {
                 actor.at,
                 origin,
                 self.exe.kernel.function[actor.site].pos,
-                "is printed",
+                Usage::Printed,
             )?;
         }
         Ok(content.value)

@@ -1,11 +1,12 @@
 //! Who runs next. In a warp the strand with the lowest step goes first, which brings lanes together again after a branch.
 
+use crate::Outcome;
 use crate::compile::{Code, Detail};
 use crate::execute::Pause;
-use crate::fault::{Note, Outcome};
+use crate::faults::Usage;
 use crate::lanes::first;
 use crate::launch::scramble;
-use crate::machine::{At, Flow, Machine, Stopped, Strand, Wait};
+use crate::machine::{At, Flow, Machine, Strand, Wait};
 use crate::order::Agent;
 use crate::undefined::{Kind, Origin};
 use crate::{Model, sync};
@@ -17,6 +18,7 @@ const TURN: u64 = 1 << 16;
 /// An H100 holds this many threads and blocks at once.
 const RESIDENT_THREADS: usize = 132 * 2048;
 const RESIDENT_BLOCKS: usize = 132 * 32;
+const SHUFFLED_CLUSTERS: u64 = 8;
 
 impl Machine<'_> {
     /// Runs clusters one after another. More are started alongside only when those running cannot go on.
@@ -66,7 +68,10 @@ impl Machine<'_> {
                     }
                     for cluster in started {
                         running.push(free.pop().unwrap_or(self.blocks.len()));
-                        self.start_cluster(cluster, running[running.len() - 1]);
+                        self.start_cluster(
+                            self.cluster_in_turn(cluster),
+                            running[running.len() - 1],
+                        );
                     }
                 }
             }
@@ -87,15 +92,24 @@ impl Machine<'_> {
         }
     }
 
+    /// The cluster that starts in a turn. A seed shuffles only neighbours, which all fit on the GPU at once,
+    /// so a block that waits for an earlier one is not kept from it.
+    fn cluster_in_turn(&self, turn: u64) -> u64 {
+        let seed = self.options.seed;
+        if seed == 0 || !self.exe.facts.blocks_interact {
+            return turn;
+        }
+        let (start, place) = (turn - turn % SHUFFLED_CLUSTERS, turn % SHUFFLED_CLUSTERS);
+        let count = SHUFFLED_CLUSTERS.min(self.launch.clusters() - start);
+        if seed % 2 == 1 {
+            start + count - 1 - place
+        } else {
+            start + (place + scramble(seed, start) % count) % count
+        }
+    }
+
     fn exceed(&mut self, what: String) -> Flow {
-        (self.outcome, self.cause) = (
-            Outcome::Limit,
-            Some(Note {
-                pos: self.exe.kernel.start(),
-                label: what,
-            }),
-        );
-        Err(Stopped)
+        self.stop_at(Outcome::Limit, self.exe.kernel.start(), what)
     }
 
     fn run_round(&mut self, index: usize) -> Flow {
@@ -227,15 +241,12 @@ impl Machine<'_> {
         match step.code {
             Code::Exit => self.exit(at),
             Code::Trap => {
-                let label = format!("{} ran `trap`", self.who(at));
-                (self.outcome, self.cause) = (
+                let pos = self.exe.kernel.function[Block(step.aux)].end_pos;
+                self.stop_at(
                     Outcome::Trap,
-                    Some(Note {
-                        pos: self.exe.kernel.function[Block(step.aux)].end_pos,
-                        label,
-                    }),
-                );
-                Err(Stopped)
+                    pos,
+                    format!("{} ran `trap`", self.threads(at)),
+                )
             }
             _ => self.instruction(at, pc, self.detail_at(pc)),
         }
@@ -296,9 +307,8 @@ impl Machine<'_> {
         self.park(at, pc + u32::from(wait == Wait::Ready), wait);
         match detail.op {
             Op::Barrier(_) => {
-                (0..detail.args.len()).try_for_each(|place| {
-                    self.use_operand(at, detail, place, "reaches a barrier")
-                })?;
+                (0..detail.args.len())
+                    .try_for_each(|place| self.use_operand(at, detail, place, Usage::Barrier))?;
                 self.gather(at)?;
             }
             Op::Warp(_) | Op::Matrix(_) => self.enter_collective(at, pc)?,
@@ -336,7 +346,7 @@ impl Machine<'_> {
                 return self.stop(
                     Outcome::Trap,
                     detail.inst,
-                    format!("assertion `{text}` failed in {}", self.who(at)),
+                    format!("assertion `{text}` failed in {}", self.threads(at)),
                 );
             }
             Op::Unmodelled {

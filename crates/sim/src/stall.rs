@@ -1,223 +1,221 @@
 //! Says who waits where when nothing can go on, and which rule names the cause.
 
-use crate::fault::{Crowd, Note, Outcome};
+use crate::faults::{BarrierMismatch, Deadlock, DivergentBarrier, Occasion, Waiter, WarpMask};
 use crate::lanes::first;
 use crate::machine::{At, Flow, Machine, Stopped, Strand, Wait};
+use crate::{BlockThreads, FaultKind, Outcome, ThreadSet, TraceKind};
 use std::collections::BTreeMap;
 use syncwise_ir::{Block, Op, Pos, Rule, Scope, Value};
 
+/// A strand that cannot go on.
+#[derive(Clone, Copy)]
+struct Stalled {
+    at: At,
+    pc: u32,
+    wait: Wait,
+    /// The instruction that it waits at or polls, if there is one.
+    site: Option<Value>,
+    pos: Pos,
+}
+
+impl Stalled {
+    fn is_spinning(&self) -> bool {
+        matches!(self.wait, Wait::Spinning(_))
+    }
+
+    fn is_at_barrier(&self) -> bool {
+        matches!(self.wait, Wait::Stuck | Wait::Gathering | Wait::Arrived)
+    }
+}
+
+/// Of the strands that pass a test, the one that has got least far.
+fn earliest(all: &[Stalled], wanted: impl Fn(&Stalled) -> bool) -> Option<&Stalled> {
+    all.iter()
+        .filter(|strand| wanted(strand))
+        .min_by_key(|strand| strand.pc)
+}
+
 impl Machine<'_> {
-    fn strands(&self) -> impl Iterator<Item = (At, Strand)> {
-        self.blocks.iter().enumerate().flat_map(|(block, state)| {
-            state
-                .warps
-                .iter()
-                .enumerate()
-                .flat_map(move |(warp, state)| {
-                    state.strands.iter().map(move |&strand| {
-                        (
-                            At {
-                                block,
-                                warp,
-                                lanes: strand.lanes,
-                            },
-                            strand,
-                        )
-                    })
-                })
-        })
-    }
-
-    /// The instruction that a strand waits at or polls, and its position.
-    fn place_of(&self, strand: Strand) -> (Option<Value>, Pos) {
-        let function = &self.exe.kernel.function;
-        let repeat = match strand.wait {
-            Wait::Spinning(pc) => &self.exe.steps[pc as usize],
-            // It was released from a barrier in a loop that never ends.
-            Wait::Ready => {
-                return self.place_of(Strand {
-                    pc: strand.pc.saturating_sub(1),
-                    wait: Wait::Arrived,
-                    ..strand
-                });
-            }
-            _ => {
-                return (
-                    Some(self.detail_at(strand.pc).inst),
-                    function[self.detail_at(strand.pc).inst].pos,
-                );
-            }
-        };
-        let poll = self.exe.spins[repeat.aux as usize].poll;
-        (
-            poll,
-            poll.map_or(function[Block(repeat.src[3])].end_pos, |poll| {
-                function[poll].pos
-            }),
-        )
-    }
-
     pub fn stall(&mut self) -> Flow {
-        let mut places: BTreeMap<(Pos, bool), (usize, Crowd)> = BTreeMap::new();
-        for (at, strand) in self.strands() {
-            let (block, crowd) = places
-                .entry((
-                    self.place_of(strand).1,
-                    matches!(strand.wait, Wait::Spinning(_)),
-                ))
-                .or_insert((at.block, Crowd::default()));
-            crowd.0[at.warp] |= if *block == at.block { at.lanes } else { 0 };
-        }
-        let describe = |(&(pos, spins), (block, crowd)): (&(Pos, bool), &(usize, Crowd))| {
-            let verb = [["waits", "wait"], ["spins", "spin"]][usize::from(spins)]
-                [usize::from(crowd.count() > 1)];
-            Note {
-                pos,
-                label: format!(
-                    "{crowd}{} {verb} here",
-                    self.of_block(self.blocks[*block].id)
-                ),
-            }
-        };
-        self.waiting = places.iter().map(describe).collect();
+        let stalled = self.stalled_strands();
+        self.waiting = self.waiters(&stalled).iter().map(Waiter::note).collect();
         for block in 0..self.blocks.len() {
-            self.record(block, crate::Happening::Hang, |machine| {
-                let mut crowds = BTreeMap::<(Pos, Vec<u32>), Crowd>::new();
-                for (at, strand) in machine.strands().filter(|(at, _)| at.block == block) {
-                    let is_waiting = !matches!(strand.wait, Wait::Ready | Wait::Spinning(_));
-                    let occasions = is_waiting.then(|| {
-                        machine
-                            .meetings(at, strand.pc)
-                            .into_iter()
-                            .map(|(meeting, lanes)| (meeting.trips.to_vec(), lanes))
-                            .collect()
-                    });
-                    for (trips, lanes) in occasions.unwrap_or(vec![(Vec::new(), at.lanes)]) {
-                        crowds
-                            .entry((machine.place_of(strand).1, trips))
-                            .or_default()
-                            .0[at.warp] |= lanes;
-                    }
-                }
-                crowds
-                    .into_iter()
-                    .map(|((pos, trips), threads)| crate::Party {
-                        pos,
-                        trips,
-                        threads,
-                    })
-                    .collect()
+            self.record(block, TraceKind::Hang, |machine| {
+                machine.hang_occasions(&stalled, block)
             });
         }
-        let stalled = self.strands().next().map_or(0, |(at, _)| at.block);
-        self.running = stalled;
-        self.name_cause();
+        self.running = stalled.first().map_or(0, |strand| strand.at.block);
+        self.report_cause(&stalled);
         self.outcome = Outcome::Hang;
         Err(Stopped)
     }
 
-    fn name_cause(&mut self) {
-        let strands: Vec<(At, Strand)> = self.strands().collect();
-        let at_barrier =
-            |strand: &Strand| matches!(strand.wait, Wait::Stuck | Wait::Gathering | Wait::Arrived);
-        if let Some(&(stuck, _)) = strands
-            .iter()
-            .find(|(_, strand)| strand.wait == Wait::Stuck)
-        {
-            let waiting = strands
-                .iter()
-                .filter(|(at, strand)| at.block == stuck.block && at_barrier(strand));
-            let parties = waiting.flat_map(|&(at, strand)| {
-                self.meetings(at, strand.pc)
-                    .into_iter()
-                    .map(move |(meeting, lanes)| (meeting, at.warp, lanes))
-            });
-            return self.report_divergence(stuck.block, parties.collect());
+    fn stalled_strands(&self) -> Vec<Stalled> {
+        let mut stalled = Vec::new();
+        for (block, resident) in self.blocks.iter().enumerate() {
+            for (warp, state) in resident.warps.iter().enumerate() {
+                for &strand in &state.strands {
+                    let Strand { pc, lanes, wait } = strand;
+                    let (site, pos) = self.place_of(strand);
+                    stalled.push(Stalled {
+                        at: At { block, warp, lanes },
+                        pc,
+                        wait,
+                        site,
+                        pos,
+                    });
+                }
+            }
         }
-        let kernel = self.exe.kernel;
-        let find = |wanted: &dyn Fn(Strand) -> bool| {
-            strands
-                .iter()
-                .copied()
-                .filter(|&(_, strand)| wanted(strand))
-                .min_by_key(|(_, strand)| strand.pc)
-        };
-        let in_grid_sync =
-            |strand| kernel.toolkit_scope(self.place_of(strand).1) == Some(Scope::Grid);
-        let spinner =
-            find(&|strand| matches!(strand.wait, Wait::Spinning(_)) && !in_grid_sync(strand));
-        let (rule, strand, message) = if let Some((at, strand)) =
-            find(&|strand| strand.wait == Wait::Collective).filter(|_| spinner.is_none())
-        {
-            let absent =
-                self.mask_of(at, strand.pc, first(at.lanes)) & self.warp(at).live & !at.lanes;
-            (
-                Rule::WarpMask,
-                strand,
-                format!(
-                    "this call waits for {}, which never come{}",
-                    self.who(at.only(absent)),
-                    if absent.count_ones() == 1 { "s" } else { "" }
-                ),
-            )
-        } else if let Some((_, strand)) =
-            find(&|strand| at_barrier(&strand) && in_grid_sync(strand))
-                .or(find(&in_grid_sync))
-                .filter(|_| spinner.is_none())
-        {
-            (
-                Rule::DivergentBarrier,
-                strand,
-                "not every block reaches this grid sync, or not all of them fit on the GPU at once"
-                    .into(),
-            )
-        } else if self
-            .faults
-            .iter()
-            .any(|fault| matches!(fault.rule, Rule::DivergentBarrier | Rule::BarrierMismatch))
-        {
-            return;
-        } else if let Some((strand, message)) = self.short_count(&strands) {
-            (Rule::BarrierMismatch, strand, message)
-        } else {
-            let Some((_, strand)) = spinner.or(find(&|_| true)) else {
-                return;
-            };
-            (
-                Rule::Deadlock,
-                strand,
-                "nothing can go on: every thread waits for another".into(),
-            )
-        };
-        let (site, pos) = self.place_of(strand);
-        let mut notes = self.waiting.clone();
-        notes.sort_by_key(|note| note.pos != pos);
-        let Some(site) = site.or(kernel.function.values().next()) else {
-            return;
-        };
-        self.report(rule, site, Some(site), |_| (message, notes));
+        stalled
     }
 
-    /// All of a block that is left waits at one barrier, whose count is larger.
-    fn short_count(&self, strands: &[(At, Strand)]) -> Option<(Strand, String)> {
-        let &(at, strand) = strands
-            .iter()
-            .find(|(_, strand)| strand.wait == Wait::Arrived)?;
-        let detail =
-            Some(self.detail_at(strand.pc)).filter(|detail| matches!(detail.op, Op::Barrier(_)))?;
-        let block = &self.blocks[at.block];
-        let state =
-            &block.barriers[self.warp(at).get(detail.args[0], first(at.lanes)) as usize % 16];
-        let live = 32 * block.live_warps;
-        (state.count > 0 && state.arrived() >= live).then(|| {
-            (
+    fn place_of(&self, strand: Strand) -> (Option<Value>, Pos) {
+        let site = match strand.wait {
+            Wait::Spinning(pc) => {
+                let repeat = &self.exe.steps[pc as usize];
+                let Some(poll) = self.exe.spins[repeat.aux as usize].poll else {
+                    return (None, self.exe.kernel.function[Block(repeat.src[3])].end_pos);
+                };
+                poll
+            }
+            // It was released from a barrier in a loop that never ends.
+            Wait::Ready => self.detail_at(strand.pc.saturating_sub(1)).inst,
+            _ => self.detail_at(strand.pc).inst,
+        };
+        (Some(site), self.pos(site))
+    }
+
+    /// For each place, the threads there of the first block that has any.
+    fn waiters(&self, stalled: &[Stalled]) -> Vec<Waiter> {
+        let mut places = BTreeMap::new();
+        for strand in stalled {
+            let (pos, is_spinning) = (strand.pos, strand.is_spinning());
+            let block = self.block_index(strand.at.block);
+            let waiter = places.entry((pos, is_spinning)).or_insert(Waiter {
+                pos,
+                threads: BlockThreads {
+                    block,
+                    set: ThreadSet::default(),
+                },
+                is_spinning,
+            });
+            if waiter.threads.block == block {
+                waiter.threads.set.add(strand.at.warp, strand.at.lanes);
+            }
+        }
+        places.into_values().collect()
+    }
+
+    fn hang_occasions(&self, stalled: &[Stalled], block: usize) -> Vec<Occasion> {
+        let mut occasions = BTreeMap::new();
+        for strand in stalled.iter().filter(|strand| strand.at.block == block) {
+            let mut enter = |trips: &[u32], lanes: u32| {
+                let occasion = occasions
+                    .entry((strand.pos, trips.to_vec()))
+                    .or_insert(Occasion {
+                        site: strand.site,
+                        pos: strand.pos,
+                        trips: trips.to_vec(),
+                        threads: ThreadSet::default(),
+                    });
+                occasion.threads.add(strand.at.warp, lanes);
+            };
+            if strand.wait == Wait::Ready || strand.is_spinning() {
+                enter(&[], strand.at.lanes);
+                continue;
+            }
+            for (meeting, lanes) in self.meetings(strand.at, strand.pc) {
+                enter(&meeting.trips, lanes);
+            }
+        }
+        occasions.into_values().collect()
+    }
+
+    fn report_cause(&mut self, stalled: &[Stalled]) {
+        if let Some(stuck) = stalled.iter().find(|strand| strand.wait == Wait::Stuck) {
+            return self.report_split_warp(stalled, stuck.at.block);
+        }
+        let Some((strand, kind)) = self.cause(stalled) else {
+            return;
+        };
+        if let Some(site) = strand.site.or(self.exe.kernel.function.values().next()) {
+            self.report(site, Some(site), kind);
+        }
+    }
+
+    fn report_split_warp(&mut self, stalled: &[Stalled], block: usize) {
+        let mut arrivals = Vec::new();
+        for strand in stalled {
+            if strand.at.block == block && strand.is_at_barrier() {
+                for (meeting, lanes) in self.meetings(strand.at, strand.pc) {
+                    arrivals.push((meeting, strand.at.warp, lanes));
+                }
+            }
+        }
+        self.report_divergence(block, arrivals);
+    }
+
+    /// The strand to blame, and the fault. `None` if an earlier fault explains the hang.
+    fn cause<'s>(&self, stalled: &'s [Stalled]) -> Option<(&'s Stalled, FaultKind)> {
+        let waiters_led_by = |leader: &Stalled| {
+            let mut waiters = self.waiters(stalled);
+            waiters.sort_by_key(|waiter| waiter.pos != leader.pos);
+            waiters
+        };
+        let in_grid_sync =
+            |strand: &Stalled| self.exe.kernel.toolkit_scope(strand.pos) == Some(Scope::Grid);
+        let spinner = earliest(stalled, |strand| {
+            strand.is_spinning() && !in_grid_sync(strand)
+        });
+        if spinner.is_none() {
+            if let Some(strand) = earliest(stalled, |strand| strand.wait == Wait::Collective) {
+                let at = strand.at;
+                let mask = self.mask_of(at, strand.pc, first(at.lanes));
+                let absent = self.threads(at.only(mask & self.warp(at).live & !at.lanes));
+                let waiters = waiters_led_by(strand);
+                return Some((strand, WarpMask::NeverJoined { absent, waiters }.into()));
+            }
+            let at_barrier = earliest(stalled, |strand| {
+                strand.is_at_barrier() && in_grid_sync(strand)
+            });
+            if let Some(strand) = at_barrier.or(earliest(stalled, in_grid_sync)) {
+                let waiters = waiters_led_by(strand);
+                return Some((strand, DivergentBarrier::GridSyncHangs { waiters }.into()));
+            }
+        }
+        let mut rules = self.log.faults.iter().map(|fault| fault.rule);
+        if rules.any(|rule| matches!(rule, Rule::DivergentBarrier | Rule::BarrierMismatch)) {
+            return None;
+        }
+        if let Some((strand, count, arrived)) = self.unreachable_count(stalled) {
+            let waiters = waiters_led_by(strand);
+            return Some((
                 strand,
-                format!(
-                    "this barrier waits for {} threads, but only {} can arrive",
-                    state.count,
-                    state.arrived()
-                ),
-            )
-        })
+                BarrierMismatch::CountTooLarge {
+                    count,
+                    arrived,
+                    waiters,
+                }
+                .into(),
+            ));
+        }
+        let strand = spinner.or(earliest(stalled, |_| true))?;
+        let waiters = waiters_led_by(strand);
+        Some((strand, Deadlock { waiters }.into()))
+    }
+
+    /// If all that is left of a block waits at one barrier, a strand there, the count and the arrivals.
+    fn unreachable_count<'s>(&self, stalled: &'s [Stalled]) -> Option<(&'s Stalled, u32, u32)> {
+        let strand = stalled.iter().find(|strand| strand.wait == Wait::Arrived)?;
+        let (at, detail) = (strand.at, self.detail_at(strand.pc));
+        if !matches!(detail.op, Op::Barrier(_)) {
+            return None;
+        }
+        let block = &self.blocks[at.block];
+        let id = self.warp(at).get(detail.args[0], first(at.lanes));
+        let state = &block.barriers[id as usize % 16];
+        let has_everyone = state.arrived() >= 32 * block.live_warps;
+        (state.count > 0 && has_everyone).then_some((strand, state.count, state.arrived()))
     }
 }

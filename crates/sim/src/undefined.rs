@@ -1,10 +1,11 @@
 //! Follows values that have no defined content, bit by bit, until something uses them.
 
+use crate::Outcome;
 use crate::compile::{Code, Detail, Pair, Reg, Step};
-use crate::fault::{Note, Outcome};
+use crate::faults::{ThreadsAt, UndefinedUse, UninitShared, Usage, WarpMask};
 use crate::lanes::{Lanes, each};
 use crate::machine::{At, Flow, Machine};
-use syncwise_ir::{Block, Op, Pos, Rule, Value};
+use syncwise_ir::{Block, Op, Pos, Value};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -237,12 +238,12 @@ fn undefined_bits(code: Code, [a, b, c]: &[Lanes; 3], [x, y]: [&Lanes; 2]) -> La
 impl Machine<'_> {
     pub fn use_condition(&mut self, at: At, step: &Step) -> Flow {
         let pos = self.exe.kernel.function[Block(step.src[3])].end_pos;
-        self.use_at(at, [step.src[0]; 2], pos, "decides a branch")
+        self.use_at(at, [step.src[0]; 2], pos, Usage::Branch)
     }
 
     /// Checks an operand that steers an instruction.
     #[inline(always)]
-    pub fn use_operand(&mut self, at: At, detail: &Detail, place: usize, how: &str) -> Flow {
+    pub fn use_operand(&mut self, at: At, detail: &Detail, place: usize, usage: Usage) -> Flow {
         if !self.warp(at).undefined.is_tracking() {
             return Ok(());
         }
@@ -250,49 +251,41 @@ impl Machine<'_> {
             at,
             detail.args[place],
             self.exe.kernel.function[detail.inst].pos,
-            how,
+            usage,
         )
     }
 
-    fn use_at(&mut self, at: At, pair: Pair, pos: Pos, how: &str) -> Flow {
+    fn use_at(&mut self, at: At, pair: Pair, pos: Pos, usage: Usage) -> Flow {
         for lane in each(self.warp(at).undefined.lanes(pair) & at.lanes) {
             if let Some(origin) = self.warp(at).undefined.origin(pair, lane) {
-                self.use_undefined(at.only(1 << lane), origin, pos, how)?;
+                self.use_undefined(at.only(1 << lane), origin, pos, usage)?;
             }
         }
         Ok(())
     }
 
-    pub fn use_undefined(&mut self, at: At, origin: Origin, pos: Pos, how: &str) -> Flow {
-        let (rule, message, label) = match origin.kind {
-            Kind::Unwritten => (
-                Rule::UninitShared,
-                "a value from shared memory that nobody wrote is used",
-                "this reads a place that no thread has written",
-            ),
-            Kind::AbsentLane => (
-                Rule::WarpMask,
-                "a value from a lane that did not take part is used",
-                "this reads from an absent lane",
+    pub fn use_undefined(&mut self, at: At, origin: Origin, pos: Pos, usage: Usage) -> Flow {
+        let used = UndefinedUse {
+            origin: self.pos(origin.inst),
+            user: ThreadsAt {
+                pos,
+                threads: self.threads(at),
+            },
+            usage,
+        };
+        match origin.kind {
+            Kind::Unwritten => self.report(origin.inst, Some(origin.inst), UninitShared(used)),
+            Kind::AbsentLane => self.report(
+                origin.inst,
+                Some(origin.inst),
+                WarpMask::AbsentLaneValue(used),
             ),
             Kind::Opaque => {
-                return self.stop(
-                    Outcome::Unsupported,
-                    origin.inst,
-                    format!(
-                        "{} is not modelled, and its result {how}",
-                        describe(self.exe.kernel, origin.inst)
-                    ),
-                );
+                let what = describe(self.exe.kernel, origin.inst);
+                let cause = format!("{what} is not modelled, and its result {}", usage.phrase());
+                return self.stop(Outcome::Unsupported, origin.inst, cause);
             }
-        };
-        self.report(rule, origin.inst, Some(origin.inst), |machine| {
-            let used = Note {
-                pos,
-                label: format!("in {} the value {how} here", machine.who(at)),
-            };
-            (message.into(), vec![machine.note(origin.inst, label), used])
-        });
+        }
         Ok(())
     }
 

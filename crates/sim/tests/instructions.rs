@@ -22,6 +22,7 @@ fn simulate(body: &str) -> Result<Vec<u8>, String> {
     let launch = Launch {
         grid: [1; 3],
         block: [THREADS as u32, 1, 1],
+        variables: Vec::new(),
         cluster: [1; 3],
         dynamic_shared: 0,
         params: [0, 1]

@@ -70,6 +70,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             let launch = Launch {
                 grid: [1; 3],
                 block: [64, 1, 1],
+                variables: Vec::new(),
                 cluster: [1; 3],
                 dynamic_shared: 0,
                 params,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use syncwise_ir::eval::{from_f64, to_f64};
-use syncwise_ir::{Param, Rounding, Ty, mask, signed};
+use syncwise_ir::{Object, Param, Rounding, Ty, mask, signed};
 use syncwise_sim::{Buffer, Fill, Launch, buffer_address};
 
 type Result<T> = std::result::Result<T, String>;
@@ -105,9 +105,19 @@ impl Reader {
         param: &Param,
         is_pointer: Option<bool>,
     ) -> Result<Vec<u8>> {
+        self.named_param(spec, &format!("arg{index}"), param, is_pointer)
+    }
+
+    fn named_param(
+        &mut self,
+        spec: &str,
+        stem: &str,
+        param: &Param,
+        is_pointer: Option<bool>,
+    ) -> Result<Vec<u8>> {
         let mut bytes = vec![0; param.bytes as usize];
         let Some(fields) = spec.strip_prefix("struct:") else {
-            let (bits, size, is_buffer) = self.value(spec, param.ty, format!("arg{index}"))?;
+            let (bits, size, is_buffer) = self.value(spec, param.ty, stem.into())?;
             return match () {
                 _ if size != bytes.len() || (is_buffer && is_pointer == Some(false)) => {
                     Err(format!(
@@ -134,7 +144,7 @@ impl Reader {
             let (bits, size, _) = self.value(
                 field,
                 None,
-                format!("arg{index}_{}", given.unwrap_or(end.next_multiple_of(8))),
+                format!("{stem}_{}", given.unwrap_or(end.next_multiple_of(8))),
             )?;
             let start = given.unwrap_or(end.next_multiple_of(size));
             end = start + size;
@@ -156,7 +166,7 @@ impl Reader {
         default: Option<Ty>,
         stem: String,
     ) -> Result<(u64, usize, bool)> {
-        if let Some((buffer, array)) = self.buffer(spec)? {
+        if let Some((buffer, array)) = self.buffer(spec, &stem)? {
             self.buffers.push(buffer);
             self.origins.push(Origin { stem, array });
             return Ok((buffer_address(self.buffers.len() - 1), 8, true));
@@ -173,19 +183,73 @@ impl Reader {
         Ok((number(text, ty)?, usize::from(ty.bits() / 8), false))
     }
 
-    fn buffer(&self, spec: &str) -> Result<Option<(Buffer, Option<Array>)>> {
+    /// The contents that `--set` gives a variable.
+    pub fn variable(&mut self, spec: &str, variable: &Object) -> Result<Fill> {
+        let Buffer { bytes, fill } = match self.buffer(spec, &variable.name)? {
+            Some((buffer, _)) => buffer,
+            None => {
+                let whole = Param {
+                    name: String::new(),
+                    ty: None,
+                    bytes: variable.bytes as u32,
+                    offset: 0,
+                    is_pointer: false,
+                };
+                let bytes = self.named_param(spec, &variable.name, &whole, None)?;
+                return Ok(Fill::Bytes(bytes.into()));
+            }
+        };
+        if bytes != variable.bytes {
+            return Err(format!(
+                "`{spec}` has {bytes} bytes, and the variable {}",
+                variable.bytes
+            ));
+        }
+        Ok(fill)
+    }
+
+    /// `BYTES:STEP:BUFFER`: a table of pointers into a buffer of its own.
+    fn pointers(&mut self, spec: &str, stem: &str) -> Result<Buffer> {
+        let malformed = || format!("`pointers:{spec}` is not pointers:BYTES:STEP:BUFFER");
+        let [bytes, step, target] = spec.splitn(3, ':').collect::<Vec<_>>()[..] else {
+            return Err(malformed());
+        };
+        let size = |text| {
+            integer(text)
+                .and_then(|size| u64::try_from(size).ok())
+                .ok_or_else(malformed)
+        };
+        let (bytes, step) = (size(bytes)?, size(step)?);
+        let (_, _, true) = self.value(target, Some(Ty::U64), format!("{stem}_target"))? else {
+            return Err(malformed());
+        };
+        let buffer = self.buffers.len() - 1;
+        Ok(Buffer {
+            bytes,
+            fill: Fill::Pointers { buffer, step },
+        })
+    }
+
+    fn buffer(&mut self, spec: &str, stem: &str) -> Result<Option<(Buffer, Option<Array>)>> {
+        if let Some(table) = spec.strip_prefix("pointers:") {
+            return Ok(Some((self.pointers(table, stem)?, None)));
+        }
         if spec.ends_with(".npy") {
             return read_array(spec)
                 .map(Some)
                 .map_err(|error| format!("{spec}: {error}"));
         }
         let words: Vec<&str> = spec.split(':').collect();
-        let [kind @ ("zeros" | "fill" | "iota" | "random"), rest @ ..] = &words[..] else {
+        let [
+            kind @ ("zeros" | "fill" | "iota" | "runs" | "random"),
+            rest @ ..,
+        ] = &words[..]
+        else {
             return Ok(None);
         };
         let malformed = || {
             format!(
-                "`{spec}` is none of zeros:BYTES, fill:BYTES:TYPE:VALUE, iota:BYTES:TYPE[:START:STEP] and random:BYTES:TYPE[:LOW:HIGH[:SEED]]"
+                "`{spec}` is none of zeros:BYTES, fill:BYTES:TYPE:VALUE, iota:BYTES:TYPE[:START:STEP], runs:BYTES:TYPE:LENGTH:PERIOD and random:BYTES:TYPE[:LOW:HIGH[:SEED]]"
             )
         };
         let bytes = rest
@@ -215,6 +279,11 @@ impl Reader {
                 step: 1.0,
             },
             ("iota", Some(ty), &[start, step]) => Fill::Steps { ty, start, step },
+            ("runs", Some(ty), &[length, period]) if length >= 1.0 && period >= 1.0 => Fill::Runs {
+                ty,
+                length: length as u64,
+                period: period as u64,
+            },
             ("random", Some(ty), []) => Fill::Random {
                 ty,
                 low: 0.0,
@@ -325,7 +394,7 @@ impl Array {
     }
 }
 
-fn buffer_spec(Buffer { bytes, fill }: &Buffer) -> String {
+pub fn buffer_spec(launch: &Launch, bytes: u64, fill: &Fill) -> String {
     match *fill {
         Fill::Steps {
             ty,
@@ -344,8 +413,20 @@ fn buffer_spec(Buffer { bytes, fill }: &Buffer) -> String {
             high,
             seed,
         } => format!("random:{bytes}:{}:{low}:{high}:{seed}", type_name(ty)),
+        Fill::Runs { ty, length, period } => {
+            format!("runs:{bytes}:{}:{length}:{period}", type_name(ty))
+        }
+        Fill::Pointers { buffer, step } => format!(
+            "pointers:{bytes}:{step}:{}",
+            launch_buffer_spec(launch, buffer)
+        ),
         Fill::Zeros | Fill::Bytes(_) => format!("zeros:{bytes}"),
     }
+}
+
+fn launch_buffer_spec(launch: &Launch, index: usize) -> String {
+    let buffer = &launch.buffers[index];
+    buffer_spec(launch, buffer.bytes, &buffer.fill)
 }
 
 /// The `--arg` of each parameter of a launch that the search made.
@@ -358,7 +439,7 @@ pub fn specs(launch: &Launch, params: &[Param]) -> Vec<String> {
     let buffer = |bytes: &[u8]| {
         (0..launch.buffers.len())
             .find(|&index| buffer_address(index) == bits(bytes))
-            .map(|index| buffer_spec(&launch.buffers[index]))
+            .map(|index| launch_buffer_spec(launch, index))
     };
     let word = |offset: usize, bytes: &[u8]| match bytes.len() {
         3 => vec![

@@ -122,7 +122,7 @@ impl Locator {
             .into_iter()
             .chain(std::iter::repeat(Role::Other));
         fault
-            .notes
+            .notes()
             .iter()
             .zip(roles)
             .flat_map(|(note, role)| self.chain(kernel, note.pos, &note.label, role))

@@ -48,7 +48,7 @@ fn beyond_repair(finding: &Finding) -> Option<&'static str> {
         _ if race.is_some_and(|race| race.crosses_blocks) => {
             "no block barrier orders two blocks: use an atomic, a cluster or grid sync, or a second launch"
         }
-        _ if race.is_some_and(|race| race.writes_equal_values) => {
+        _ if race.is_some_and(|race| race.has_equal_values()) => {
             "the threads write the same value: let one of them write it"
         }
         _ => return None,

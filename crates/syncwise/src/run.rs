@@ -10,8 +10,8 @@ use crate::session::Session;
 use crate::shape::extents;
 use crate::{Error, Result};
 use std::path::{Path, PathBuf};
-use syncwise_ir::{Kernel, Program};
-use syncwise_sim::{Executable, Launch, Model, Note, Options, Outcome, Run};
+use syncwise_ir::{Kernel, Object, Program, Space};
+use syncwise_sim::{Executable, Fill, Launch, Model, Note, Options, Outcome, Run};
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 enum ModelName {
@@ -30,9 +30,13 @@ pub struct RunOptions {
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = extents)]
     block: [u32; 3],
     /// One for each parameter, in order: a number, zeros:BYTES, fill:BYTES:TYPE:VALUE, iota:BYTES:TYPE,
-    /// random:BYTES:TYPE[:LOW:HIGH], FILE.npy, or struct:FIELD,FIELD
+    /// random:BYTES:TYPE[:LOW:HIGH], runs:BYTES:TYPE:LENGTH:PERIOD, pointers:BYTES:STEP:BUFFER, FILE.npy,
+    /// or struct:FIELD,FIELD
     #[arg(long = "arg", value_name = "SPEC", allow_hyphen_values = true)]
     pub args: Vec<String>,
+    /// Fill a __device__ or __constant__ variable, with a typed number, a struct, or a buffer of its size
+    #[arg(long = "set", value_name = "NAME=SPEC")]
+    pub variables: Vec<String>,
     /// The kernel to run, if the file has several
     #[arg(long, value_name = "NAME")]
     pub kernel: Option<String>,
@@ -44,7 +48,7 @@ pub struct RunOptions {
     /// The hardware whose outcome to show. Findings do not depend on it
     #[arg(long, default_value = "volta")]
     model: ModelName,
-    /// Picks the order of warps, and random buffers
+    /// Picks the order of warps and blocks, and random buffers
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// Write the buffer of parameter N to DIR/argN.bin, and to DIR/argN.npy if it has a type
@@ -71,6 +75,7 @@ impl RunOptions {
             grid,
             block,
             args: Vec::new(),
+            variables: Vec::new(),
             kernel: None,
             shared: 0,
             cluster: None,
@@ -201,7 +206,7 @@ pub fn run(session: &Session, options: &RunOptions) -> Result<RunReport> {
         Finding::new(
             fault.rule,
             severity(fault),
-            fault.message.clone(),
+            fault.message(),
             &name,
             module.locator.fault(&kernel, fault),
         )
@@ -251,6 +256,11 @@ fn launch(
         .enumerate()
         .map(read)
         .collect::<std::result::Result<_, _>>()?;
+    let mut variables = Vec::new();
+    for setting in &options.variables {
+        let read = read_variable(setting, kernel, &mut reader);
+        variables.push(read.map_err(|problem| format!("--set {setting}: {problem}"))?);
+    }
     let cluster = options
         .cluster
         .or(kernel.required_cluster)
@@ -262,9 +272,33 @@ fn launch(
         dynamic_shared: options.shared,
         params,
         buffers: reader.buffers,
+        variables,
     };
     launch.check(kernel)?;
     Ok((launch, reader.origins))
+}
+
+fn read_variable(
+    setting: &str,
+    kernel: &Kernel,
+    reader: &mut Reader,
+) -> std::result::Result<(String, Fill), String> {
+    let (name, spec) = setting.split_once('=').ok_or("it is not NAME=SPEC")?;
+    let is_settable = |object: &&Object| matches!(object.space, Space::Global | Space::Const);
+    let all = || kernel.objects.iter().filter(is_settable);
+    let Some(variable) = all().find(|object| object.name == name || demangle(&object.name) == name)
+    else {
+        let names: Vec<String> = all().map(|object| demangle(&object.name)).collect();
+        let known = if names.is_empty() {
+            "none".into()
+        } else {
+            names.join(", ")
+        };
+        return Err(format!(
+            "the kernel uses no variable `{name}`; it uses {known}"
+        ));
+    };
+    Ok((variable.name.clone(), reader.variable(spec, variable)?))
 }
 
 fn dump(folder: &Path, kernel: &Kernel, run: &mut Run, origins: &[Origin]) -> std::io::Result<()> {

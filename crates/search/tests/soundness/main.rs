@@ -37,6 +37,7 @@ fn convergence_fault(
         let launch = Launch {
             grid: [2, 1, 1],
             block,
+            variables: Vec::new(),
             cluster: [1; 3],
             dynamic_shared: 0,
             params: vec![buffer_address(0).to_le_bytes().into(), number(), number()],

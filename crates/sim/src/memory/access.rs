@@ -3,15 +3,16 @@
 use super::global::PAGE;
 use super::shadow::{Conflict, Stamp, Visitor};
 use super::{read_le, write_le};
+use crate::Outcome;
 use crate::compile::Detail;
-use crate::fault::Outcome;
+use crate::faults::{BadAccess, FinishedBlock, Holder, Location, OutOfBounds, Usage};
 use crate::lanes::{Lanes, first};
 use crate::machine::{At, Flow, Machine};
 use crate::order::{Agent, Event};
 use crate::undefined::{Kind, Origin};
 use smallvec::SmallVec;
 use syncwise_ir::memory::RANK_SHIFT;
-use syncwise_ir::{ObjectId, Rule, Space, Value, mask};
+use syncwise_ir::{ObjectId, Space, Value, mask};
 
 /// An address that has been checked, with the number of bytes there.
 #[derive(Debug, Clone, Copy)]
@@ -110,9 +111,30 @@ impl Machine<'_> {
         }
     }
 
-    fn out_of_bounds<T>(&mut self, actor: Actor, what: String) -> Flow<T> {
-        self.report_at(Rule::OutOfBounds, actor.site, actor.at, || what.clone());
-        self.stop(Outcome::MemoryFault, actor.site, what)
+    /// An offset in shared or local memory, as seen from an object or from the whole space.
+    pub(super) fn on_chip_location(
+        &self,
+        space: Space,
+        object: Option<ObjectId>,
+        offset: u32,
+    ) -> Location {
+        let object = object.filter(|object| self.exe.kernel.objects[object.index()].space == space);
+        let bounds = self.bounds(space, object);
+        Location {
+            space,
+            holder: object.map_or(Holder::Other, Holder::Object),
+            offset: (offset.wrapping_sub(bounds.start) as i32).into(),
+            holder_bytes: bounds.len() as u64,
+        }
+    }
+
+    fn report_bad_access(&mut self, actor: Actor, access: BadAccess) {
+        self.report_at(actor.at, actor.site, |at| OutOfBounds { access, at });
+    }
+
+    fn out_of_bounds<T>(&mut self, actor: Actor, access: BadAccess) -> Flow<T> {
+        self.report_bad_access(actor, access);
+        self.stop(Outcome::MemoryFault, actor.site, access)
     }
 
     pub fn locate(&mut self, actor: Actor, address: u64, bytes: u32, align: u32) -> Flow<Place> {
@@ -123,10 +145,7 @@ impl Machine<'_> {
             align
         };
         if !address.is_multiple_of(u64::from(align)) {
-            return self.out_of_bounds(
-                actor,
-                format!("a misaligned access: the address is not a multiple of {align}"),
-            );
+            return self.out_of_bounds(actor, BadAccess::Misaligned { align });
         }
         let (space, mut offset, mut block) = (Space::of(address), address as u32, actor.at.block);
         if !matches!(space, Space::Shared | Space::Local) {
@@ -139,10 +158,12 @@ impl Machine<'_> {
                     page,
                     bytes,
                 }),
-                None => self.out_of_bounds(
-                    actor,
-                    format!("an access to {}", self.global.describe(address)),
-                ),
+                None => {
+                    let location = self.global.location(address);
+                    let access =
+                        location.map_or(BadAccess::Unmapped { address }, BadAccess::Outside);
+                    self.out_of_bounds(actor, access)
+                }
             };
         }
         let rank = (offset >> RANK_SHIFT) as usize;
@@ -155,22 +176,12 @@ impl Machine<'_> {
         let fits = |bounds: &std::ops::Range<u32>| {
             offset >= bounds.start && offset.saturating_add(bytes) <= bounds.end
         };
-        let own = self.bounds(space, actor.object);
-        if !fits(&own) {
-            let kind = if space == Space::Local {
-                "local"
-            } else {
-                "shared"
-            };
-            let what = format!(
-                "an access to byte {} of a {kind} array of {} bytes",
-                offset.wrapping_sub(own.start) as i32,
-                own.len()
-            );
+        if !fits(&self.bounds(space, actor.object)) {
+            let access = BadAccess::Outside(self.on_chip_location(space, actor.object, offset));
             if !fits(&self.bounds(space, None)) {
-                return self.out_of_bounds(actor, what);
+                return self.out_of_bounds(actor, access);
             }
-            self.report_at(Rule::OutOfBounds, actor.site, actor.at, || what);
+            self.report_bad_access(actor, access);
         }
         if space == Space::Local {
             let local = &mut self.warp_mut(actor.at).local;
@@ -188,9 +199,7 @@ impl Machine<'_> {
                 syncwise_ir::Op::Mbarrier(_)
             )
         {
-            self.report_at(Rule::SharedRace, actor.site, actor.at, || {
-                "an access to the shared memory of a block that has finished".into()
-            });
+            self.report_at(actor.at, actor.site, FinishedBlock);
         }
         self.blocks[block].shared.grow(offset + bytes);
         self.shared_extent = self.shared_extent.max(offset + bytes);
@@ -318,7 +327,7 @@ impl Machine<'_> {
                 shared.set_undefined(offset, bytes, content.undefined);
             }
             Place::Global { address, .. } if Space::of(address) != Space::Global => {
-                return self.out_of_bounds(actor, "a write to constant memory".into());
+                return self.out_of_bounds(actor, BadAccess::ConstantWrite);
             }
             Place::Global {
                 address,
@@ -339,7 +348,7 @@ impl Machine<'_> {
                         actor.at,
                         origin,
                         self.exe.kernel.function[actor.site].pos,
-                        "reaches global memory",
+                        Usage::GlobalStore,
                     )?;
                 }
                 let (page, range) = (

@@ -6,6 +6,7 @@ use super::shadow::{Conflict, Stamp, Visitor};
 use super::shared::Deferred;
 use super::{Place, write_le};
 use crate::compile::Detail;
+use crate::faults::Usage;
 use crate::lanes::{Lanes, each, first};
 use crate::machine::{At, Flow, Machine};
 use crate::order::Viewpoint;
@@ -52,7 +53,7 @@ impl Machine<'_> {
         let Op::Load(access) = detail.op else {
             return Ok(());
         };
-        self.use_operand(at, detail, 0, "forms an address")?;
+        self.use_operand(at, detail, 0, Usage::Address)?;
         let rest = match access.space {
             _ if access.order != Order::Plain => at.lanes,
             Some(Space::Shared) => self
@@ -75,7 +76,7 @@ impl Machine<'_> {
         let Op::Store(access) = detail.op else {
             return Ok(());
         };
-        self.use_operand(at, detail, 0, "forms an address")?;
+        self.use_operand(at, detail, 0, Usage::Address)?;
         let rest = match access.space {
             _ if access.order != Order::Plain
                 || self.warp(at).undefined.lanes(detail.args[1]) & at.lanes != 0 =>

@@ -2,16 +2,18 @@
 
 use super::shadow::{Cell, Overflow};
 use crate::compile::Executable;
+use crate::faults::{Holder, Location};
 use crate::{Fill, Launch, buffer_address};
 use rustc_hash::FxHashMap;
 use syncwise_ir::memory::{BUFFER_BITS, FIRST_VARIABLE_BUFFER};
-use syncwise_ir::{Space, Target, Value};
+use syncwise_ir::{Kernel, ObjectId, Space, Target, Value};
 
 pub(crate) const PAGE: u64 = 1024;
 /// Where the driver keeps the counter of a grid sync.
 pub(crate) const WORKSPACE: u64 = (FIRST_VARIABLE_BUFFER - 1) << BUFFER_BITS;
 
 struct Allocation {
+    holder: Holder,
     address: u64,
     bytes: u64,
     fill: Fill,
@@ -44,6 +46,31 @@ pub(crate) struct Global {
     pub opaque_store: Option<Value>,
 }
 
+fn constant_image(kernel: &Kernel, launch: &Launch) -> Vec<u8> {
+    let mut image = Vec::new();
+    for object in kernel
+        .objects
+        .iter()
+        .filter(|object| object.space == Space::Const)
+    {
+        let start = object.address as u32 as usize;
+        let end = start + object.bytes as usize;
+        image.resize(image.len().max(end), 0);
+        launch.contents_of(object).write(0, &mut image[start..end]);
+    }
+    image
+}
+
+fn parameter_image(kernel: &Kernel, launch: &Launch) -> Vec<u8> {
+    let mut image = Vec::new();
+    for (param, bytes) in kernel.params.iter().zip(&launch.params) {
+        image.resize(param.offset as usize, 0);
+        image.extend(bytes);
+        image.resize((param.offset + param.bytes) as usize, 0);
+    }
+    image
+}
+
 impl Global {
     pub fn new(exe: &Executable, launch: &Launch, tracks_all: bool) -> Global {
         let (kernel, written) = (exe.kernel, &exe.facts.written);
@@ -62,62 +89,47 @@ impl Global {
             .filter_map(points_to)
             .map(|address| address >> BUFFER_BITS)
             .collect();
-        let allocation = |address: u64, bytes, fill| {
+        let allocation = |holder, address: u64, bytes, fill| {
             let is_watched = Space::of(address) == Space::Global
                 && (tracks_all
                     || address == WORKSPACE
                     || targets.contains(&(address >> BUFFER_BITS)));
             Allocation {
+                holder,
                 address,
                 bytes,
                 fill,
                 is_watched,
             }
         };
-        let image = |parts: &mut dyn Iterator<Item = (usize, u64, &[u8])>| {
-            let (mut image, mut end) = (Vec::new(), 0);
-            for (offset, bytes, init) in parts {
-                image.resize(image.len().max(offset + init.len()), 0);
-                image[offset..][..init.len()].copy_from_slice(init);
-                end = end.max(offset as u64 + bytes);
-            }
-            (end, Fill::Bytes(image.into()))
-        };
-        let in_space = |space| {
-            kernel
-                .objects
-                .iter()
-                .filter(move |object| object.space == space)
-        };
-        let constants = image(&mut in_space(Space::Const).map(|object| {
-            (
-                object.address as u32 as usize,
-                object.bytes,
-                &object.init[..],
-            )
-        }));
-        let params = image(
-            &mut kernel
-                .params
-                .iter()
-                .zip(&launch.params)
-                .map(|(param, bytes)| (param.offset as usize, param.bytes.into(), &bytes[..])),
-        );
-        let mut allocations = vec![
-            allocation(Space::Const.window(), constants.0, constants.1),
-            allocation(Space::Param.window(), params.0, params.1),
-        ];
-        allocations.extend(launch.buffers.iter().enumerate().map(|(index, buffer)| {
-            allocation(buffer_address(index), buffer.bytes, buffer.fill.clone())
-        }));
-        allocations.push(allocation(WORKSPACE, 64, Fill::Zeros));
-        allocations.extend(in_space(Space::Global).map(|object| {
+        let whole_space = |space: Space, image: Vec<u8>| {
             allocation(
-                object.address,
-                object.bytes,
-                Fill::Bytes(object.init.as_slice().into()),
+                Holder::Other,
+                space.window(),
+                image.len() as u64,
+                Fill::Bytes(image.into()),
             )
-        }));
+        };
+        let mut allocations = vec![
+            whole_space(Space::Const, constant_image(kernel, launch)),
+            whole_space(Space::Param, parameter_image(kernel, launch)),
+        ];
+        for (index, buffer) in launch.buffers.iter().enumerate() {
+            let address = buffer_address(index);
+            allocations.push(allocation(
+                Holder::Buffer(index),
+                address,
+                buffer.bytes,
+                buffer.fill.clone(),
+            ));
+        }
+        allocations.push(allocation(Holder::Other, WORKSPACE, 64, Fill::Zeros));
+        for (id, object) in (0..).zip(&kernel.objects) {
+            if object.space == Space::Global {
+                let (holder, fill) = (Holder::Object(ObjectId(id)), launch.contents_of(object));
+                allocations.push(allocation(holder, object.address, object.bytes, fill));
+            }
+        }
         Global {
             allocations,
             pages: Vec::new(),
@@ -183,26 +195,30 @@ impl Global {
         self.pages.len() - 1
     }
 
-    /// Says where an address lies, for a message.
-    pub fn describe(&self, address: u64) -> String {
-        let nearest = self
-            .allocation_below(address.saturating_add(1 << (BUFFER_BITS - 1)))
-            .filter(|_| address >> (BUFFER_BITS - 1) != 0);
-        match nearest {
-            Some(allocation) => format!(
-                "byte {} of a buffer of {} bytes",
-                address.wrapping_sub(allocation.address) as i64,
-                allocation.bytes
-            ),
-            None => format!("address {address:#x}"),
-        }
+    /// Where an address lies in, or near, an allocation.
+    pub fn location(&self, address: u64) -> Option<Location> {
+        const HALF_WAY: u64 = 1 << (BUFFER_BITS - 1);
+        let nearest = match Space::of(address) {
+            Space::Const | Space::Param => self.allocation_below(address)?,
+            _ if address < HALF_WAY => return None,
+            _ => self.allocation_below(address.saturating_add(HALF_WAY))?,
+        };
+        Some(Location {
+            space: Space::of(nearest.address),
+            holder: nearest.holder,
+            offset: address.wrapping_sub(nearest.address) as i64,
+            holder_bytes: nearest.bytes,
+        })
     }
 
     /// The pages of the allocation that starts at an address, with their offsets.
     fn pages_of(&self, start: u64) -> impl Iterator<Item = (u64, &Page)> {
+        let bytes = self
+            .allocation_below(start)
+            .map_or(0, |allocation| allocation.bytes);
         self.numbers
             .iter()
-            .filter(move |&(key, _)| (key * PAGE) >> BUFFER_BITS == start >> BUFFER_BITS)
+            .filter(move |&(key, _)| (start..start + bytes).contains(&(key * PAGE)))
             .map(move |(key, &number)| (key * PAGE - start, &*self.pages[number as usize]))
     }
 

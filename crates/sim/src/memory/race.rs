@@ -2,10 +2,11 @@
 
 use super::shadow::Conflict;
 use super::{Actor, Place};
-use crate::fault::{Crowd, Race};
+use crate::ThreadSet;
+use crate::faults::{AccessKind, Excuse, Location, Performer, Race, RacingAccess};
 use crate::machine::Machine;
 use crate::order::Agent;
-use syncwise_ir::{Mbarrier, Op, Rule, Scope, Value};
+use syncwise_ir::{Mbarrier, ObjectId, Op, Scope, Space, Value};
 
 impl Machine<'_> {
     /// For a write, `written` says whether it left the value as it was.
@@ -31,81 +32,81 @@ impl Machine<'_> {
         }) {
             return;
         }
-        let is_store = |site: Value| {
-            !matches!(
-                exe.kernel.function[site].op,
-                Op::Atomic(..) | Op::Mbarrier(_)
-            )
-        };
+        let mut accesses = [
+            self.racing_access(actor.site, actor.agent, actor.at.lanes, written.is_some()),
+            self.racing_access(earlier.site, theirs, earlier.event.lanes, earlier.is_write),
+        ];
+        let has_equal_values = written == Some(true)
+            && accesses
+                .iter()
+                .all(|access| access.kind == AccessKind::Write);
+        // One order for both directions, so that a pair of sites is one fault.
+        accesses.sort_by_key(|access| (!access.kind.is_write(), access.site));
         let race = Race {
-            writes_equal_values: earlier.is_write
-                && is_store(actor.site)
-                && is_store(earlier.site)
-                && written == Some(true),
+            accesses,
+            location: self.location_of(place, actor.object),
+            excuse: has_equal_values.then_some(Excuse::EqualValues),
+            lacks_acquire: false,
             crosses_blocks: distance != Scope::Block,
             within_warp: theirs == actor.agent,
             is_asynchronous: !theirs.is_warp() || !actor.agent.is_warp(),
         };
-        let (rule, memory) = if matches!(place, Place::Shared { .. }) {
-            (Rule::SharedRace, "shared")
-        } else {
-            (Rule::GlobalRace, "global")
-        };
-        let mut sides = [
-            (actor.site, actor.agent, actor.at.lanes, written.is_some()),
-            (earlier.site, theirs, earlier.event.lanes, earlier.is_write),
-        ];
-        // One order for both directions, so that a pair of sites is one fault. The write leads.
-        sides.sort_by_key(|&(site, .., is_write)| (!is_write, site));
-        let known = self.faults.len();
-        let fault = self.report(rule, sides[0].0, Some(sides[1].0), |machine| {
-            let notes = sides.map(|(site, agent, lanes, is_write)| {
-                machine.note(site, machine.describe_access(site, agent, lanes, is_write))
-            });
-            let kinds = if sides[1].3 {
-                "two writes"
-            } else {
-                "a write and a read"
-            };
-            (
-                format!("nothing orders {kinds} of the same {memory} memory"),
-                notes.into(),
-            )
-        });
-        fault.race = Some(race.and(fault.race));
-        self.record_culprits(known, actor.at.block, |machine| {
-            let here = sides
-                .iter()
-                .filter(|side| side.1.block() == actor.agent.block());
-            here.filter_map(|&(site, agent, lanes, _)| {
-                Some(machine.party(
-                    site,
-                    Crowd::of(agent.warp_number()?, 1 << lanes.trailing_zeros()),
-                ))
-            })
-            .collect()
+        let [site, other] = accesses.map(|access| access.site);
+        self.report_traced(site, Some(other), race, actor.at.block, |machine| {
+            let block = machine.launch.block_index(actor.agent.block());
+            let mut involved = Vec::new();
+            for access in accesses.iter().filter(|access| access.block == block) {
+                if let Some(thread) = access.performer.thread() {
+                    involved.push(machine.occasion(access.site, ThreadSet::from_iter([thread])));
+                }
+            }
+            involved
         });
     }
 
-    fn describe_access(&self, site: Value, agent: Agent, lanes: u32, is_write: bool) -> String {
-        let verb = match self.exe.kernel.function[site].op {
-            Op::Mbarrier(Mbarrier::Init) => "initialises the mbarrier",
-            Op::Mbarrier(_) => "uses the mbarrier",
-            Op::Atomic(..) => "updates it",
-            _ if is_write => "writes",
-            _ => "reads",
+    fn racing_access(&self, site: Value, agent: Agent, lanes: u32, is_write: bool) -> RacingAccess {
+        let op = self.exe.kernel.function[site].op;
+        let kind = match op {
+            Op::Mbarrier(Mbarrier::Init) => AccessKind::MbarrierInit,
+            Op::Mbarrier(Mbarrier::Invalidate) => AccessKind::MbarrierInvalidate,
+            Op::Mbarrier(_) => AccessKind::MbarrierUse,
+            Op::Atomic(..) => AccessKind::Atomic,
+            _ if is_write => AccessKind::Write,
+            _ => AccessKind::Read,
         };
-        let thread = agent.warp_number().map(|warp| {
-            format!(
-                "{}{}",
-                Crowd::of(warp, 1 << lanes.trailing_zeros()),
-                self.of_block(agent.block())
-            )
-        });
-        match thread {
-            Some(thread) if agent.is_warp() => format!("{thread} {verb} here"),
-            Some(thread) => format!("{thread} starts work here that {verb} until it is waited for"),
-            None => format!("this copy {verb} until its mbarrier completes"),
+        let thread = agent
+            .warp_number()
+            .map(|warp| 32 * warp + crate::lanes::first(lanes));
+        RacingAccess {
+            site,
+            pos: self.pos(site),
+            kind,
+            bytes: op.access().map(|access| access.bytes),
+            block: self.launch.block_index(agent.block()),
+            performer: match thread {
+                Some(thread) if agent.is_warp() => Performer::Thread(thread),
+                Some(thread) => Performer::WorkOf(thread),
+                None => Performer::BulkCopy,
+            },
+        }
+    }
+
+    fn location_of(&self, place: Place, object: Option<ObjectId>) -> Location {
+        match place {
+            Place::Local { offset, .. } => self.on_chip_location(Space::Local, object, offset),
+            Place::Shared { offset, .. } => {
+                let holds = |&id: &ObjectId| {
+                    self.exe.kernel.objects[id.index()].space == Space::Shared
+                        && self.bounds(Space::Shared, Some(id)).contains(&offset)
+                };
+                let all = (0..self.exe.kernel.objects.len() as u32).map(ObjectId);
+                let holder = object.into_iter().chain(all).find(holds);
+                self.on_chip_location(Space::Shared, holder, offset)
+            }
+            Place::Global { address, .. } => self
+                .global
+                .location(address)
+                .expect("a place lies in an allocation"),
         }
     }
 }

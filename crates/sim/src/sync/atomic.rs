@@ -1,6 +1,7 @@
 //! Atomics and fences. A fence and then a strong write releases; a strong read and then a fence acquires.
 
 use crate::compile::Detail;
+use crate::faults::Usage;
 use crate::lanes::{each, first};
 use crate::machine::{At, Flow, Machine};
 use crate::memory::{Content, Place};
@@ -142,7 +143,7 @@ impl Machine<'_> {
         op: AtomicOp,
         ty: Ty,
     ) -> Flow {
-        self.use_operand(at, detail, 0, "forms an address")?;
+        self.use_operand(at, detail, 0, Usage::Address)?;
         self.steps += 8 * u64::from(at.lanes.count_ones());
         for lane in each(at.lanes) {
             let actor = self.actor(at, lane, detail);

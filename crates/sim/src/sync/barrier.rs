@@ -3,10 +3,11 @@
 use super::Meeting;
 
 use crate::compile::{Detail, ZERO};
-use crate::fault::Outcome;
+use crate::faults::{BarrierMisuse, DivergentBarrier, Occasion, SkippedBarrier, ThreadsAt};
 use crate::lanes::first;
 use crate::machine::{At, Flow, Machine, Strand, Wait};
 use crate::order::{Event, View};
+use crate::{BlockThreads, Outcome, TraceKind};
 use smallvec::SmallVec;
 use syncwise_ir::{Barrier, BarrierKind, Op, Rule, Scope};
 
@@ -19,6 +20,12 @@ struct Arrival {
     warp: usize,
     lanes: u32,
     barrier: Barrier,
+}
+
+impl Arrival {
+    fn whereabouts(&self) -> (Meeting, usize, u32) {
+        (self.meeting.clone(), self.warp, self.lanes)
+    }
 }
 
 #[derive(Default)]
@@ -52,10 +59,10 @@ pub(super) fn tally(kind: BarrierKind, ayes: u32, voters: u32) -> u64 {
 }
 
 impl Machine<'_> {
-    fn illegal(&mut self, at: At, pc: u32, message: String) -> Flow {
+    fn illegal(&mut self, at: At, pc: u32, misuse: BarrierMisuse) -> Flow {
         let site = self.detail_at(pc).inst;
-        self.report_at(Rule::BarrierMismatch, site, at, || message.clone());
-        self.stop(Outcome::IllegalInstruction, site, message)
+        self.report_barrier_misuse(at, site, misuse);
+        self.stop(Outcome::IllegalInstruction, site, misuse)
     }
 
     /// The usual case: the warp is one strand on one occasion, and agrees on the id and the count.
@@ -164,17 +171,8 @@ impl Machine<'_> {
         };
         match (agreed(0), agreed(1)) {
             (Some(id), Some(count)) => self.arrive(at.only(lanes), id, count, &arrivals),
-            (None, _) => self.illegal(
-                at.only(lanes),
-                pc,
-                "lanes of one warp name different barrier ids; x varies fastest within a warp"
-                    .into(),
-            ),
-            (_, None) => self.illegal(
-                at.only(lanes),
-                pc,
-                "lanes of one warp give different thread counts".into(),
-            ),
+            (None, _) => self.illegal(at.only(lanes), pc, BarrierMisuse::IdsDifferInWarp),
+            (_, None) => self.illegal(at.only(lanes), pc, BarrierMisuse::CountsDifferInWarp),
         }
     }
 
@@ -210,10 +208,7 @@ impl Machine<'_> {
             }
             self.report_divergence(
                 at.block,
-                arrivals
-                    .iter()
-                    .map(|arrival| (arrival.meeting.clone(), arrival.warp, arrival.lanes))
-                    .collect(),
+                arrivals.iter().map(Arrival::whereabouts).collect(),
             );
         }
         if is_aligned && !is_one_site {
@@ -235,34 +230,16 @@ impl Machine<'_> {
         true
     }
 
-    pub fn report_divergence(&mut self, block: usize, parties: Vec<(Meeting, usize, u32)>) {
-        let Some(site) = parties
-            .iter()
-            .map(|party| party.0.pc)
-            .min()
-            .map(|pc| self.detail_at(pc).inst)
-        else {
+    pub fn report_divergence(&mut self, block: usize, arrivals: Vec<(Meeting, usize, u32)>) {
+        let Some(pc) = arrivals.iter().map(|(meeting, ..)| meeting.pc).min() else {
             return;
         };
         self.blocks[block].has_diverged = true;
-        self.report(Rule::DivergentBarrier, site, None, |machine| {
-            let notes = machine.meeting_notes(parties.into_iter());
-            let block = &machine.blocks[block];
-            let message = match notes
-                .iter()
-                .all(|(meeting, ..)| meeting.pc == notes[0].0.pc)
-            {
-                true => format!(
-                    "threads{} meet at this barrier in different iterations",
-                    machine.of_block(block.id)
-                ),
-                false => format!(
-                    "threads{} wait at different barriers",
-                    machine.of_block(block.id)
-                ),
-            };
-            (message, notes.into_iter().map(|(.., note)| note).collect())
-        });
+        let site = self.detail_at(pc).inst;
+        if !self.log.contains((Rule::DivergentBarrier, site, None)) {
+            let (block, occasions) = (self.block_index(block), self.occasions(arrivals));
+            self.report(site, None, DivergentBarrier::InBlock { block, occasions });
+        }
     }
 
     fn arrive(&mut self, at: At, id: u32, count: u32, arrivals: &[Arrival]) -> Flow {
@@ -272,27 +249,20 @@ impl Machine<'_> {
             32 * self.blocks[at.block].warps.len() as u32,
         );
         if id > 15 {
-            self.report_at(Rule::BarrierMismatch, site, at, || {
-                format!("barrier id {id} does not exist: ids run from 0 to 15")
-            });
+            self.report_barrier_misuse(at, site, BarrierMisuse::NoSuchId { id });
         }
         let state = &self.blocks[at.block].barriers[id as usize % 16];
         let effective = |count| if count == 0 { whole } else { count };
         if !count.is_multiple_of(32) || (count == 0 && barrier.kind == BarrierKind::Arrive) {
-            return self.illegal(
-                at,
-                pc,
-                format!("the barrier's count, {count}, is not a positive multiple of 32"),
-            );
+            return self.illegal(at, pc, BarrierMisuse::BadCount { count });
         } else if state.warps > 0 && effective(state.count) != effective(count) {
             return self.illegal(
                 at,
                 pc,
-                format!(
-                    "warps give barrier {id} different counts: {} and {}",
-                    effective(state.count),
-                    effective(count)
-                ),
+                BarrierMisuse::CountsDiffer {
+                    id,
+                    counts: [state.count, count].map(effective),
+                },
             );
         } else if let Some(other) = state
             .arrivals
@@ -302,17 +272,15 @@ impl Machine<'_> {
             if count == 0 {
                 self.report_divergence(
                     at.block,
-                    [other, &arrivals[0]]
-                        .map(|arrival| (arrival.meeting.clone(), arrival.warp, arrival.lanes))
-                        .into(),
+                    [other, &arrivals[0]].map(Arrival::whereabouts).into(),
                 );
                 return self.stop(
                     Outcome::IllegalInstruction,
                     site,
-                    "a voting barrier meets a plain one",
+                    BarrierMisuse::VoteMeetsPlain,
                 );
             }
-            return self.illegal(at, pc, "a voting barrier meets a plain one".into());
+            return self.illegal(at, pc, BarrierMisuse::VoteMeetsPlain);
         }
         let mut view = View::default();
         if count != 0 {
@@ -324,9 +292,7 @@ impl Machine<'_> {
                         && viewpoint.unordered(first(at.lanes), event) != 0
                 })
             {
-                self.report_at(Rule::BarrierMismatch, site, at, || {
-                    format!("nothing makes this arrival wait until barrier {id} has completed its last round")
-                });
+                self.report_barrier_misuse(at, site, BarrierMisuse::EarlyArrival { id });
             }
             let event = self.event(at);
             self.blocks[at.block].barriers[id as usize % 16].events[0].push(event);
@@ -388,16 +354,10 @@ impl Machine<'_> {
         if is_everyone {
             self.order_whole_block(index);
         }
-        self.record(index, crate::Happening::Release, |machine| {
-            let parties = state
-                .arrivals
-                .iter()
-                .map(|arrival| (arrival.meeting.clone(), arrival.warp, arrival.lanes));
-            machine
-                .meeting_notes(parties)
-                .iter()
-                .map(|(meeting, crowd, _)| machine.meeting_party(meeting, *crowd))
-                .collect()
+        self.record(index, TraceKind::Release, |machine| {
+            let mut occasions = machine.occasions(state.arrivals.iter().map(Arrival::whereabouts));
+            occasions.truncate(Occasion::SHOWN);
+            occasions
         });
         let voters: u32 = state
             .arrivals
@@ -461,42 +421,23 @@ impl Machine<'_> {
     fn judge(&mut self, index: usize, arrivals: &[Arrival]) {
         let (leader, block) = (&arrivals[0], &self.blocks[index]);
         let site = self.detail_at(leader.meeting.pc).inst;
-        let parties = || {
-            arrivals
-                .iter()
-                .map(|arrival| (arrival.meeting.clone(), arrival.warp, arrival.lanes))
-        };
         if arrivals
             .iter()
             .any(|arrival| arrival.meeting != leader.meeting)
             && arrivals.iter().any(|arrival| arrival.barrier.is_strict())
         {
-            self.report_divergence(index, parties().collect());
+            self.report_divergence(index, arrivals.iter().map(Arrival::whereabouts).collect());
         } else if !block.has_diverged && block.warps.iter().any(|warp| warp.live != warp.launched) {
-            self.report(Rule::SkippedBarrier, site, None, |machine| {
-                let block = &machine.blocks[index];
-                let (there, gone) = (
-                    block.crowd(|warp| warp.live),
-                    block.crowd(|warp| warp.launched & !warp.live),
-                );
-                let message = format!(
-                    "only {} of {} threads{} reach this barrier",
-                    there.count(),
-                    there.count() + gone.count(),
-                    machine.of_block(block.id)
-                );
-                (
-                    message,
-                    vec![machine.note(
-                        site,
-                        format!(
-                            "{} here; {}",
-                            there.with_verb("waits", "wait"),
-                            gone.with_verb("has finished", "have finished")
-                        ),
-                    )],
-                )
-            });
+            let threads = BlockThreads {
+                block: self.block_index(index),
+                set: block.threads(|warp| warp.live),
+            };
+            let present = ThreadsAt {
+                pos: self.pos(site),
+                threads,
+            };
+            let finished = block.threads(|warp| warp.launched & !warp.live);
+            self.report(site, None, SkippedBarrier::InBlock { present, finished });
         }
         if leader.barrier.scope == Scope::Grid {
             let turn = self.blocks[index].grid_syncs;
@@ -504,7 +445,7 @@ impl Machine<'_> {
             match self.grid_trail.get(turn).cloned() {
                 None => self.grid_trail.push(leader.meeting.clone()),
                 Some(other) if other == leader.meeting => {}
-                Some(other) => self.report_other_block(index, "grid", &leader.meeting, &other),
+                Some(other) => self.report_other_block(index, Scope::Grid, &leader.meeting, &other),
             }
         }
     }
@@ -512,35 +453,21 @@ impl Machine<'_> {
     pub(super) fn report_other_block(
         &mut self,
         index: usize,
-        group: &str,
+        group: Scope,
         mine: &Meeting,
         theirs: &Meeting,
     ) {
-        let [site, other] = [mine, theirs].map(|meeting| self.detail_at(meeting.pc).inst);
-        self.report(Rule::DivergentBarrier, site.min(other), None, |machine| {
-            let here = machine.note(
-                site,
-                format!(
-                    "threads{} wait here",
-                    machine.of_block(machine.blocks[index].id)
-                ),
-            );
-            let mut notes = vec![
-                here,
-                machine.note(
-                    other,
-                    if site == other {
-                        "others wait here in another iteration"
-                    } else {
-                        "others wait here instead"
-                    },
-                ),
-            ];
-            notes.rotate_left(usize::from(other < site));
-            (
-                format!("threads of a {group} meet at different barriers"),
-                notes,
-            )
+        let [own, others] = [mine, theirs].map(|meeting| {
+            let site = self.detail_at(meeting.pc).inst;
+            (site, self.pos(site))
         });
+        let block = self.block_index(index);
+        let kind = DivergentBarrier::AcrossBlocks {
+            group,
+            block,
+            own,
+            others,
+        };
+        self.report(own.0.min(others.0), None, kind);
     }
 }

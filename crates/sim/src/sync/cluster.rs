@@ -1,9 +1,10 @@
 //! The cluster's barrier, whose arrival and wait are separate instructions.
 
 use super::Meeting;
+use crate::faults::{BarrierMisuse, SkippedBarrier};
 use crate::machine::{At, Machine, Wait};
 use crate::order::View;
-use syncwise_ir::Rule;
+use syncwise_ir::Scope;
 
 #[derive(Default)]
 pub(crate) struct ClusterBarrier {
@@ -20,9 +21,7 @@ impl Machine<'_> {
         let again = (warp.cluster_arrived | warp.cluster_released) & at.lanes;
         warp.cluster_arrived |= at.lanes;
         if again != 0 {
-            self.report_at(Rule::BarrierMismatch, site, at.only(again), || {
-                "a second arrival at the cluster's barrier, with no wait between".into()
-            });
+            self.report_barrier_misuse(at.only(again), site, BarrierMisuse::SecondClusterArrival);
         }
         if self
             .exe
@@ -37,7 +36,7 @@ impl Machine<'_> {
                     .get_or_insert_with(|| meeting.clone())
                     .clone();
                 if expected != meeting {
-                    self.report_other_block(at.block, "cluster", &meeting, &expected);
+                    self.report_other_block(at.block, Scope::Cluster, &meeting, &expected);
                 }
             }
         }
@@ -72,11 +71,14 @@ impl Machine<'_> {
             .filter(|_| missing > 0)
             .map(|meeting| self.detail_at(meeting.pc).inst)
         {
-            let message =
-                format!("{missing} threads of the cluster finish without reaching this barrier");
-            self.report(Rule::SkippedBarrier, site, None, |machine| {
-                (message, vec![machine.note(site, "the others wait here")])
-            });
+            self.report(
+                site,
+                None,
+                SkippedBarrier::InCluster {
+                    pos: self.pos(site),
+                    missing,
+                },
+            );
         }
         self.blocks[leader].cluster_barrier.completed = barrier.view;
         self.progress += 1;

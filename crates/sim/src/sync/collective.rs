@@ -1,17 +1,18 @@
 //! Warp collectives. They wait for the live lanes of their mask, and pair across sites as the hardware does.
 
+use crate::Outcome;
 use crate::compile::Detail;
-use crate::fault::Outcome;
+use crate::faults::{MaskMisuse, Usage, WarpMask};
 use crate::lanes::{Lanes, each, first};
 use crate::machine::{At, Flow, Machine, Wait};
 use crate::memory::Content;
 use crate::undefined::{Kind, Origin};
 use smallvec::SmallVec;
 use syncwise_ir::eval::combine;
-use syncwise_ir::{Collective, Op, Rule, Shuffle};
+use syncwise_ir::{Collective, Op, Shuffle};
 
 /// The lanes that take part at each step.
-type Parties = SmallVec<[(u32, u32); 2]>;
+type Callers = SmallVec<[(u32, u32); 2]>;
 
 /// The lane that each lane reads, or its own plus 32 if that is out of range. Each arm compiles to its own vector code.
 fn sources(kind: Shuffle, operands: &Lanes, controls: &Lanes) -> Lanes {
@@ -46,18 +47,16 @@ impl<'a> Machine<'a> {
     pub fn enter_collective(&mut self, at: At, pc: u32) -> Flow {
         let detail = self.detail_at(pc);
         if let Op::Warp(collective) = detail.op {
-            self.use_operand(at, detail, 0, "forms a mask")?;
+            self.use_operand(at, detail, 0, Usage::Mask)?;
             let masks = self.warp(at).word(detail.args[0]);
             let strangers = Lanes::new(|lane| !masks.0[lane] & 1 << lane).any_bits() & at.lanes;
             if strangers != 0 {
-                let message = format!(
-                    "lane {} makes this call, but its mask {:#010x} leaves it out",
-                    first(strangers),
-                    masks.0[first(strangers)]
-                );
-                self.report_at(Rule::WarpMask, detail.inst, at.only(strangers), || {
-                    message.clone()
-                });
+                let lane = first(strangers);
+                let misuse = MaskMisuse::CallerNotInMask {
+                    lane,
+                    mask: masks.0[lane],
+                };
+                self.report_mask_misuse(at.only(strangers), detail.inst, misuse);
                 if collective == Collective::Sync
                     && self
                         .warp(at)
@@ -65,7 +64,7 @@ impl<'a> Machine<'a> {
                         .shared_by(at.lanes)
                         .is_none()
                 {
-                    return self.stop(Outcome::IllegalInstruction, detail.inst, message);
+                    return self.stop(Outcome::IllegalInstruction, detail.inst, misuse);
                 }
             }
         }
@@ -102,17 +101,17 @@ impl<'a> Machine<'a> {
                     }
                 }
             };
-            let parties: Parties = waiting()
+            let callers: Callers = waiting()
                 .map(|strand| (strand.pc, joins(strand)))
                 .filter(|&(_, lanes)| lanes != 0)
                 .collect();
-            let lanes = parties.iter().fold(0, |all, &(_, lanes)| all | lanes);
+            let lanes = callers.iter().fold(0, |all, &(_, lanes)| all | lanes);
             open &= !lanes;
             if mask & warp.live & !lanes == 0 || self.options.model.is_lockstep() {
-                self.check_one_occasion(at, &parties);
+                self.check_one_occasion(at, &callers);
                 match op {
                     Op::Warp(collective) => {
-                        self.collective(at.only(lanes), collective, mask, &parties)?
+                        self.collective(at.only(lanes), collective, mask, &callers)?
                     }
                     _ => self.matrix(at.only(lanes), pc)?,
                 }
@@ -122,8 +121,8 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    fn check_one_occasion(&mut self, at: At, parties: &Parties) {
-        let meetings: SmallVec<[_; 2]> = parties
+    fn check_one_occasion(&mut self, at: At, callers: &Callers) {
+        let meetings: SmallVec<[_; 2]> = callers
             .iter()
             .flat_map(|&(pc, lanes)| self.meetings(at.only(lanes), pc))
             .collect();
@@ -131,30 +130,23 @@ impl<'a> Machine<'a> {
             .iter()
             .any(|(meeting, _)| *meeting != meetings[0].0)
         {
-            let notes = self.meeting_notes(
-                meetings
-                    .into_iter()
-                    .map(|(meeting, lanes)| (meeting, at.warp, lanes)),
-            );
-            let site = self.detail_at(notes[0].0.pc).inst;
-            let other = notes
-                .get(1)
-                .map(|(meeting, ..)| self.detail_at(meeting.pc).inst)
-                .filter(|&other| other != site);
-            let message = format!(
-                "lanes of one mask{} meet at different calls",
-                self.of_block(self.blocks[at.block].id)
-            );
-            self.report(Rule::WarpMask, site, other, |_| {
-                (message, notes.into_iter().map(|(.., note)| note).collect())
-            });
+            let arrivals = meetings
+                .into_iter()
+                .map(|(meeting, lanes)| (meeting, at.warp, lanes));
+            let occasions = self.occasions(arrivals);
+            let (Some(site), other) = (occasions[0].site, occasions[1].site) else {
+                return;
+            };
+            let block = self.block_index(at.block);
+            let other = other.filter(|&other| other != site);
+            self.report(site, other, WarpMask::DifferentCalls { block, occasions });
         }
     }
 
     /// One operand of every lane, each from its own call.
-    fn operands(&self, at: At, parties: &Parties, place: usize) -> [Content; 32] {
+    fn operands(&self, at: At, callers: &Callers, place: usize) -> [Content; 32] {
         let mut contents = [Content::default(); 32];
-        for &(pc, lanes) in parties {
+        for &(pc, lanes) in callers {
             if let Some(&pair) = self.detail_at(pc).args.get(place) {
                 each(lanes).for_each(|lane| contents[lane] = self.content(at, pair, lane));
             }
@@ -162,7 +154,7 @@ impl<'a> Machine<'a> {
         contents
     }
 
-    fn collective(&mut self, at: At, collective: Collective, mask: u32, parties: &Parties) -> Flow {
+    fn collective(&mut self, at: At, collective: Collective, mask: u32, callers: &Callers) -> Flow {
         use Collective::*;
         let members = at.lanes & mask;
         match collective {
@@ -171,10 +163,10 @@ impl<'a> Machine<'a> {
                 self.warp_mut(at).views.set(at.lanes, view);
                 return Ok(());
             }
-            Shuffle(kind) => return self.shuffle(at, kind, members, parties),
+            Shuffle(kind) => return self.shuffle(at, kind, members, callers),
             _ => self.steps += 64,
         }
-        let given = self.operands(at, parties, 1);
+        let given = self.operands(at, callers, 1);
         let like = |value: u64| {
             each(members)
                 .filter(|&lane| given[lane].value == value)
@@ -214,7 +206,7 @@ impl<'a> Machine<'a> {
                     origin,
                 )
             });
-        for &(pc, lanes) in parties {
+        for &(pc, lanes) in callers {
             let detail: &Detail = self.detail_at(pc);
             for lane in each(lanes) {
                 let value = if collective == MatchAny {
@@ -235,22 +227,22 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    fn shuffle(&mut self, at: At, kind: Shuffle, members: u32, parties: &Parties) -> Flow {
+    fn shuffle(&mut self, at: At, kind: Shuffle, members: u32, callers: &Callers) -> Flow {
         let mut values = Lanes::default();
-        parties.iter().for_each(|&(pc, lanes)| {
+        callers.iter().for_each(|&(pc, lanes)| {
             values.blend(
                 self.warp(at).word(self.detail_at(pc).args[1]),
                 &Lanes::of_mask(lanes & members),
             )
         });
-        let is_spoiled = parties.iter().any(|&(pc, lanes)| {
+        let is_spoiled = callers.iter().any(|&(pc, lanes)| {
             self.warp(at).undefined.lanes(self.detail_at(pc).args[1]) & lanes != 0
         });
-        let given = is_spoiled.then(|| self.operands(at, parties, 1));
+        let given = is_spoiled.then(|| self.operands(at, callers, 1));
         self.steps += 32;
-        for &(pc, lanes) in parties {
+        for &(pc, lanes) in callers {
             let detail = self.detail_at(pc);
-            self.use_operand(at.only(lanes), detail, 2, "picks a lane")?;
+            self.use_operand(at.only(lanes), detail, 2, Usage::ShuffleSource)?;
             let warp = self.warp_mut(at);
             let (operands, controls) = (warp.word(detail.args[2]), warp.word(detail.args[3]));
             let found = sources(kind, operands, controls);

@@ -1,7 +1,8 @@
 //! Asynchronous copies. The data moves at once, but under an agent of its own that only a wait orders.
 
+use crate::Outcome;
 use crate::compile::Detail;
-use crate::fault::Outcome;
+use crate::faults::{BarrierMisuse, Usage};
 use crate::lanes::each;
 use crate::machine::{At, Flow, Machine};
 use crate::memory::{Actor, Content, Place};
@@ -9,7 +10,7 @@ use crate::order::{Event, View};
 use crate::undefined::{Kind, Origin};
 use smallvec::SmallVec;
 use syncwise_ir::memory::RANK_SHIFT;
-use syncwise_ir::{Async, Queue, Rule, mask};
+use syncwise_ir::{Async, Queue, mask};
 
 /// A tensor copy moves at least this much.
 const SMALLEST_BOX: u64 = 16;
@@ -26,7 +27,7 @@ pub(crate) fn in_block(address: u64, rank: u64) -> u64 {
 impl Machine<'_> {
     pub fn asynchronous(&mut self, at: At, detail: &Detail, op: Async) -> Flow {
         (0..detail.args.len())
-            .try_for_each(|place| self.use_operand(at, detail, place, "steers a copy"))?;
+            .try_for_each(|place| self.use_operand(at, detail, place, Usage::Copy))?;
         match op {
             Async::Commit(queue) => {
                 self.time += 1;
@@ -135,7 +136,7 @@ impl Machine<'_> {
             return self.stop(
                 Outcome::MemoryFault,
                 actor.site,
-                "an mbarrier must lie in shared memory",
+                BarrierMisuse::MbarrierOutsideShared,
             );
         };
         let Some(agent) = self.blocks[block]
@@ -144,9 +145,11 @@ impl Machine<'_> {
             .get(&offset)
             .map(|state| state.agent)
         else {
-            self.report_at(Rule::BarrierMismatch, actor.site, actor.at, || {
-                "this copy's mbarrier has not been initialised".into()
-            });
+            self.report_barrier_misuse(
+                actor.at,
+                actor.site,
+                BarrierMisuse::CopyMbarrierUninitialised,
+            );
             return Ok(());
         };
         let copier = Actor { agent, ..actor };

@@ -5,7 +5,7 @@
 use super::Meeting;
 use crate::compile::ZERO;
 use crate::machine::{At, Machine, Strand, Wait};
-use crate::{Happening, Model};
+use crate::{Model, TraceKind};
 use syncwise_ir::{BarrierKind, Op};
 
 impl Machine<'_> {
@@ -73,13 +73,12 @@ impl Machine<'_> {
             BarrierKind::Sync
         };
         self.order_whole_block(block);
-        self.record(block, Happening::Release, |machine| {
-            let threads = waiting.iter().flat_map(|(_, at)| {
-                (0..32)
-                    .filter(|lane| at.lanes >> lane & 1 == 1)
-                    .map(|lane| 32 * at.warp + lane)
-            });
-            vec![machine.meeting_party(&earliest, threads.collect())]
+        self.record(block, TraceKind::Release, |machine| {
+            machine.occasions(
+                waiting
+                    .iter()
+                    .map(|(meeting, at)| (meeting.clone(), at.warp, at.lanes)),
+            )
         });
         self.progress += 1;
         for (_, at) in waiting {

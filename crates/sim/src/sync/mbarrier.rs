@@ -1,12 +1,13 @@
 //! Barriers in shared memory, which count arrivals and bytes.
 
 use crate::compile::Detail;
+use crate::faults::{BarrierMisuse, Usage};
 use crate::lanes::{first, groups};
 use crate::machine::{At, Flow, Machine};
 use crate::memory::{Content, Place};
 use crate::order::{Agent, Event, View};
 use smallvec::SmallVec;
-use syncwise_ir::{Mbarrier, Queue, Rule};
+use syncwise_ir::{Mbarrier, Queue};
 
 const MAX_COUNT: u64 = (1 << 20) - 1;
 
@@ -40,7 +41,7 @@ impl MbarrierState {
 impl Machine<'_> {
     pub fn mbarrier(&mut self, at: At, detail: &Detail, op: Mbarrier) -> Flow {
         (0..detail.args.len())
-            .try_for_each(|place| self.use_operand(at, detail, place, "steers an mbarrier"))?;
+            .try_for_each(|place| self.use_operand(at, detail, place, Usage::Mbarrier))?;
         let warp = self.warp(at);
         let operands = |lane| {
             [0, 1, 2].map(|place| {
@@ -72,17 +73,16 @@ impl Machine<'_> {
                         },
                     );
                     self.progress += 1;
-                    (!(1..=MAX_COUNT).contains(&operand))
-                        .then_some("an mbarrier's count must lie between 1 and 2^20 - 1")
+                    (!(1..=MAX_COUNT).contains(&operand)).then_some(BarrierMisuse::MbarrierBadCount)
                 }
                 Place::Shared { block, offset, .. } => {
                     self.watch(actor, place, (op == Mbarrier::Invalidate).then_some(0));
                     self.operate(at, detail, op, (block, offset), [operand, bytes])
                 }
-                _ => Some("an mbarrier must lie in shared memory"),
+                _ => Some(BarrierMisuse::MbarrierOutsideShared),
             };
             if let Some(problem) = problem {
-                self.report_at(Rule::BarrierMismatch, detail.inst, at, || problem.into());
+                self.report_barrier_misuse(at, detail.inst, problem);
             }
         }
         Ok(())
@@ -96,10 +96,10 @@ impl Machine<'_> {
         op: Mbarrier,
         (block, offset): (usize, u32),
         [operand, bytes]: [u64; 2],
-    ) -> Option<&'static str> {
+    ) -> Option<BarrierMisuse> {
         self.warp_mut(at).put_result(detail, 0, at.lanes, |_| 0);
         let Some(mut state) = self.blocks[block].shared.mbarriers.remove(&offset) else {
-            return Some("this mbarrier has not been initialised");
+            return Some(BarrierMisuse::MbarrierUninitialised);
         };
         let (callers, mut problem) = (u64::from(at.lanes.count_ones()), None);
         match op {
@@ -154,10 +154,9 @@ impl Machine<'_> {
                 };
                 self.warp_mut(at).put_result(detail, 0, at.lanes, |_| phase);
                 problem = count_down(&mut state, callers * operand)
-                    .or(is_early
-                        .then_some("nothing makes this arrival wait until the mbarrier has completed its last phase"))
+                    .or(is_early.then_some(BarrierMisuse::MbarrierEarlyArrival))
                     .or((!may_complete && state.pending == 0)
-                        .then_some("an arrival marked `noComplete` completes the phase"));
+                        .then_some(BarrierMisuse::MbarrierCompletedByNoComplete));
             }
         }
         if !matches!(op, Mbarrier::Test { .. }) {
@@ -185,7 +184,7 @@ impl Machine<'_> {
 }
 
 /// Arrivals beyond the count spill into later phases, as they would if the lanes came one by one.
-fn count_down(state: &mut MbarrierState, arrivals: u64) -> Option<&'static str> {
+fn count_down(state: &mut MbarrierState, arrivals: u64) -> Option<BarrierMisuse> {
     let excess = arrivals.saturating_sub(state.pending);
     state.pending -= arrivals - excess;
     if excess > 0 && state.bytes == 0 && state.expected > 0 {
@@ -193,5 +192,5 @@ fn count_down(state: &mut MbarrierState, arrivals: u64) -> Option<&'static str> 
         state.phase += (excess - 1) / state.expected;
         state.pending = state.expected - 1 - (excess - 1) % state.expected;
     }
-    (excess > 0).then_some("more threads arrive than the mbarrier expects")
+    (excess > 0).then_some(BarrierMisuse::MbarrierExcessArrival)
 }

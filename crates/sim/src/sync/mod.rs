@@ -14,10 +14,12 @@ pub(crate) use cluster::ClusterBarrier;
 pub(crate) use copies::{Groups, in_block};
 pub(crate) use mbarrier::MbarrierState;
 
-use crate::fault::{Crowd, Note};
+use crate::ThreadSet;
+use crate::faults::Occasion;
 use crate::lanes::groups;
 use crate::machine::{At, Machine, Strand, Wait};
 use smallvec::SmallVec;
+use std::collections::BTreeMap;
 
 /// One occasion of an instruction: its step, and the trip of each loop around it.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,35 +66,20 @@ impl Machine<'_> {
         .collect()
     }
 
-    /// A note for each occasion, saying who is on it. The first leads.
-    pub fn meeting_notes(
+    /// Gathers the lanes of warps by the occasion that they are on, in order.
+    pub fn occasions(
         &self,
-        parties: impl Iterator<Item = (Meeting, usize, u32)>,
-    ) -> Vec<(Meeting, Crowd, Note)> {
-        let mut crowds = std::collections::BTreeMap::<Meeting, Crowd>::new();
-        parties
-            .for_each(|(meeting, warp, lanes)| crowds.entry(meeting).or_default().0[warp] |= lanes);
-        let is_revisited = |pc| crowds.keys().filter(|other| other.pc == pc).count() > 1;
-        let notes = crowds
-            .iter()
-            .take(6)
-            .enumerate()
-            .map(|(place, (meeting, crowd))| {
-                let trips: Vec<String> = meeting.trips.iter().rev().map(u32::to_string).collect();
-                let when = match is_revisited(meeting.pc) {
-                    true => format!(", in iteration {}", trips.join(" and inner iteration ")),
-                    false => if place == 0 { "" } else { " instead" }.into(),
-                };
-                (
-                    meeting.clone(),
-                    *crowd,
-                    self.note(
-                        self.detail_at(meeting.pc).inst,
-                        format!("{} here{when}", crowd.with_verb("waits", "wait")),
-                    ),
-                )
-            });
-        notes.collect()
+        arrivals: impl IntoIterator<Item = (Meeting, usize, u32)>,
+    ) -> Vec<Occasion> {
+        let mut gathered = BTreeMap::<Meeting, ThreadSet>::new();
+        for (meeting, warp, lanes) in arrivals {
+            gathered.entry(meeting).or_default().add(warp, lanes);
+        }
+        let describe = |(meeting, threads): (Meeting, ThreadSet)| Occasion {
+            trips: meeting.trips.to_vec(),
+            ..self.occasion(self.detail_at(meeting.pc).inst, threads)
+        };
+        gathered.into_iter().map(describe).collect()
     }
 
     /// Lets the waiting strands among these lanes go on past their step.

@@ -7,36 +7,13 @@ use crate::shape::shape_text;
 use syncwise_analysis::{Doubt, Proof, StepKind};
 use syncwise_ir::{Pos, Rule};
 use syncwise_search::{Search, Witness};
-use syncwise_sim::{Fault, Outcome};
+use syncwise_sim::{Fault, faults};
 
 /// How grave a fault is when its launch is not a guess.
 pub fn severity(fault: &Fault) -> Severity {
-    let is_mild = fault.rule == Rule::SkippedBarrier
-        || fault.race.is_some_and(|race| race.writes_equal_values);
-    if is_mild {
-        Severity::Warning
-    } else {
-        Severity::Error
-    }
-}
-
-fn consequence(witness: &Witness) -> &'static str {
-    match (witness.outcome, witness.fault.rule) {
-        (Outcome::Hang, _) => "on sm_70 and later this hangs",
-        (Outcome::IllegalInstruction, _) => "the GPU stops with an illegal instruction",
-        (_, Rule::SkippedBarrier) => "NVIDIA's hardware tolerates this, but other back ends hang",
-        _ if witness
-            .fault
-            .race
-            .is_some_and(|race| race.writes_equal_values) =>
-        {
-            "both write the same value, so today's hardware gives the intended result"
-        }
-        (_, Rule::SharedRace | Rule::GlobalRace) => {
-            "the GPU finishes, with a result that depends on timing"
-        }
-        (_, Rule::UninitShared) => "the GPU finishes, with whatever an earlier block left there",
-        _ => "the GPU may finish, but the result is undefined",
+    match fault.severity() {
+        faults::Severity::Harmless | faults::Severity::Warning => Severity::Warning,
+        faults::Severity::Error => Severity::Error,
     }
 }
 
@@ -72,7 +49,7 @@ impl Subject<'_> {
                 witness.fault.rule.is_convergence()
                     && witness
                         .fault
-                        .notes
+                        .notes()
                         .iter()
                         .any(|note| note.pos == self.kernel.function[doubt.site].pos)
             })
@@ -135,7 +112,7 @@ impl Subject<'_> {
         let involves = |doubt: &&Doubt| {
             fault.rule.is_convergence()
                 && fault
-                    .notes
+                    .notes()
                     .iter()
                     .any(|note| note.pos == self.kernel.function[doubt.site].pos)
         };
@@ -149,11 +126,11 @@ impl Subject<'_> {
             .filter(|doubt| {
                 doubt.is_suspect && doubt.rule == Rule::BarrierMismatch && fault.rule == doubt.rule
             })
-            .map_or(&fault.message, |doubt| &doubt.reason);
+            .map_or_else(|| fault.message(), |doubt| doubt.reason.clone());
         let mut finding = Finding::new(
             fault.rule,
             severity,
-            message.clone(),
+            message,
             &self.name,
             locator.fault(self.kernel, fault),
         );
@@ -164,7 +141,9 @@ impl Subject<'_> {
             .cloned()
             .collect();
         finding.add_locations(locator.steps(self.kernel, &causes));
-        finding.notes.push(consequence(witness).into());
+        finding
+            .notes
+            .push(fault.consequence(witness.outcome).into());
         finding.notes.extend(
             witness
                 .guess
@@ -177,14 +156,14 @@ impl Subject<'_> {
             .map(|(_, requires)| requires.conditions().join(" && "))
             .filter(|_| fault.rule.is_convergence()));
         finding.witness = Some(self.replay(witness));
-        let other = fault.other.filter(|_| fault.race.is_some());
+        let other = fault.other.filter(|_| fault.race().is_some());
         let sites: Vec<Pos> = [fault.site]
             .into_iter()
             .chain(other)
             .map(|site| self.kernel.function[site].pos)
             .collect();
         self.anchor(&mut finding, &sites);
-        finding.lead.race = fault.race;
+        finding.lead.race = fault.race();
         finding.lead.follows_from_race = causes.iter().any(|step| step.kind == StepKind::Write);
         finding
     }

@@ -5,7 +5,7 @@ use crate::findings::Role;
 use crate::findings::story::{Cell, Ending, Scene, Story};
 use syncwise_ir::Rule;
 use syncwise_search::Witness;
-use syncwise_sim::{Crowd, Executable, Happening, Model, Moment, Options, Outcome, Run};
+use syncwise_sim::{Executable, Model, Options, Outcome, Run, ThreadSet, TraceEvent, TraceKind};
 
 const MAX_STEPS: usize = 20;
 const MAX_LANES: usize = 8;
@@ -79,7 +79,7 @@ impl Subject<'_> {
         let climax = volta
             .trace
             .iter()
-            .position(|moment| Some(moment.happening) == number.map(Happening::Fault));
+            .position(|event| Some(event.kind) == number.map(TraceKind::Fault));
         let block = climax.map_or(0, |place| volta.trace[place].block);
         // A hang would cut short the calls that one side makes and the other does not.
         let past = if rule <= Rule::SkippedBarrier {
@@ -87,17 +87,17 @@ impl Subject<'_> {
         } else {
             &volta.trace[..climax.unwrap_or(volta.trace.len())]
         };
-        let releases: Vec<&Moment> = past
+        let releases: Vec<&TraceEvent> = past
             .iter()
-            .filter(|moment| moment.block == block && moment.happening == Happening::Release)
+            .filter(|event| event.block == block && event.kind == TraceKind::Release)
             .collect();
         let hang = volta
             .trace
             .iter()
-            .find(|moment| moment.block == block && moment.happening == Happening::Hang);
+            .find(|event| event.block == block && event.kind == TraceKind::Hang);
         let end = hang.or(climax
             .map(|place| &volta.trace[place])
-            .filter(|moment| !moment.parties.is_empty()));
+            .filter(|event| !event.occasions.is_empty()));
         let title = if rule <= Rule::SkippedBarrier {
             "The barrier calls that the source asks for"
         } else {
@@ -127,34 +127,34 @@ impl Subject<'_> {
         &self,
         mut story: Story,
         witness: &Witness,
-        releases: &[&Moment],
-        end: Option<&Moment>,
+        releases: &[&TraceEvent],
+        end: Option<&TraceEvent>,
     ) -> Story {
         let threads = witness.launch.block.iter().product::<u32>() as usize;
-        let party_of = |moment: &Moment, thread: usize| {
-            moment
-                .parties
+        let occasion_of = |event: &TraceEvent, thread: usize| {
+            event
+                .occasions
                 .iter()
-                .position(|party| party.threads.contains(thread))
+                .position(|occasion| occasion.threads.contains(thread))
         };
         let uneven = releases
             .iter()
-            .position(|moment| (0..threads).any(|thread| party_of(moment, thread) != Some(0)));
+            .position(|event| (0..threads).any(|thread| occasion_of(event, thread) != Some(0)));
         let first = uneven.map_or(releases.len().saturating_sub(MAX_STEPS), |place| {
             place.saturating_sub(2)
         });
-        let moments: Vec<&Moment> = releases[first..]
+        let events: Vec<&TraceEvent> = releases[first..]
             .iter()
             .copied()
             .take(MAX_STEPS)
             .chain(end)
             .collect();
-        story.steps_left_out = releases.len() + usize::from(end.is_some()) - moments.len();
+        story.steps_left_out = releases.len() + usize::from(end.is_some()) - events.len();
         let mut lanes: Vec<(Vec<Option<usize>>, Vec<usize>)> = Vec::new();
         for thread in 0..threads {
-            let history: Vec<_> = moments
+            let history: Vec<_> = events
                 .iter()
-                .map(|moment| party_of(moment, thread))
+                .map(|event| occasion_of(event, thread))
                 .collect();
             match lanes.iter_mut().find(|(known, _)| *known == history) {
                 Some((_, members)) => members.push(thread),
@@ -166,29 +166,29 @@ impl Subject<'_> {
             .count();
         story.lanes = lanes
             .iter()
-            .map(|(_, members)| members.iter().copied().collect::<Crowd>().to_string())
+            .map(|(_, members)| members.iter().copied().collect::<ThreadSet>().to_string())
             .collect();
         let place = |pos| self.module.locator.place(self.kernel, pos, "", Role::Site);
-        for (step, moment) in moments.iter().enumerate() {
-            let (kind, verbs) = match moment.happening {
-                Happening::Release => ("barrier", ["calls the barrier", "call the barrier"]),
-                Happening::Hang => ("hang", ["waits for ever", "wait for ever"]),
-                Happening::Fault(_) => ("fault", ["is", "are"]),
+        for (step, event) in events.iter().enumerate() {
+            let (kind, verbs) = match event.kind {
+                TraceKind::Release => ("barrier", ["calls the barrier", "call the barrier"]),
+                TraceKind::Hang => ("hang", ["waits for ever", "wait for ever"]),
+                TraceKind::Fault(_) => ("fault", ["is", "are"]),
             };
             let cell = |(history, members): &(Vec<Option<usize>>, Vec<usize>)| {
-                let at = place(moment.parties[history[step]?].pos);
+                let at = place(event.occasions[history[step]?].pos);
                 let calls = releases
                     .iter()
                     .take(first + step + 1)
-                    .filter(|earlier| party_of(earlier, members[0]).is_some());
+                    .filter(|earlier| occasion_of(earlier, members[0]).is_some());
                 Some(Cell {
                     file: at.file,
                     line: at.line,
                     call: calls.count(),
                 })
             };
-            let told = moment.parties.iter().take(4).map(|party| {
-                let trips: Vec<String> = party.trips.iter().rev().map(u32::to_string).collect();
+            let told = event.occasions.iter().take(4).map(|occasion| {
+                let trips: Vec<String> = occasion.trips.iter().rev().map(u32::to_string).collect();
                 let when = if trips.is_empty() {
                     String::new()
                 } else {
@@ -196,15 +196,15 @@ impl Subject<'_> {
                 };
                 format!(
                     "{} on line {}{when}",
-                    party.threads.with_verb(verbs[0], verbs[1]),
-                    place(party.pos).line
+                    occasion.threads.with_verb(verbs[0], verbs[1]),
+                    place(occasion.pos).line
                 )
             });
-            let absent: Crowd = (0..threads)
-                .filter(|&thread| party_of(moment, thread).is_none())
+            let absent: ThreadSet = (0..threads)
+                .filter(|&thread| occasion_of(event, thread).is_none())
                 .collect();
             let remark = match kind {
-                "fault" => Some(witness.fault.message.clone()),
+                "fault" => Some(witness.fault.message()),
                 "barrier" if absent.count() > 0 => Some(absent.with_verb("does not", "do not")),
                 _ => None,
             };

@@ -109,3 +109,53 @@ fn lanes_may_return_before_a_syncwarp_and_not_pass_it_by() {
         ["proved", "unproven"]
     );
 }
+
+#[test]
+fn variables_and_pointer_tables_are_inputs() {
+    let project = Project::with(
+        "k.cu",
+        "namespace tuning { __constant__ int weights[4]; }
+         __device__ int offset = 7;
+         __global__ void k(int* out, int** rows) {
+           out[threadIdx.x] = rows[threadIdx.x][1] * tuning::weights[threadIdx.x] + offset;
+         }",
+    );
+    let launch = "run k.cu --grid 1 --block 4 --arg zeros:16 --arg pointers:32:8:runs:32:i32:2:3";
+    project
+        .call(&format!(
+            "{launch} --set tuning::weights=iota:16:i32 --set offset=i32:100 --dump out"
+        ))
+        .expect(0, &[]);
+    assert_eq!(
+        project.read("out/arg0.bin"),
+        [100, 101, 104, 100].map(i32::to_le_bytes).concat()
+    );
+    for (setting, cause) in [
+        ("ofset=i32:1", "uses no variable `ofset`"),
+        ("offset=zeros:8", "has 8 bytes, and the variable 4"),
+        ("offset", "not NAME=SPEC"),
+    ] {
+        project
+            .call(&format!("{launch} --set {setting}"))
+            .expect(2, &[cause]);
+    }
+}
+
+#[test]
+fn a_seed_gives_a_lock_to_another_block_first() {
+    let project = Project::with(
+        "k.cu",
+        "__global__ void k(int* mutex, int* tally) {
+           while (atomicExch(mutex, 1)) {}
+           if (blockIdx.x != 0) __threadfence();
+           *tally += 1;
+           __threadfence();
+           atomicExch(mutex, 0);
+         }",
+    );
+    let launch = "run k.cu --grid 2 --block 1 --arg zeros:4 --arg zeros:4";
+    project.call(launch).expect(0, &[]);
+    project
+        .call(&format!("{launch} --seed 1"))
+        .expect(1, &["global-race"]);
+}

@@ -1,0 +1,268 @@
+//! `shared-race` and `global-race`
+
+use super::{Location, Note, Severity, ThreadsAt, Violation};
+use crate::threads::BlockIndex;
+use syncwise_ir::{Pos, Rule, Space, Value};
+
+/// The accesses and the location are those of one occurrence. The flags hold for every occurrence in the run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Race {
+    /// A write leads.
+    pub accesses: [RacingAccess; 2],
+    /// The first byte of the access that came second.
+    pub location: Location,
+    pub excuse: Option<Excuse>,
+    /// The writer released its write and the other side saw the signal, but did not acquire it.
+    pub lacks_acquire: bool,
+    pub crosses_blocks: bool,
+    pub within_warp: bool,
+    /// One of the two is an asynchronous copy or matrix instruction.
+    pub is_asynchronous: bool,
+}
+
+/// Why a race gives the intended result on NVIDIA's hardware.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Excuse {
+    /// Both write the same value, or the reader has itself written what the other thread writes.
+    EqualValues,
+    /// A write follows a read in one warp, and a collective between them used the value that was read.
+    CollectiveBetween,
+    /// A volatile read follows an atomic poll, and only the writer fences.
+    VolatileAfterPoll,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct RacingAccess {
+    pub site: Value,
+    pub pos: Pos,
+    pub kind: AccessKind,
+    /// `None` where operands decide the size.
+    pub bytes: Option<u8>,
+    pub block: BlockIndex,
+    pub performer: Performer,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AccessKind {
+    Read,
+    Write,
+    Atomic,
+    MbarrierInit,
+    MbarrierInvalidate,
+    MbarrierUse,
+}
+
+impl AccessKind {
+    pub fn is_write(self) -> bool {
+        !matches!(self, AccessKind::Read | AccessKind::MbarrierUse)
+    }
+}
+
+/// Threads are given by linear id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Performer {
+    Thread(usize),
+    /// Asynchronous work that the thread started, and must wait for.
+    WorkOf(usize),
+    /// A bulk copy that completes on an mbarrier.
+    BulkCopy,
+}
+
+impl Performer {
+    pub fn thread(self) -> Option<usize> {
+        match self {
+            Performer::Thread(thread) | Performer::WorkOf(thread) => Some(thread),
+            Performer::BulkCopy => None,
+        }
+    }
+}
+
+impl RacingAccess {
+    fn note(&self) -> Note {
+        let verb = match self.kind {
+            AccessKind::Read => "reads",
+            AccessKind::Write => "writes",
+            AccessKind::Atomic => "updates it",
+            AccessKind::MbarrierInit => "initialises the mbarrier",
+            AccessKind::MbarrierInvalidate | AccessKind::MbarrierUse => "uses the mbarrier",
+        };
+        let block = self.block.suffix();
+        let label = match self.performer {
+            Performer::Thread(thread) => format!("thread {thread}{block} {verb} here"),
+            Performer::WorkOf(thread) => {
+                format!(
+                    "thread {thread}{block} starts work here that {verb} until it is waited for"
+                )
+            }
+            Performer::BulkCopy => format!("this copy {verb} until its mbarrier completes"),
+        };
+        Note::new(self.pos, label)
+    }
+}
+
+impl Race {
+    pub fn has_equal_values(&self) -> bool {
+        self.excuse == Some(Excuse::EqualValues)
+    }
+
+    pub(super) fn absorb(&mut self, later: Race) {
+        let earlier = *self;
+        if later.severity() > earlier.severity() {
+            *self = later;
+        }
+        self.within_warp = earlier.within_warp && later.within_warp;
+        self.crosses_blocks = earlier.crosses_blocks && later.crosses_blocks;
+    }
+}
+
+impl Violation for Race {
+    fn rule(&self) -> Rule {
+        if self.location.space == Space::Shared {
+            Rule::SharedRace
+        } else {
+            Rule::GlobalRace
+        }
+    }
+
+    fn severity(&self) -> Severity {
+        match self.excuse {
+            Some(Excuse::EqualValues) => Severity::Harmless,
+            Some(Excuse::CollectiveBetween | Excuse::VolatileAfterPoll) => Severity::Warning,
+            None => Severity::Error,
+        }
+    }
+
+    fn message(&self) -> String {
+        let accesses = if self.accesses[1].kind.is_write() {
+            "two writes"
+        } else {
+            "a write and a read"
+        };
+        let memory = if self.rule() == Rule::SharedRace {
+            "shared"
+        } else {
+            "global"
+        };
+        let reason = if self.lacks_acquire {
+            ": the thread that signals has a fence, but the one that waits has none"
+        } else {
+            ""
+        };
+        format!("nothing orders {accesses} of the same {memory} memory{reason}")
+    }
+
+    fn notes(&self) -> Vec<Note> {
+        self.accesses.iter().map(RacingAccess::note).collect()
+    }
+
+    fn consequence(&self) -> &'static str {
+        match self.excuse {
+            Some(Excuse::EqualValues) => {
+                "both write the same value, so today's hardware gives the intended result"
+            }
+            Some(Excuse::CollectiveBetween) => {
+                "a collective between them needs the value, so today's hardware gives the intended result"
+            }
+            Some(Excuse::VolatileAfterPoll) => {
+                "the read is volatile, so today's hardware gives the intended result"
+            }
+            None => "the GPU finishes, with a result that depends on timing",
+        }
+    }
+
+    fn help(&self) -> &'static str {
+        if self.lacks_acquire {
+            "add `__threadfence()` after the atomic or the poll that says the data is ready"
+        } else if self.has_equal_values() {
+            "let one thread write, and pass a barrier before the others read"
+        } else if self.is_asynchronous {
+            "wait for the asynchronous work, and then pass a barrier"
+        } else if self.crosses_blocks {
+            "no block barrier orders two blocks: use an atomic, give each block its own place, or split the kernel"
+        } else if self.within_warp {
+            "put `__syncwarp()` between the two accesses, or give each thread its own place"
+        } else {
+            "put `__syncthreads()` between the two accesses, or give each thread its own place"
+        }
+    }
+}
+
+/// An access to the shared memory of a block that has finished.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FinishedBlock(pub ThreadsAt);
+
+impl Violation for FinishedBlock {
+    fn rule(&self) -> Rule {
+        Rule::SharedRace
+    }
+
+    fn message(&self) -> String {
+        "an access to the shared memory of a block that has finished".into()
+    }
+
+    fn notes(&self) -> Vec<Note> {
+        self.0.notes()
+    }
+
+    fn consequence(&self) -> &'static str {
+        "the GPU finishes, with a result that depends on timing"
+    }
+
+    fn help(&self) -> &'static str {
+        "synchronise the cluster before any of its blocks finishes"
+    }
+}
+
+pub(super) const SHARED_PAGE: &str = r#"
+Two threads access the same shared memory, one of them writes, and nothing orders them.
+
+Barriers, `__syncwarp`, mbarriers and release-acquire pairs order memory. Shuffles, votes, `volatile` and a fence on its
+own do not, and lanes of a warp do not run in step. A barrier does not wait for an asynchronous copy. A volatile read
+races like any other unless a loop polls it. Writes of equal values are only a warning.
+
+Faulty:
+
+```cuda
+__global__ void reverse(int* out) {
+  __shared__ int cell[64];
+  int t = threadIdx.x;
+  cell[t] = t;
+  out[t] = cell[63 - t];
+}
+```
+
+Correct:
+
+```cuda
+__global__ void reverse(int* out) {
+  __shared__ int cell[64];
+  int t = threadIdx.x;
+  cell[t] = t;
+  __syncthreads();
+  out[t] = cell[63 - t];
+}
+```
+"#;
+
+pub(super) const GLOBAL_PAGE: &str = r#"
+Two threads access the same global memory, one of them writes, and nothing orders them.
+
+No block barrier orders two blocks. `check` leaves out a race that it could have caused by its own choice of sizes,
+strides or indices; `run` reports every one.
+
+Faulty:
+
+```cuda
+__global__ void total(int* sum) {
+  *sum += threadIdx.x;
+}
+```
+
+Correct:
+
+```cuda
+__global__ void total(int* sum) {
+  atomicAdd(sum, threadIdx.x);
+}
+```
+"#;
