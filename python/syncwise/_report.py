@@ -1,6 +1,6 @@
 """The JSON reports as objects."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar
 
 Record = TypeVar("Record")
@@ -29,6 +29,8 @@ class Finding:
     safe_if: str | None
     replay: list[str] | None
     """The arguments that make the command show the fault again, if it has a witness."""
+    guesses: list[str] = field(default_factory=list)
+    """The inputs that the witness needs, and that nothing known fixes."""
 
     def __str__(self) -> str:
         return "\n  ".join([f"{self.severity}[{self.rule}]: {self.message}", *map(str, self.locations), *self.notes])
@@ -96,7 +98,7 @@ class RunReport:
 
 def build(kind: type[Record], data: dict[str, Any], **nested: object) -> Record:
     values = data | nested
-    return kind(**{field.name: values[field.name] for field in fields(kind)})  # type: ignore[arg-type]
+    return kind(**{part.name: values[part.name] for part in fields(kind)})  # type: ignore[arg-type]
 
 
 def findings_of(report: dict[str, Any]) -> list[Finding]:

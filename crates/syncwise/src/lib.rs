@@ -65,7 +65,7 @@ mod lsp;
 
 pub use api::{Check, Run};
 pub use cli::main;
-pub use findings::{Location, Severity, Skipped, Uninstantiated, Verdict};
+pub use findings::{LaunchSite, Location, SetAside, Severity, Skipped, Uninstantiated, Verdict};
 pub use syncwise_ir::Rule;
 pub use syncwise_toolchain::Error;
 pub use wire::{Finding, KernelReport, Report, RunReport, Witness};

@@ -4,10 +4,18 @@ use cpp_demangle::{DemangleOptions, Symbol};
 
 /// With template arguments, and without parameters.
 pub fn demangle(symbol: &str) -> String {
-    let options = DemangleOptions::new().no_params().no_return_type();
-    let readable = Symbol::new(symbol)
-        .ok()
-        .filter(|_| symbol.starts_with("_Z"))
+    readable(symbol, DemangleOptions::new().no_params().no_return_type())
+}
+
+/// With template arguments and parameters.
+pub fn signature(symbol: &str) -> String {
+    readable(symbol, DemangleOptions::new())
+}
+
+fn readable(symbol: &str, options: DemangleOptions) -> String {
+    let readable = Some(symbol)
+        .filter(|symbol| symbol.starts_with("_Z"))
+        .and_then(|symbol| Symbol::new(symbol).ok())
         .and_then(|parsed| parsed.demangle_with_options(&options).ok());
     let name = readable.unwrap_or_else(|| symbol.into());
     // nvcc puts functions with internal linkage in a namespace whose name changes from one compilation to the next.
@@ -42,22 +50,6 @@ pub fn member(name: &str) -> String {
         depth == 0 && *letter != '>'
     };
     bare(&name.chars().filter(is_outside).collect::<String>()).into()
-}
-
-/// The template arguments of a demangled name, where they are numbers.
-pub fn template_numbers(name: &str) -> Vec<Option<i64>> {
-    let Some((_, list)) = name.strip_suffix('>').and_then(|name| name.split_once('<')) else {
-        return Vec::new();
-    };
-    let mut depth = 0;
-    let at_top_comma = |letter: char| {
-        depth += i32::from("<(".contains(letter)) - i32::from(">)".contains(letter));
-        letter == ',' && depth == 0
-    };
-    let number = |arg: &str| {
-        syncwise_source::Expression::parse(arg.rsplit(')').next()?)?.evaluate(&|_| None)
-    };
-    list.split(at_top_comma).map(number).collect()
 }
 
 /// Whether a pattern names a kernel: by its symbol, its full name or its bare name.

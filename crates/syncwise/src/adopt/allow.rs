@@ -65,6 +65,10 @@ pub fn apply_allowances(report: &mut Report) {
         .flat_map(|file| allowances(file, &std::fs::read(file).unwrap_or_default()))
         .collect();
     report.allow_comments.extend(more);
+    // A comment on a fault that is set aside is not stale.
+    for comment in &mut report.allow_comments {
+        comment.used |= report.set_aside.iter().any(|fault| comment.covers(fault));
+    }
     for finding in std::mem::take(&mut report.findings) {
         let covering = report
             .allow_comments

@@ -13,6 +13,7 @@ use crate::findings::{Report, Severity};
 pub fn apply_levels(report: &mut Report, config: &Config) {
     let is_off = |rule| config.rules.get(&rule) == Some(&RuleLevel::Off);
     report.findings.retain(|finding| !is_off(finding.rule));
+    report.set_aside.retain(|fault| !is_off(fault.rule));
     report
         .allow_comments
         .retain(|comment| !comment.rule.parse().is_ok_and(is_off));

@@ -1,8 +1,9 @@
 //! One kernel: the proof, the search, and the verdict.
 
+use super::prove::Proved;
 use super::{CheckOptions, Subject};
 use crate::findings::insight::Insight;
-use crate::findings::{Finding, KernelReport, Role, SearchReport, Verdict};
+use crate::findings::{Finding, KernelReport, LaunchSite, Role, SearchReport, Verdict};
 use crate::module::Module;
 use crate::names::demangle;
 use crate::paths::shown;
@@ -10,19 +11,19 @@ use crate::propose::Facts;
 use crate::session::{Session, guarded};
 use crate::{Error, Result};
 use rayon::prelude::*;
-use syncwise_analysis::{Analysis, Proof};
+use std::path::Path;
+use syncwise_host::Part;
 use syncwise_ir::{Kernel, Program};
 use syncwise_search::Search;
 use syncwise_sim::Launch;
 
 impl Subject<'_> {
-    pub fn report(
-        &self,
-        arch: &str,
-        analysis: &Analysis,
-        proof: &Proof,
-        search: Option<&Search>,
-    ) -> KernelReport {
+    pub fn report(&self, arch: &str, proved: &Proved, search: Option<&Search>) -> KernelReport {
+        let Proved {
+            analysis,
+            proof,
+            given,
+        } = proved;
         let place = |site: syncwise_ir::Value| {
             self.module
                 .locator
@@ -55,6 +56,8 @@ impl Subject<'_> {
             } else {
                 Vec::new()
             },
+            given: given.clone(),
+            launches: self.launch_sites(),
             reason: doubt.map(|doubt| format!("{}: {}", place(doubt.site), doubt.reason)),
             toolkit: self.module.is_toolkit_kernel(self.kernel),
             search: search.map(|search| SearchReport {
@@ -64,12 +67,26 @@ impl Subject<'_> {
             }),
         }
     }
+
+    fn launch_sites(&self) -> Vec<LaunchSite> {
+        let describe = |launch: &syncwise_host::Launch| LaunchSite {
+            file: shown(Path::new(&launch.file)),
+            line: launch.line,
+            grid: launch.extents(Part::Grid),
+            block: launch.extents(Part::Block),
+        };
+        let mut sites: Vec<LaunchSite> = self.launches.iter().map(describe).collect();
+        sites.sort();
+        sites.dedup();
+        sites
+    }
 }
 
 /// All that one kernel's check yields. What the options did not ask for is empty.
 pub struct Checked {
     pub report: KernelReport,
     pub findings: Vec<Finding>,
+    pub set_aside: Vec<Finding>,
     pub facts: Facts,
     pub insight: Insight,
     pub kernel: Option<Kernel>,
@@ -87,16 +104,19 @@ fn check(
         .build(symbol)
         .map_err(|error| Error(error.to_string()))?;
     let subject = Subject::new(session, module, program, &kernel, options)?;
-    let analysis = Analysis::new(&kernel, &subject.facts);
-    let proof = analysis.prove(&subject.blocks);
-    let search = (!options.no_search).then(|| subject.search(&analysis, &proof, options.budget));
+    let proved = subject.prove();
+    let Proved {
+        analysis, proof, ..
+    } = &proved;
+    let search = (!options.no_search).then(|| subject.search(analysis, proof, options.budget));
     let (report, findings) = (
-        subject.report(program.target(), &analysis, &proof, search.as_ref()),
-        subject.findings(&proof, search.as_ref()),
+        subject.report(program.target(), &proved, search.as_ref()),
+        subject.findings(proof, search.as_ref()),
     );
     let mut checked = Checked {
         report,
         findings,
+        set_aside: Vec::new(),
         facts: Facts::new(),
         insight: Insight::default(),
         kernel: None,
@@ -114,7 +134,7 @@ fn check(
             .flat_map(|search| &search.witnesses)
             .map(|witness| witness.launch.block);
         let mut explanation = analysis.explain(
-            &proof,
+            proof,
             witnessed
                 .filter(|block| subject.blocks.contains(block))
                 .chain(subject.blocks.clone())
@@ -122,12 +142,8 @@ fn check(
         );
         checked.facts = subject.line_facts(&mut explanation);
         if options.explains && !checked.report.toolkit {
-            checked.insight = subject.insight(
-                &mut explanation,
-                analysis.sites(),
-                &proof,
-                &checked.findings,
-            );
+            checked.insight =
+                subject.insight(&mut explanation, analysis.sites(), proof, &checked.findings);
         }
     }
     if options.keeps_kernels {
@@ -150,6 +166,11 @@ pub fn check_kernels(
     program: &Program,
     options: &CheckOptions,
 ) -> Vec<Result<Checked>> {
+    // The host compiler runs before the kernels are shared out, so that no thread waits for it.
+    let is_selected = |symbol: &&str| options.selects(symbol, &demangle(symbol));
+    if program.kernels().iter().any(is_selected) {
+        module.host_code(program);
+    }
     let named = program
         .kernels()
         .into_par_iter()

@@ -6,6 +6,7 @@ mod kernel;
 mod line_facts;
 mod options;
 mod part;
+mod prove;
 mod replay;
 mod story;
 mod subject;

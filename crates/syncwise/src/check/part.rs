@@ -90,6 +90,7 @@ fn check_module(session: &Session, module: &mut Module, options: &CheckOptions) 
             Ok(checked) => {
                 report.kernels.push(checked.report);
                 report.findings.extend(checked.findings);
+                report.set_aside.extend(checked.set_aside);
                 absorb(&mut facts, checked.facts);
                 insights.push(checked.insight);
             }
@@ -99,6 +100,12 @@ fn check_module(session: &Session, module: &mut Module, options: &CheckOptions) 
             }),
         }
     }
+    report
+        .unread_hosts
+        .extend(module.host_failure().map(|error| Skipped {
+            file: shown(&module.job.path),
+            reason: error.0.clone(),
+        }));
     report.settle();
     for finding in &mut report.findings {
         finding.fingerprint = fingerprint(finding);

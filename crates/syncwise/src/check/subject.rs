@@ -1,12 +1,14 @@
 //! What is known about a kernel's launches, and the search among them.
 
 use super::CheckOptions;
+use super::prove::constant_blocks;
 use crate::config::Guarantees;
 use crate::module::{Module, Parameter};
 use crate::names::demangle;
 use crate::session::Session;
 use crate::{Error, Result};
 use syncwise_analysis::{Analysis, ParamFact, Proof};
+use syncwise_host::Launch;
 use syncwise_ir::{Kernel, Program};
 use syncwise_search::{Request, Search};
 
@@ -17,7 +19,12 @@ pub struct Subject<'a> {
     pub kernel: &'a Kernel,
     pub name: String,
     pub parameters: Vec<Parameter>,
+    /// Every block that it is launched with, or none if some are not known.
     pub blocks: Vec<[u32; 3]>,
+    pub launches: &'a [Launch],
+    /// The host code has launches, and all of them could be read.
+    pub has_all_launches: bool,
+    /// From the configuration.
     pub facts: Vec<ParamFact>,
     pub is_alone: bool,
     pub explains: bool,
@@ -46,8 +53,13 @@ impl<'a> Subject<'a> {
             .iter()
             .try_for_each(|&block| syncwise_sim::check_block(Some(kernel), block))
             .map_err(Error)?;
+        let host = module.launches(program, &kernel.symbol);
+        let launches = host.map_or(&[][..], |host| &host.read);
+        let has_all_launches = host.is_some_and(|host| !host.is_incomplete);
         if blocks.is_empty() {
-            blocks = module.launch_shapes(kernel);
+            let launched = constant_blocks(launches).filter(|_| has_all_launches);
+            let required = kernel.required_block.map(|block| vec![block]);
+            blocks = required.or(launched).unwrap_or_default();
             blocks.retain(|&block| syncwise_sim::check_block(Some(kernel), block).is_ok());
         }
         Ok(Subject {
@@ -58,10 +70,17 @@ impl<'a> Subject<'a> {
             name,
             parameters,
             blocks,
+            launches,
+            has_all_launches,
             is_alone: program.kernels().len() == 1,
             explains: options.explains,
             guarantees,
         })
+    }
+
+    /// Whether a GPU would launch the kernel with this block.
+    pub fn is_possible(&self, block: [u32; 3]) -> bool {
+        syncwise_sim::check_block(Some(self.kernel), block).is_ok()
     }
 
     pub fn search(&self, analysis: &Analysis, proof: &Proof, budget: u64) -> Search {

@@ -34,6 +34,9 @@ pub struct ReportOptions {
     /// Also show warnings about CUB's and Thrust's own kernels
     #[arg(long)]
     pub show_toolkit: bool,
+    /// Also show the witnessed faults that were set aside, each with its reason
+    #[arg(long)]
+    pub show_set_aside: bool,
     /// Report only the findings that this file does not list [default: `baseline` in syncwise.toml]
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
@@ -61,6 +64,10 @@ pub fn apply_baseline(
 
 pub fn conclude(report: &Report, options: &ReportOptions) -> Result<u8> {
     match options.format {
+        ReportFormat::Text if options.show_set_aside => {
+            let listed = view::text::set_aside(report);
+            print(&(listed + &view::text::check(report, options.show_toolkit)))?
+        }
         ReportFormat::Text => print(&view::text::check(report, options.show_toolkit))?,
         ReportFormat::Json => print_json(&wire::Report::from_core(report.clone()))?,
         ReportFormat::Sarif => print_json(&view::sarif::log(report, options.show_toolkit))?,

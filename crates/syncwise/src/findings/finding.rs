@@ -1,7 +1,7 @@
 //! A fault, its evidence, and how grave it is.
 
 use super::story::Story;
-use super::{Lead, Location, Role, Suggestion};
+use super::{Lead, Location, Role, SetAside, Suggestion};
 use serde::{Deserialize, Serialize};
 use syncwise_ir::Rule;
 
@@ -32,6 +32,10 @@ pub struct Finding {
     pub notes: Vec<String>,
     /// An assumption that rules it out.
     pub safe_if: Option<String>,
+    /// The inputs that the witness needs, and that nothing known fixes.
+    pub guesses: Vec<String>,
+    /// Why it is not reported, if it is not.
+    pub set_aside: Option<SetAside>,
     /// A launch that shows it.
     pub witness: Option<Witness>,
     /// Every kernel that has it is the toolkit's own.
@@ -79,6 +83,8 @@ impl Finding {
             locations: Vec::new(),
             notes: Vec::new(),
             safe_if: None,
+            guesses: Vec::new(),
+            set_aside: None,
             witness: None,
             toolkit: false,
             fingerprint: String::new(),

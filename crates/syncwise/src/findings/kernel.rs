@@ -34,11 +34,29 @@ pub struct KernelReport {
     pub verdict: Verdict,
     /// The conditions on `blockDim` that the proof needs.
     pub requires: Vec<String>,
+    /// The host's guarantees about the arguments, if the proof needs them. It holds where any one entry does.
+    pub given: Vec<String>,
+    /// What the host code of its file does.
+    pub launches: Vec<LaunchSite>,
     /// Why it is unproven.
     pub reason: Option<String>,
     /// It is wholly the toolkit's own.
     pub toolkit: bool,
     pub search: Option<SearchReport>,
+}
+
+/// A launch in the host code.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LaunchSite {
+    /// The file that holds the launch.
+    pub file: String,
+    /// Counted from 1.
+    pub line: u32,
+    /// An extent that is not a constant is `None`.
+    pub grid: [Option<u32>; 3],
+    /// Likewise.
+    pub block: [Option<u32>; 3],
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]

@@ -10,15 +10,17 @@ mod location;
 mod merge;
 mod repair;
 mod run;
+mod set_aside;
 pub mod story;
 
 pub use allowance::Allowance;
 pub use finding::{Finding, Severity, Witness, tally};
-pub use kernel::{KernelReport, SearchReport, Verdict};
+pub use kernel::{KernelReport, LaunchSite, SearchReport, Verdict};
 pub use location::{Location, Role};
 pub use merge::merge;
 pub use repair::{Chain, Edit, Lead, Suggestion};
 pub use run::RunReport;
+pub use set_aside::SetAside;
 
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +38,10 @@ pub struct Report {
     pub skipped: Vec<Skipped>,
     /// Kernel templates that have no instance to check.
     pub uninstantiated: Vec<Uninstantiated>,
+    /// Witnessed faults that are harmless, or that only the search's own guesses explain.
+    pub set_aside: Vec<Finding>,
+    /// Files whose host code could not be read, so that their launches were guessed.
+    pub unread_hosts: Vec<Skipped>,
     /// Findings that a comment allows.
     pub allowed: Vec<Finding>,
     /// Findings that the baseline lists.
@@ -76,6 +82,8 @@ impl Report {
         self.findings.extend(other.findings);
         self.skipped.extend(other.skipped);
         self.uninstantiated.extend(other.uninstantiated);
+        self.set_aside.extend(other.set_aside);
+        self.unread_hosts.extend(other.unread_hosts);
         self.allowed.extend(other.allowed);
         self.baselined.extend(other.baselined);
         self.allow_comments.extend(other.allow_comments);
@@ -83,9 +91,23 @@ impl Report {
     }
 
     pub fn settle(&mut self) {
-        for findings in [&mut self.findings, &mut self.allowed, &mut self.baselined] {
+        for findings in [
+            &mut self.findings,
+            &mut self.allowed,
+            &mut self.baselined,
+            &mut self.set_aside,
+        ] {
             *findings = merge(std::mem::take(findings));
         }
+        let reported = || {
+            self.findings
+                .iter()
+                .chain(&self.allowed)
+                .chain(&self.baselined)
+        };
+        self.set_aside.retain(|fault| {
+            !reported().any(|finding| finding.is_at(fault.rule, &fault.locations[0]))
+        });
         self.uninstantiated.sort();
         self.uninstantiated.dedup();
         self.allow_comments

@@ -28,6 +28,7 @@ pub struct Module<'s> {
     compiled: Option<Compiled>,
     given: Option<Vec<u8>>,
     sources: OnceLock<Sources>,
+    host_code: OnceLock<launches::HostCode>,
 }
 
 pub fn parse(ptx: &str) -> Result<Program<'_>> {
@@ -59,6 +60,7 @@ impl<'s> Module<'s> {
             compiled: None,
             given: None,
             sources: OnceLock::new(),
+            host_code: OnceLock::new(),
         };
         let unreadable = |error: std::io::Error| Error(error.to_string());
         module.given = match input {

@@ -82,10 +82,10 @@ pub fn listed(names: &[String]) -> String {
 }
 
 pub fn finding(finding: &Finding) -> String {
-    let level = if finding.severity == Severity::Error {
-        Level::ERROR
-    } else {
-        Level::WARNING
+    let level = match finding.severity {
+        _ if finding.set_aside.is_some() => Level::NOTE,
+        Severity::Error => Level::ERROR,
+        Severity::Warning => Level::WARNING,
     };
     render(
         Group::with_title(
@@ -110,6 +110,8 @@ pub fn remarks(finding: &Finding) -> Vec<String> {
             .unwrap_or_default()
     )];
     notes.extend(finding.notes.iter().cloned());
+    let set_aside = finding.set_aside.iter();
+    notes.extend(set_aside.map(|why| format!("set aside as {}: {}", why.filter, why.reason)));
     notes.extend(
         finding
             .safe_if

@@ -30,6 +30,25 @@ pub fn check(report: &Report, shows_toolkit: bool) -> String {
     text + &verdicts_and_summary(report, shows_toolkit)
 }
 
+pub fn set_aside(report: &Report) -> String {
+    report.set_aside.iter().map(snippet::finding).collect()
+}
+
+/// How many faults each filter set aside.
+fn set_aside_counts(report: &Report) -> String {
+    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+    for why in report.set_aside.iter().flat_map(|fault| &fault.set_aside) {
+        *counts.entry(&why.filter).or_default() += 1;
+    }
+    let each = counts
+        .iter()
+        .map(|(filter, count)| format!("{count} {filter}"));
+    match each.collect::<Vec<_>>().join(", ") {
+        listed if listed.is_empty() => listed,
+        listed => format!("set aside: {listed}; --show-set-aside lists them\n"),
+    }
+}
+
 pub fn verdicts_and_summary(report: &Report, shows_toolkit: bool) -> String {
     let mut text: String = report
         .complaints()
@@ -43,6 +62,11 @@ pub fn verdicts_and_summary(report: &Report, shows_toolkit: bool) -> String {
     {
         let remark = match (&kernel.reason, kernel.verdict) {
             (Some(reason), _) => ("unproven:", reason.clone()),
+            (_, Verdict::Proved) if !kernel.given.is_empty() => {
+                let given = format!("({})", kernel.given.join(") || ("));
+                let conditions = [&kernel.requires[..], &[given]].concat();
+                ("proved for its launches here:", conditions.join(" && "))
+            }
             (_, Verdict::Proved) if !kernel.requires.is_empty() => {
                 ("proved if", kernel.requires.join(" && "))
             }
@@ -69,6 +93,12 @@ pub fn verdicts_and_summary(report: &Report, shows_toolkit: bool) -> String {
             .iter()
             .map(|skipped| format!("skipped: {}: {}\n", skipped.file, skipped.reason)),
     );
+    text.extend(report.unread_hosts.iter().map(|host| {
+        format!(
+            "launches guessed: {}: its host code cannot be read: {}\n",
+            host.file, host.reason
+        )
+    }));
     let gap = if text.is_empty() || text.ends_with("\n\n") {
         ""
     } else {
@@ -84,8 +114,9 @@ pub fn verdicts_and_summary(report: &Report, shows_toolkit: bool) -> String {
         .map(|(count, why)| format!("; {count} more {why}"))
         .collect();
     format!(
-        "{text}{gap}{}{}{hidden}\n",
+        "{text}{gap}{}{}{}{hidden}\n",
         summary(report),
+        set_aside_counts(report),
         totals(report.tally(shows_toolkit))
     )
 }

@@ -1,7 +1,7 @@
 //! A finding and its witness.
 
 use crate::findings::story::Story;
-use crate::findings::{self, Location, Severity, Suggestion};
+use crate::findings::{self, Location, SetAside, Severity, Suggestion};
 use serde::{Deserialize, Serialize};
 use syncwise_ir::Rule;
 
@@ -23,6 +23,12 @@ pub struct Finding {
     pub notes: Vec<String>,
     /// An assumption that rules it out.
     pub safe_if: Option<String>,
+    /// The inputs that the witness needs, and that nothing known fixes.
+    #[serde(default)]
+    pub guesses: Vec<String>,
+    /// Why it is not reported, if it is not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub set_aside: Option<SetAside>,
     /// A launch that shows it.
     pub witness: Option<Witness>,
     /// Every kernel that has it is the toolkit's own.
@@ -46,6 +52,8 @@ impl Finding {
             locations: finding.locations,
             notes: finding.notes,
             safe_if: finding.safe_if,
+            guesses: finding.guesses,
+            set_aside: finding.set_aside,
             witness: finding.witness.map(Witness::from_core),
             toolkit: finding.toolkit,
             fingerprint: finding.fingerprint,
@@ -63,6 +71,8 @@ impl Finding {
             locations: self.locations,
             notes: self.notes,
             safe_if: self.safe_if,
+            guesses: self.guesses,
+            set_aside: self.set_aside,
             witness: self.witness.map(Witness::into_core),
             toolkit: self.toolkit,
             fingerprint: self.fingerprint,

@@ -1,7 +1,9 @@
 //! The report of `check`.
 
 use super::{Finding, each};
-use crate::findings::{self, Allowance, Location, SearchReport, Skipped, Uninstantiated, Verdict};
+use crate::findings::{
+    self, Allowance, LaunchSite, Location, SearchReport, Skipped, Uninstantiated, Verdict,
+};
 use serde::{Deserialize, Serialize};
 
 /// What a check found.
@@ -18,6 +20,12 @@ pub struct Report {
     pub skipped: Vec<Skipped>,
     /// Kernel templates that have no instance to check.
     pub uninstantiated: Vec<Uninstantiated>,
+    /// Witnessed faults that are harmless, or that only the search's own guesses explain.
+    #[serde(default)]
+    pub set_aside: Vec<Finding>,
+    /// Files whose host code could not be read, so that their launches were guessed.
+    #[serde(default)]
+    pub unread_hosts: Vec<Skipped>,
     /// Findings that a comment allows.
     pub allowed: Vec<Finding>,
     /// Findings that the baseline lists.
@@ -37,6 +45,8 @@ impl Report {
             findings: each(report.findings, Finding::from_core),
             skipped: report.skipped,
             uninstantiated: report.uninstantiated,
+            set_aside: each(report.set_aside, Finding::from_core),
+            unread_hosts: report.unread_hosts,
             allowed: each(report.allowed, Finding::from_core),
             baselined: each(report.baselined, Finding::from_core),
             allow_comments: report.allow_comments,
@@ -51,6 +61,8 @@ impl Report {
             findings: each(self.findings, Finding::into_core),
             skipped: self.skipped,
             uninstantiated: self.uninstantiated,
+            set_aside: each(self.set_aside, Finding::into_core),
+            unread_hosts: self.unread_hosts,
             allowed: each(self.allowed, Finding::into_core),
             baselined: each(self.baselined, Finding::into_core),
             allow_comments: self.allow_comments,
@@ -80,6 +92,12 @@ pub struct KernelReport {
     pub verdict: Verdict,
     /// The conditions on `blockDim` that the proof needs.
     pub requires: Vec<String>,
+    /// The host's guarantees about the arguments, if the proof needs them. It holds where any one entry does.
+    #[serde(default)]
+    pub given: Vec<String>,
+    /// What the host code of its file does.
+    #[serde(default)]
+    pub launches: Vec<LaunchSite>,
     /// Why it is unproven.
     pub reason: Option<String>,
     /// It is wholly the toolkit's own.
@@ -98,6 +116,8 @@ impl KernelReport {
             sync_sites: kernel.sync_sites,
             verdict: kernel.verdict,
             requires: kernel.requires,
+            given: kernel.given,
+            launches: kernel.launches,
             reason: kernel.reason,
             toolkit: kernel.toolkit,
             search: kernel.search,
@@ -114,6 +134,8 @@ impl KernelReport {
             sync_sites: self.sync_sites,
             verdict: self.verdict,
             requires: self.requires,
+            given: self.given,
+            launches: self.launches,
             reason: self.reason,
             toolkit: self.toolkit,
             search: self.search,

@@ -1,0 +1,158 @@
+//! One launch that the host code makes.
+
+use crate::bounds::{Bounds, Knowledge};
+use crate::expression::{Condition, Expr, Graph, Node, Unary};
+use std::sync::Arc;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Part {
+    /// Along an axis.
+    Grid(usize),
+    Block(usize),
+    Cluster(usize),
+    SharedBytes,
+    Argument(usize),
+}
+
+impl Part {
+    pub(crate) fn index(self) -> usize {
+        match self {
+            Part::Grid(axis) => axis,
+            Part::Block(axis) => 3 + axis,
+            Part::Cluster(axis) => 6 + axis,
+            Part::SharedBytes => 9,
+            Part::Argument(index) => 10 + index,
+        }
+    }
+}
+
+/// An expression, with what is asked about it again and again.
+#[derive(Debug, Clone)]
+pub(crate) struct Term {
+    pub expr: Expr,
+    pub variables: Vec<usize>,
+    pub constant: Option<i128>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Launch {
+    pub file: String,
+    pub line: u32,
+    /// `None` where the arguments come in an array, which does not show its length.
+    pub(crate) argument_count: Option<usize>,
+    pub(crate) graph: Arc<Graph>,
+    /// By [`Part::index`].
+    pub(crate) parts: Vec<Term>,
+    bounds: Vec<Bounds>,
+    /// Those that bear on a part, with the outcome that each must have.
+    pub(crate) conditions: Vec<(Term, bool)>,
+    /// Values of the unknowns that meet the conditions, if any were found.
+    pub(crate) solution: Option<Vec<i128>>,
+}
+
+impl Launch {
+    pub(crate) fn new(graph: Arc<Graph>, parts: &[Expr], conditions: &[Condition]) -> Launch {
+        let mut knowledge = Knowledge::new(&graph, conditions);
+        let equalities = knowledge.equalities();
+        let bounds: Vec<Bounds> = parts.iter().map(|&expr| knowledge.bounds(expr)).collect();
+        let term = |expr: Expr, constant| Term {
+            expr,
+            variables: graph.variables(expr),
+            constant,
+        };
+        let part = |(&expr, bounds): (&Expr, &Bounds)| {
+            term(
+                expr,
+                bounds
+                    .single()
+                    .or_else(|| graph.evaluate(expr, &[], &equalities)),
+            )
+        };
+        let parts: Vec<Term> = parts.iter().zip(&bounds).map(part).collect();
+        let all = conditions
+            .iter()
+            .map(|&(test, holds)| (term(test, None), holds));
+        let mut launch = Launch {
+            file: String::new(),
+            line: 0,
+            argument_count: None,
+            conditions: bearing_on(&parts, all.collect()),
+            parts,
+            bounds,
+            graph,
+            solution: None,
+        };
+        launch.solution = launch.solve();
+        launch
+    }
+
+    /// Whether its arguments line up with this many parameters.
+    pub fn fits(&self, parameters: usize) -> bool {
+        self.argument_count.is_none_or(|count| count == parameters)
+    }
+
+    pub fn constant(&self, part: Part) -> Option<i64> {
+        Some(self.parts.get(part.index())?.constant? as i64)
+    }
+
+    /// Such as `extents(Part::Block)`.
+    pub fn extents(&self, part: fn(usize) -> Part) -> [Option<u32>; 3] {
+        [0, 1, 2].map(|axis| self.constant(part(axis))?.try_into().ok())
+    }
+
+    pub fn block(&self) -> Option<[u32; 3]> {
+        let [x, y, z] = self.extents(Part::Block);
+        Some([x?, y?, z?])
+    }
+
+    /// What holds for a part on every path to the launch.
+    pub fn bounds(&self, part: Part) -> Option<Bounds> {
+        self.bounds.get(part.index()).copied()
+    }
+
+    /// Whether the host works two parts out from a common value.
+    pub fn relates(&self, one: Part, other: Part) -> bool {
+        let [Some(one), Some(other)] = [one, other].map(|part| self.parts.get(part.index())) else {
+            return false;
+        };
+        let is_common = |variable| other.variables.contains(variable);
+        one.constant.or(other.constant).is_none() && one.variables.iter().any(is_common)
+    }
+
+    /// Whether the host passes a value on as it got it from a caller, from memory or from a call.
+    pub fn is_passed_on(&self, part: Part) -> bool {
+        self.parts.get(part.index()).is_none_or(|term| {
+            let is_plain = |expr| {
+                matches!(
+                    self.graph.node(expr),
+                    Node::Unknown { .. } | Node::Unary(Unary::Convert, _)
+                )
+            };
+            term.constant.is_none() && self.graph.parts(term.expr).into_iter().all(is_plain)
+        })
+    }
+
+    /// Whether values were found that get past the checks ahead of the launch.
+    pub fn is_reachable(&self) -> bool {
+        self.solution.is_some()
+    }
+}
+
+/// The conditions that share an unknown with a part, directly or through one another.
+fn bearing_on(parts: &[Term], mut others: Vec<(Term, bool)>) -> Vec<(Term, bool)> {
+    let mut variables: Vec<usize> = parts
+        .iter()
+        .flat_map(|part| part.variables.clone())
+        .collect();
+    let mut kept = Vec::new();
+    while let Some(place) = others.iter().position(|(test, _)| {
+        test.variables
+            .iter()
+            .any(|variable| variables.contains(variable))
+    }) {
+        let condition = others.remove(place);
+        variables.extend(&condition.0.variables);
+        kept.push(condition);
+    }
+    kept
+}

@@ -1,0 +1,170 @@
+//! Compiles a file's host code as far as the host compiler's optimised intermediate form. Nothing is linked or run.
+//!
+//! nvcc only lists its steps here. They are started without a shell, on the same stub and response file as for PTX.
+
+use crate::{Cache, Context, Error, Nvcc, Request, Result, interrupt, torch};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// How the host code is changed and compiled.
+pub struct HostRecipe<'a> {
+    pub instrument: fn(&str) -> String,
+    pub options: &'a [&'a str],
+}
+
+/// The steps that turn a CUDA file into plain C++.
+struct FrontEnd {
+    preprocess: Vec<String>,
+    translate: Vec<String>,
+    /// With the toolkit's programs on it.
+    path: String,
+}
+
+impl FrontEnd {
+    fn from_listing(listing: &str) -> Option<FrontEnd> {
+        let steps: Vec<&str> = listing
+            .lines()
+            .filter_map(|line| line.strip_prefix("#$ "))
+            .collect();
+        let translate = steps
+            .iter()
+            .position(|step| step.starts_with("cudafe++ "))?;
+        let preprocess = steps[..translate]
+            .iter()
+            .rfind(|step| step.contains(" -E "))?;
+        Some(FrontEnd {
+            preprocess: shlex::split(preprocess)?,
+            translate: shlex::split(steps[translate])?,
+            path: steps
+                .iter()
+                .find_map(|step| step.strip_prefix("PATH="))?
+                .into(),
+        })
+    }
+
+    fn run(&self, words: &[String], folder: &Path) -> Result<()> {
+        let program = Path::new(&words[0]);
+        let mut command = Command::new(program);
+        command
+            .args(&words[1..])
+            .current_dir(folder)
+            .env("PATH", &self.path)
+            .env("TMPDIR", folder);
+        let output = interrupt::output(&mut command, folder).about(program)?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        let cause = said
+            .lines()
+            .find(|line| line.contains("error"))
+            .or(said.lines().next());
+        match output.status.success() {
+            true => Ok(()),
+            false => Err(Error(
+                cause
+                    .unwrap_or("the compiler failed")
+                    .chars()
+                    .take(300)
+                    .collect(),
+            )),
+        }
+    }
+}
+
+impl Nvcc {
+    /// GCC's dump of the host code, followed by the lines of assembly that put an address in a table.
+    /// Replaced files count with their contents on disk.
+    pub fn host_dump(
+        &self,
+        request: &Request,
+        recipe: &HostRecipe,
+        cache: &Cache,
+    ) -> Result<String> {
+        let request = &Request {
+            replaced: &[],
+            ..*request
+        };
+        let described = format!(
+            "{:?}{}",
+            recipe.options,
+            (recipe.instrument)(include_str!("prelude.h"))
+        );
+        let key = Cache::key(&[
+            self.compile(request, cache)?.key.as_bytes(),
+            described.as_bytes(),
+        ]);
+        let roots = self.roots(request.path);
+        if let Some(stored) = cache.get(&key) {
+            return Ok(roots.local(&stored));
+        }
+        let dump = match self.compile_host(request, recipe, &[]) {
+            Err(error) if torch::is_missed(&error.0) => {
+                self.compile_host(request, recipe, torch::include_paths())
+            }
+            other => other,
+        }?;
+        cache.put(&key, roots.portable(&dump).as_bytes());
+        Ok(dump)
+    }
+
+    fn compile_host(
+        &self,
+        request: &Request,
+        recipe: &HostRecipe,
+        last_paths: &[PathBuf],
+    ) -> Result<String> {
+        let (scratch, mut nvcc) = self.prepare(request, last_paths)?;
+        let folder = scratch.path();
+        let listing = interrupt::output(nvcc.args(["--dryrun", "--keep", "-c", "unit.cu"]), folder)
+            .about(&self.path)?;
+        let front_end = FrontEnd::from_listing(&String::from_utf8_lossy(&listing.stderr)).ok_or(
+            Error("nvcc did not list the steps of a host compilation".into()),
+        )?;
+        front_end.run(&front_end.preprocess, folder)?;
+        front_end.run(&front_end.translate, folder)?;
+
+        let read = |name: &str| {
+            let bytes = fs::read(folder.join(name)).about(Path::new(name))?;
+            Ok::<String, Error>(String::from_utf8_lossy(&bytes).into())
+        };
+        // The stubs would register and start the kernels. Without them, each launch stays a call of its kernel.
+        fs::write(
+            folder.join("host.cpp"),
+            (recipe.instrument)(&read("unit.cudafe1.cpp")?),
+        )
+        .and_then(|()| fs::write(folder.join("unit.cudafe1.stub.c"), ""))
+        .about(folder)?;
+        let standard = front_end
+            .preprocess
+            .iter()
+            .filter(|word| word.starts_with("-std="));
+        let mut compile: Vec<String> = front_end
+            .preprocess
+            .iter()
+            .take(1)
+            .chain(standard)
+            .cloned()
+            .collect();
+        compile.push(format!("-I{}", self.headers().display()));
+        let fixed = [
+            "-w",
+            "-S",
+            "-fdump-tree-optimized-blocks-asmname=host.gimple",
+            "host.cpp",
+        ];
+        compile.extend(
+            recipe
+                .options
+                .iter()
+                .chain(&fixed)
+                .map(|word| word.to_string()),
+        );
+        front_end.run(&compile, folder)?;
+
+        // GCC writes no dump for a file without functions.
+        let mut dump = read("host.gimple").unwrap_or_default();
+        let assembly = read("host.s")?;
+        let is_address = |line: &&str| line.starts_with("\t.quad") || line.starts_with("\t.xword");
+        dump.extend(assembly.split_inclusive('\n').filter(is_address));
+        Ok(dump)
+    }
+}
