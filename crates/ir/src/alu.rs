@@ -108,6 +108,7 @@ pub enum Alu {
     },
     /// The generic address of an offset in a state space.
     Window(Space),
+    /// Address. To ask for one block's shared memory alone, one more than that block's rank follows.
     InSpace(Space),
 }
 

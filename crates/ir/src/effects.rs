@@ -178,7 +178,7 @@ impl Op {
                 orders: ordering(false, access.order.releases(), access.scope),
                 ..ACTION
             },
-            Op::Atomic(access, ..) => Effects {
+            Op::Atomic(access, ..) | Op::WideAtomic(access, _) => Effects {
                 result: Source::Memory,
                 reads: Some(Region::of(access)),
                 writes: Some(Region::of(access)),

@@ -46,6 +46,8 @@ pub struct Kernel {
     pub max_threads: Option<u32>,
     pub required_block: Option<[u32; 3]>,
     pub required_cluster: Option<[u32; 3]>,
+    /// How many registers each thread starts with. Where that is not fixed, ptxas ignores `setmaxnreg`.
+    pub registers_at_entry: Option<u32>,
     pub function: Function,
     pub cfg: Cfg,
     pub objects: Vec<Object>,
@@ -130,6 +132,7 @@ pub(crate) fn build(program: &Program, index: usize) -> Result<Kernel, Error> {
             .map(|extents| extents.into_iter().fold(1, u32::saturating_mul)),
         required_block: source.required_threads,
         required_cluster: source.required_cluster,
+        registers_at_entry: registers_at_entry(source),
         pointers: Pointers::new(&function, &cfg, &objects),
         function,
         cfg,
@@ -145,6 +148,21 @@ pub(crate) fn build(program: &Program, index: usize) -> Result<Kernel, Error> {
         kernel.symbol
     );
     Ok(kernel)
+}
+
+/// The count that ptxas gives a kernel that uses `setmaxnreg`: the most that its bounds allow, in steps of 8.
+fn registers_at_entry(source: &ptx::Function) -> Option<u32> {
+    /// Each of a multiprocessor's four partitions has this many registers for each lane of its warps.
+    const PARTITION_REGISTERS: u32 = 512;
+    const MOST: u32 = 256;
+    if let Some(registers) = source.max_registers {
+        return Some(registers.min(MOST).next_multiple_of(8));
+    }
+    let extents = source.max_threads.or(source.required_threads)?;
+    let threads = extents.into_iter().fold(1, u32::saturating_mul);
+    let warps = threads.div_ceil(32).saturating_mul(source.min_blocks?);
+    let registers = PARTITION_REGISTERS.checked_div(warps.div_ceil(4))?;
+    Some(registers.min(MOST) / 8 * 8)
 }
 
 fn mark_toolkit_barriers(kernel: &mut Kernel) {
@@ -277,8 +295,12 @@ impl Objects {
         let object = &mut self.list[id.index()];
         match space {
             Space::Global => {
-                object.address =
-                    (FIRST_VARIABLE_BUFFER + self.variables.len() as u64) << BUFFER_BITS
+                // A variable of the module has the same address in all of its kernels.
+                let number = match function {
+                    None => index as usize,
+                    Some(_) => program.module.variables.len() + self.variables.len(),
+                };
+                object.address = (FIRST_VARIABLE_BUFFER + number as u64) << BUFFER_BITS;
             }
             Space::Const => {
                 let start = self.const_end.next_multiple_of(object.align.max(16).into());

@@ -24,6 +24,8 @@ pub enum Op {
     Store(Access),
     /// Address, operand, and the new value for a compare-and-swap.
     Atomic(Access, AtomicOp, Ty),
+    /// A 128-bit exchange or compare-and-swap. Address, then each operand's halves, low first. The results are the old halves.
+    WideAtomic(Access, AtomicOp),
     Fence(Fence),
     /// Orders ordinary accesses to a state space, or to all, against those made through another proxy.
     ProxyFence {
@@ -309,7 +311,7 @@ pub enum Async {
     },
     /// Destination, source, bytes, mbarrier, and a mask of blocks (0 for no multicast).
     BulkLoad,
-    /// Destination, source, bytes.
+    /// Destination, source, bytes, and a mask of the bytes in each 16 that are written.
     BulkStore,
     /// Destination, mbarrier, mask of blocks. The extent is in a tensor map, which only the driver can read.
     TensorLoad,
@@ -327,7 +329,10 @@ pub enum Async {
 impl Op {
     pub fn access(self) -> Option<Access> {
         match self {
-            Op::Load(access) | Op::Store(access) | Op::Atomic(access, ..) => Some(access),
+            Op::Load(access)
+            | Op::Store(access)
+            | Op::Atomic(access, ..)
+            | Op::WideAtomic(access, _) => Some(access),
             _ => None,
         }
     }

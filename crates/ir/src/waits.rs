@@ -99,9 +99,10 @@ fn slice(function: &Function, cfg: &Cfg, this: &Loop) -> LoopExit {
             }
             Op::Load(access) if matches!(access.space, Some(Space::Param | Space::Const)) => {}
             Op::Load(access) if access.space == Some(Space::Local) => exit.has_hidden_state = true,
-            Op::Load(_) | Op::Atomic(..) | Op::Mbarrier(Mbarrier::Test { .. }) => {
-                exit.reads.push(value)
-            }
+            Op::Load(_)
+            | Op::Atomic(..)
+            | Op::WideAtomic(..)
+            | Op::Mbarrier(Mbarrier::Test { .. }) => exit.reads.push(value),
             Op::Barrier(_) => exit.is_voted = true,
             Op::Special(Special::Clock) | Op::Unmodelled { .. } | Op::Mbarrier(_) => {
                 exit.has_hidden_state = true

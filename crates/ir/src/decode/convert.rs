@@ -119,8 +119,9 @@ impl<'a> Decoder<'_, 'a> {
         operands: &[Operand<'a>],
     ) -> Option<()> {
         let (to, from) = (operands.first()?, operands.get(1)?);
+        let is_cluster_wide = opcode.take("shared::cluster");
         let (space, ty, narrows) = (
-            opcode.space(),
+            opcode.space().or(is_cluster_wide.then_some(Space::Shared)),
             opcode.ty().unwrap_or(Ty::U64),
             opcode.take("to"),
         );
@@ -129,6 +130,11 @@ impl<'a> Decoder<'_, 'a> {
         }
         let address = self.read(from, ty)?;
         let value = match opcode.mnemonic {
+            "isspacep" if space? == Space::Shared && !is_cluster_wide => {
+                let rank = self.emit(Op::Special(Special::ClusterRank), &[], 32);
+                let own_block = self.with_constant(IntOp::Add, Ty::U32, rank, 1);
+                self.alu(Alu::InSpace(Space::Shared), &[address, own_block], 1)
+            }
             "isspacep" => self.alu(Alu::InSpace(space?), &[address], 1),
             "cvta" if narrows && space? == Space::Shared => self.resize(address, 32, false),
             "cvta" if narrows => address,

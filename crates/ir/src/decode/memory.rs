@@ -159,6 +159,9 @@ impl<'a> Decoder<'_, 'a> {
     ) -> Option<()> {
         let (results, operands) =
             operands.split_at_checked(usize::from(opcode.mnemonic == "atom"))?;
+        if opcode.take("b128") {
+            return self.wide_atomic(opcode, results.first()?, operands);
+        }
         let (op, packed, count) = (
             opcode.take_one(&ATOMIC_OPS)?,
             opcode.packed()?,
@@ -193,6 +196,34 @@ impl<'a> Decoder<'_, 'a> {
         Some(())
     }
 
+    fn wide_atomic(
+        &mut self,
+        opcode: &mut Opcode<'a>,
+        to: &Operand<'a>,
+        operands: &[Operand<'a>],
+    ) -> Option<()> {
+        let (op, count) = opcode.take_one(&[
+            ("exch", (AtomicOp::Exchange, 1)),
+            ("cas", (AtomicOp::CompareSwap, 2)),
+        ])?;
+        let access = Access {
+            bytes: 16,
+            align: 16,
+            ..access(opcode, Ty::U64, Order::Relaxed)
+        };
+        let mut args = vec![self.address(operands.first()?, access.space)?];
+        for operand in operands.get(1..=count)? {
+            args.extend(self.read_wide(operand)?);
+        }
+        let inst = self.emit(Op::WideAtomic(access, op), &args, 0);
+        let halves = [0, 1].map(|number| self.emit(Op::Result(number), &[inst], 64));
+        if *to == Operand::Name("_") {
+            Some(())
+        } else {
+            self.write_wide(to, halves)
+        }
+    }
+
     pub(super) fn fence(&mut self, opcode: &mut Opcode<'a>) -> Option<()> {
         let op = if opcode.take("proxy") {
             proxy_fence(opcode)?
@@ -210,6 +241,7 @@ impl<'a> Decoder<'_, 'a> {
         } else {
             Queue::Copy
         };
+        let has_policy = opcode.take("L2::cache_hint");
         opcode.discard_cache_hints();
         if opcode.take("prefetch") {
             opcode.discard_rest();
@@ -232,35 +264,43 @@ impl<'a> Decoder<'_, 'a> {
         } else if queue == Queue::Bulk {
             self.bulk_copy(opcode, operands)?;
         } else {
-            let [to, from, Operand::Int(bytes @ (4 | 8 | 16)), rest @ ..] = operands else {
-                return None;
-            };
-            let [to, from] = [
-                self.address(to, opcode.space())?,
-                self.address(from, opcode.space())?,
-            ];
-            let mut given = Vec::new();
-            rest.iter()
-                .take(1)
-                .for_each(|operand| self.read_all(operand, &mut given));
-            let (all, none) = (self.constant(*bytes as u64, 32), self.constant(0, 32));
-            let read = match (
-                given.first().map(|&value| (value, self.bits(value))),
-                rest.first(),
-            ) {
-                (Some((ignores_source, 1)), _) => self.select(ignores_source, none, all),
-                (Some((_, 64)), _) | (_, None) => all,
-                (_, Some(size)) => self.read(size, Ty::U32)?,
-            };
-            self.emit(
-                Op::Async(Async::Copy {
-                    bytes: *bytes as u8,
-                }),
-                &[to, from, read],
-                0,
-            );
+            // The cache policy comes last, and changes nothing.
+            let count = operands.len() - usize::from(has_policy && operands.len() > 3);
+            self.element_copy(opcode, &operands[..count])?;
         }
         Some(())
+    }
+
+    fn element_copy(&mut self, opcode: &mut Opcode<'a>, operands: &[Operand<'a>]) -> Option<()> {
+        let [to, from, Operand::Int(bytes @ (4 | 8 | 16)), rest @ ..] = operands else {
+            return None;
+        };
+        let to = self.address(to, opcode.space())?;
+        let from = self.address(from, opcode.space())?;
+        let all = self.constant(*bytes as u64, 32);
+        let read = match rest {
+            [] => all,
+            [ignores_source] if self.is_predicate(ignores_source) => {
+                let ignores_source = self.read(ignores_source, Ty::Pred)?;
+                let none = self.constant(0, 32);
+                self.select(ignores_source, none, all)
+            }
+            [size] => self.read(size, Ty::U32)?,
+            _ => return None,
+        };
+        let bytes = *bytes as u8;
+        self.emit(Op::Async(Async::Copy { bytes }), &[to, from, read], 0);
+        Some(())
+    }
+
+    fn is_predicate(&mut self, operand: &Operand<'a>) -> bool {
+        match operand {
+            Operand::Negated(_) => true,
+            Operand::Name(name) => self
+                .register(name)
+                .is_some_and(|variable| self.widths[variable as usize] == 1),
+            _ => false,
+        }
     }
 
     pub(super) fn wait(
@@ -288,10 +328,12 @@ impl<'a> Decoder<'_, 'a> {
         let (to_space, from_space) = (opcode.space(), opcode.space());
         let (is_tensor, is_multicast) = (opcode.take("tensor"), opcode.take("multicast::cluster"));
         let is_store = opcode.take("bulk_group");
-        if opcode.take("reduce") && !is_tensor {
-            return None;
+        let has_byte_mask = opcode.take("cp_mask");
+        opcode.take("mbarrier::complete_tx::bytes");
+        // What a tensor copy moves is opaque, whatever its qualifiers say.
+        if is_tensor {
+            opcode.discard_rest();
         }
-        opcode.discard_rest();
         let mut args = Vec::new();
         if !(is_tensor && is_store) {
             args.push(self.address(operands.first()?, to_space)?);
@@ -301,6 +343,9 @@ impl<'a> Decoder<'_, 'a> {
         }
         if !is_tensor {
             args.push(self.read(operands.get(2)?, Ty::U32)?);
+        }
+        if is_store && !is_tensor {
+            args.push(self.read_or(operands.last().filter(|_| has_byte_mask), 0xffff)?);
         }
         if !is_store {
             let mut rest = operands

@@ -6,6 +6,7 @@ mod integer;
 
 pub use format::{from_f64, to_f64};
 
+use crate::memory::RANK_SHIFT;
 use crate::{Alu, AtomicOp, FloatOp, IntOp, Mode, Space, Ty, mask, signed};
 
 /// Unused operands are ignored. The result is zero-extended.
@@ -59,6 +60,10 @@ pub fn eval(alu: Alu, [a, b, c, d]: [u64; 4]) -> u64 {
         }
         Alu::Window(space) => space.window() | a & mask(32),
         Alu::InSpace(Space::Global) => matches!(Space::of(a), Space::Global | Space::Param).into(),
+        Alu::InSpace(Space::Shared) if b != 0 => {
+            let named_block = (a & mask(32)) >> RANK_SHIFT;
+            (Space::of(a) == Space::Shared && (named_block == 0 || named_block == b)).into()
+        }
         Alu::InSpace(space) => (Space::of(a) == space).into(),
     }
 }

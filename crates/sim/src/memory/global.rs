@@ -130,6 +130,7 @@ impl Global {
                 allocations.push(allocation(holder, object.address, object.bytes, fill));
             }
         }
+        allocations.sort_by_key(|allocation| allocation.address);
         Global {
             allocations,
             pages: Vec::new(),

@@ -86,9 +86,14 @@ impl Machine<'_> {
             (Async::Copy { bytes }, &[to, from, read]) => {
                 self.transfer(queued(Queue::Copy), [to, from], bytes.into(), read)
             }
-            (Async::BulkStore, &[to, from, bytes]) => {
+            (Async::BulkStore, &[to, from, bytes, 0xffff]) => {
                 self.transfer(queued(Queue::Bulk), [to, from], bytes, bytes)
             }
+            (Async::BulkStore, _) => self.stop(
+                Outcome::Unsupported,
+                detail.inst,
+                "`.cp_mask` is not modelled",
+            ),
             (Async::TensorStore, &[from]) => (0..SMALLEST_BOX).step_by(4).try_for_each(|offset| {
                 let place = self.locate(actor, from + offset, 4, 4)?;
                 self.watch(queued(Queue::Bulk), place, None);
