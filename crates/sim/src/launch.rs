@@ -1,7 +1,7 @@
 //! What goes into a run, and what comes out.
 
-use crate::machine::unflatten;
-use crate::memory::global::Global;
+use crate::Device;
+use crate::monitors::global::GlobalShadow;
 use crate::{BlockIndex, Fault, Note, Outcome};
 use std::sync::Arc;
 use syncwise_ir::eval::from_f64;
@@ -61,6 +61,11 @@ pub enum Fill {
     },
     /// Zeros follow these bytes.
     Bytes(Arc<[u8]>),
+}
+
+pub(crate) fn unflatten(id: u64, extents: [u32; 3]) -> [u32; 3] {
+    let [x, y, _] = extents.map(u64::from);
+    [id % x, id / x % y, id / x / y].map(|index| index as u32)
 }
 
 /// SplitMix64's finaliser.
@@ -165,10 +170,9 @@ impl Model {
 #[derive(Debug, Clone, Copy)]
 pub struct Options {
     pub model: Model,
-    /// Chooses the order of warps, and of blocks that can talk to each other. With 0 they go by number.
-    /// With an odd seed, neighbouring blocks start in reverse.
+    /// Chooses the order of warps and blocks. With 0 they go by number, and with an odd seed blocks start in reverse.
     pub seed: u64,
-    /// A step is one instruction of one warp.
+    /// A step is one IR instruction of one warp. A few kinds of instruction count as several.
     pub max_steps: u64,
     pub max_bytes: u64,
     pub threads: usize,
@@ -205,38 +209,44 @@ pub struct Run {
     /// For each block of the kernel, whether it is a branch's target that some thread took.
     pub taken: Vec<bool>,
     pub trace: Vec<crate::TraceEvent>,
-    pub(crate) global: Global,
+    pub(crate) device: Device,
+    pub(crate) shadow: GlobalShadow,
 }
 
 impl Run {
     /// A buffer's final contents, or the instruction whose unmodelled result they depend on.
     pub fn buffer(&self, index: usize) -> Result<Vec<u8>, syncwise_ir::Value> {
-        self.global.contents(buffer_address(index))
+        self.device.contents(buffer_address(index))
     }
 
     /// The same for one of the kernel's `__device__` or `__constant__` variables.
     pub fn variable(&self, variable: &Object) -> Result<Vec<u8>, syncwise_ir::Value> {
         if variable.space != Space::Const {
-            return self.global.contents(variable.address);
+            return self.device.contents(variable.address);
         }
         let window = Space::Const.window();
-        let constants = self.global.contents(window)?;
+        let constants = self.device.contents(window)?;
         Ok(constants[(variable.address - window) as usize..][..variable.bytes as usize].to_vec())
     }
 
     /// One past the last byte that was touched, rounded up to a page.
     pub fn extent(&self, index: usize) -> u64 {
-        self.global.extent(buffer_address(index))
+        self.device.extent(buffer_address(index))
     }
 
-    /// The memory that the touched pages and their shadow took.
+    /// What the touched pages take with a shadow cell for each piece, however compactly the run kept those.
     pub fn bytes_used(&self) -> u64 {
-        self.global.bytes_used
+        self.device.bytes_used() + self.shadow.nominal_bytes()
+    }
+
+    /// The memory as the launch left it, for the next launch, or the instruction whose unmodelled result it holds.
+    pub fn into_device(self) -> Result<Device, syncwise_ir::Value> {
+        self.device.first_opaque().map_or(Ok(self.device), Err)
     }
 
     /// Whether both runs left the same bytes in their buffers.
     pub fn has_same_buffers(&self, other: &Run) -> bool {
-        self.global.is_within(&other.global) && other.global.is_within(&self.global)
+        self.device.is_within(&other.device) && other.device.is_within(&self.device)
     }
 }
 
@@ -285,16 +295,13 @@ impl Launch {
         }
     }
 
-    /// What a `__device__` or `__constant__` variable holds at the start.
-    pub(crate) fn contents_of(&self, variable: &Object) -> Fill {
-        match self
-            .variables
-            .iter()
-            .rfind(|(name, _)| *name == variable.name)
-        {
-            Some((_, fill)) => fill.clone(),
-            None => Fill::Bytes(variable.init.as_slice().into()),
-        }
+    /// Up to eight bytes of a parameter.
+    pub(crate) fn parameter_word(&self, index: u16, offset: u32) -> u64 {
+        let parameter = self.params.get(usize::from(index));
+        let bytes = parameter
+            .and_then(|bytes| bytes.get(offset as usize..))
+            .unwrap_or_default();
+        crate::memory::read_le(&bytes[..bytes.len().min(8)])
     }
 
     pub(crate) fn clusters(&self) -> u64 {

@@ -1,31 +1,35 @@
-//! Runs one launch on the CPU, a warp at a time, and reports what went wrong.
+//! Runs a launch on the CPU, a warp at a time, and reports what went wrong.
+//!
+//! A [`Device`] holds the memory that outlasts a launch. An execution holds the blocks and warps of one launch, and
+//! its monitors watch them for faults.
 
+mod block;
 mod compile;
-mod execute;
+mod cost;
+mod device;
+mod execution;
 pub mod faults;
+mod interpret;
 mod lanes;
 mod launch;
-mod machine;
 mod matrix;
 mod memory;
-mod observe;
-mod order;
+mod monitors;
 mod outcome;
 mod parallel;
 mod printf;
-mod report;
 mod schedule;
 mod stall;
 mod sync;
 mod threads;
-mod trace;
 mod undefined;
 
 pub use compile::Executable;
+pub use device::Device;
 pub use faults::{Fault, FaultKind, Note, Race};
 pub use launch::{Buffer, Fill, Launch, Model, Options, Run, buffer_address, check_block};
-pub use observe::{ActiveLanes, Executed, LaneValues, Observable, Observer};
+pub use monitors::observe::{ActiveLanes, Executed, LaneValues, Observable, Observer};
+pub use monitors::trace::{TraceEvent, TraceKind};
 pub use outcome::Outcome;
 pub use threads::{BlockIndex, BlockThreads, ThreadSet};
-pub use trace::{TraceEvent, TraceKind};
 pub use undefined::describe as describe_opaque;

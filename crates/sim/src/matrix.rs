@@ -1,8 +1,8 @@
 //! Matrix instructions, with the register layouts of the PTX ISA's `mma`. `wmma` fragments use the same.
 
 use crate::compile::{Detail, Pair};
+use crate::execution::{At, Execution, Flow};
 use crate::faults::{MaskMisuse, Usage, WarpMask};
-use crate::machine::{At, Flow, Machine};
 use crate::memory::{Actor, Content};
 use crate::undefined::{Kind, Origin};
 use syncwise_ir::eval::{from_f64, number, to_f64};
@@ -69,7 +69,7 @@ fn insert(whole: &mut Content, part: Content, shift: u32) {
     }
 }
 
-impl Machine<'_> {
+impl Execution<'_> {
     pub fn matrix(&mut self, at: At, pc: u32) -> Flow {
         let detail = self.detail_at(pc);
         let Op::Matrix(op) = detail.op else {
@@ -102,11 +102,6 @@ impl Machine<'_> {
                 Usage::Address,
             )?;
         }
-        self.steps += if matches!(op, Matrix::GroupControl | Matrix::SetRegisters { .. }) {
-            0
-        } else {
-            512
-        };
         let mut results = vec![[Content::default(); 32]; 8];
         match op {
             Matrix::Load { count, transposed } | Matrix::Store { count, transposed } => {

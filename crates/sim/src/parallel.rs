@@ -3,8 +3,9 @@
 //! Each thread runs a stretch of the grid on its own copy of memory. If the stretches turn out to share anything
 //! that is written, or one ends badly, the launch is run again in order.
 
-use crate::machine::Machine;
-use crate::{Executable, Launch, Model, Options, Outcome, Run};
+use crate::execution::Execution;
+use crate::monitors::global::{GlobalShadow, Watch};
+use crate::{Device, Executable, Launch, Model, Options, Outcome, Run};
 use std::ops::Range;
 
 /// Fewer clusters than this are not worth a thread.
@@ -22,13 +23,20 @@ impl Executable<'_> {
         run
     }
 
+    /// Runs, on one thread, with the memory that an earlier launch left.
+    pub fn run_on(&self, device: Device, launch: &Launch, options: Options) -> Run {
+        let mut execution = Execution::new(self, device, launch, options, Watch::All);
+        let _ = execution.run_clusters(0..launch.clusters());
+        execution.finish()
+    }
+
     fn run_model(&self, launch: &Launch, options: Options) -> Run {
         if let Some(run) = self.run_in_parallel(launch, options) {
             return run;
         }
-        let run = self.run_stretch(launch, options, 0..launch.clusters(), false);
-        if run.global.missed_write {
-            self.run_stretch(launch, options, 0..launch.clusters(), true)
+        let run = self.run_stretch(launch, options, 0..launch.clusters(), Watch::Written);
+        if run.shadow.missed_write {
+            self.run_stretch(launch, options, 0..launch.clusters(), Watch::All)
         } else {
             run
         }
@@ -39,11 +47,11 @@ impl Executable<'_> {
         launch: &Launch,
         options: Options,
         clusters: Range<u64>,
-        tracks_all: bool,
+        watch: Watch,
     ) -> Run {
-        let mut machine = Machine::new(self, launch, options, tracks_all);
-        let _ = machine.run_clusters(clusters);
-        machine.finish()
+        let mut execution = Execution::new(self, Device::default(), launch, options, watch);
+        let _ = execution.run_clusters(clusters);
+        execution.finish()
     }
 
     fn run_in_parallel(&self, launch: &Launch, options: Options) -> Option<Run> {
@@ -60,7 +68,7 @@ impl Executable<'_> {
             } else {
                 start + clusters / threads
             };
-            self.run_stretch(launch, options, start..end, false)
+            self.run_stretch(launch, options, start..end, Watch::Written)
         };
         std::thread::scope(|scope| {
             let workers: Vec<_> = (1..threads)
@@ -80,11 +88,11 @@ impl Executable<'_> {
 
 /// Gives what one thread would have, or `None` where that cannot be told.
 fn merge(mut all: Run, next: Run, options: Options) -> Option<Run> {
-    let is_complete = |run: &Run| run.outcome == Outcome::Ok && !run.global.missed_write;
+    let is_complete = |run: &Run| run.outcome == Outcome::Ok && !run.shadow.missed_write;
     if !is_complete(&all) || !is_complete(&next) {
         return None;
     }
-    all.global.absorb(next.global)?;
+    merge_memory(&mut all, next.device, next.shadow)?;
     all.steps += next.steps;
     all.output += &next.output;
     all.divided_by_zero |= next.divided_by_zero;
@@ -103,7 +111,47 @@ fn merge(mut all: Run, next: Run, options: Options) -> Option<Run> {
         }
     }
     let is_within_limits = all.steps <= options.max_steps
-        && all.global.bytes_used <= options.max_bytes / 2
+        && all.device.bytes_used() + all.shadow.bytes_used() <= options.max_bytes / 2
         && all.output.len() < crate::printf::MAX_OUTPUT;
     is_within_limits.then_some(all)
+}
+
+/// Takes in what other blocks did to their own copy. Fails if either side wrote what the other touched.
+fn merge_memory(all: &mut Run, device: Device, mut shadow: GlobalShadow) -> Option<()> {
+    all.device.opaque_store = all.device.opaque_store.or(device.opaque_store);
+    all.device.has_opaque_pages |= device.has_opaque_pages;
+    let grain = shadow.grain;
+    for (their_number, theirs) in device.pages.into_iter().enumerate() {
+        let Some(number) = all.device.touched_page(theirs.address) else {
+            let number = all.device.insert(theirs);
+            let their_shadow = shadow.pages.get_mut(their_number).map(std::mem::take);
+            all.shadow.set(number, their_shadow.unwrap_or_default());
+            continue;
+        };
+        let mine = &mut all.device.pages[number];
+        if !mine.opaque.is_empty() || !theirs.opaque.is_empty() {
+            return None;
+        }
+        if !all.shadow.is_watched(number, mine.address) {
+            continue;
+        }
+        let cells = all
+            .shadow
+            .cells(number)
+            .0
+            .iter_mut()
+            .zip(shadow.cells(their_number).0);
+        for (index, (cell, their_cell)) in cells.enumerate() {
+            if !their_cell.is_touched() {
+                continue;
+            }
+            if cell.is_written() || (their_cell.is_written() && cell.is_touched()) {
+                return None;
+            }
+            let bytes = index << grain..(index + 1) << grain;
+            mine.data[bytes.clone()].copy_from_slice(&theirs.data[bytes]);
+            *cell = *their_cell;
+        }
+    }
+    Some(())
 }

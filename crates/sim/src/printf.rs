@@ -1,9 +1,10 @@
 //! Device `printf`, and the strings that it and `assert` point to.
 
 use crate::compile::Detail;
+use crate::cost;
+use crate::execution::{At, Execution, Flow};
 use crate::faults::Usage;
 use crate::lanes::each;
-use crate::machine::{At, Flow, Machine};
 use crate::memory::Actor;
 use fish_printf::Arg;
 use syncwise_ir::signed;
@@ -12,7 +13,7 @@ const MAX_STRING: u64 = 1 << 16;
 /// As on the device, output beyond a buffer of this size is dropped.
 pub(crate) const MAX_OUTPUT: usize = 1 << 20;
 
-impl Machine<'_> {
+impl Execution<'_> {
     fn fetch(&mut self, actor: Actor, address: u64, bytes: u32) -> Flow<u64> {
         let place = self.locate(actor, address, bytes, 1)?;
         let content = self.peek(actor, place);
@@ -35,7 +36,7 @@ impl Machine<'_> {
                 byte => bytes.push(byte as u8),
             }
         }
-        self.steps += 4 * bytes.len() as u64;
+        self.steps += cost::PRINTED_BYTE * bytes.len() as u64;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
@@ -53,10 +54,10 @@ impl Machine<'_> {
                 };
                 let (flags, kind) = (&tail[..end], tail[end..].chars().next().unwrap_or('%'));
                 (text, rest) = (text + plain, &tail[end + kind.len_utf8()..]);
-                let mut take = |machine: &mut Self, bytes: u32| {
+                let mut take = |execution: &mut Self, bytes: u32| {
                     next = next.next_multiple_of(bytes.into()) + u64::from(bytes);
                     count += 1;
-                    machine.fetch(actor, next - u64::from(bytes), bytes)
+                    execution.fetch(actor, next - u64::from(bytes), bytes)
                 };
                 let mut args: Vec<Arg> = flags
                     .matches('*')

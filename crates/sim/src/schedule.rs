@@ -1,13 +1,14 @@
 //! Who runs next. In a warp the strand with the lowest step goes first, which brings lanes together again after a branch.
 
 use crate::Outcome;
+use crate::block::{Strand, Wait};
 use crate::compile::{Code, Detail};
-use crate::execute::Pause;
+use crate::execution::{At, Execution, Flow};
 use crate::faults::Usage;
+use crate::interpret::Pause;
 use crate::lanes::first;
 use crate::launch::scramble;
-use crate::machine::{At, Flow, Machine, Strand, Wait};
-use crate::order::Agent;
+use crate::monitors::order::Agent;
 use crate::undefined::{Kind, Origin};
 use crate::{Model, sync};
 use std::ops::Range;
@@ -20,70 +21,54 @@ const RESIDENT_THREADS: usize = 132 * 2048;
 const RESIDENT_BLOCKS: usize = 132 * 32;
 const SHUFFLED_CLUSTERS: u64 = 8;
 
-impl Machine<'_> {
+/// Places among the resident blocks, each that of a cluster's first block.
+#[derive(Default)]
+struct Residents {
+    running: Vec<usize>,
+    free: Vec<usize>,
+}
+
+impl Execution<'_> {
     /// Runs clusters one after another. More are started alongside only when those running cannot go on.
-    pub fn run_clusters(&mut self, mut clusters: Range<u64>) -> Flow {
+    pub fn run_clusters(&mut self, mut unstarted: Range<u64>) -> Flow {
         let size = self.cluster_size();
-        let threads: u32 = self.launch.block.iter().product();
-        let capacity =
-            (RESIDENT_THREADS / threads.next_multiple_of(32) as usize).min(RESIDENT_BLOCKS);
-        if clusters.end.saturating_mul(size as u64) > Agent::MAX_BLOCKS {
+        if unstarted.end.saturating_mul(size as u64) > Agent::MAX_BLOCKS {
             return self.exceed(format!(
                 "the grid has more than {} blocks",
                 Agent::MAX_BLOCKS
             ));
         }
-        // A spinning strand may pass every barrier and collective of its loop between two idle trips.
-        let patience = 3 + 2 * self
-            .exe
-            .details
-            .iter()
-            .filter(|detail| matches!(detail.op, Op::Barrier(_)) && !detail.trips.is_empty())
-            .count();
-        let (mut running, mut free, mut idle_rounds) = (Vec::<usize>::new(), Vec::new(), 0);
+        let patience = self.patience();
+        let (mut residents, mut idle_rounds) = (Residents::default(), 0);
         loop {
-            if running.is_empty() || idle_rounds >= patience {
-                idle_rounds = 0;
-                if !self.land_tensor_copies() || running.is_empty() {
-                    let spins = |block: &crate::machine::Block| {
-                        block
-                            .warps
-                            .iter()
-                            .flat_map(|warp| &warp.strands)
-                            .any(|strand| matches!(strand.wait, Wait::Spinning(_)))
-                    };
-                    let may_help = running.is_empty()
-                        || (self.exe.facts.blocks_interact && self.blocks.iter().any(spins));
-                    let room = (capacity / size)
-                        .saturating_sub(running.len())
-                        .min(running.len().max(1));
-                    let started: Vec<u64> = clusters
-                        .by_ref()
-                        .take(if may_help { room } else { 0 })
-                        .collect();
-                    match (started.is_empty(), running.is_empty()) {
-                        (true, true) => return Ok(()),
-                        (true, false) => return self.stall(),
-                        _ => {}
-                    }
-                    for cluster in started {
-                        running.push(free.pop().unwrap_or(self.blocks.len()));
-                        self.start_cluster(
-                            self.cluster_in_turn(cluster),
-                            running[running.len() - 1],
-                        );
-                    }
+            if residents.running.is_empty() {
+                if !self.start_more(&mut residents, &mut unstarted) {
+                    return Ok(());
                 }
+                idle_rounds = 0;
+            } else if idle_rounds >= patience {
+                let goes_on = self.land_tensor_copies()
+                    || (self.may_wait_for_other_blocks()
+                        && self.start_more(&mut residents, &mut unstarted));
+                if !goes_on {
+                    return self.stall();
+                }
+                idle_rounds = 0;
             }
             let before = self.progress;
-            for &leader in &running {
-                (leader..leader + size).try_for_each(|block| self.run_round(block))?;
+            for &leader in &residents.running {
+                for block in leader..leader + size {
+                    self.run_round(block)?;
+                }
             }
-            free.extend(running.extract_if(.., |&mut leader| {
-                self.blocks[leader..leader + size]
+            let is_done = |leader: &mut usize| {
+                self.blocks[*leader..*leader + size]
                     .iter()
                     .all(|block| block.is_done())
-            }));
+            };
+            residents
+                .free
+                .extend(residents.running.extract_if(.., is_done));
             idle_rounds = if self.progress == before {
                 idle_rounds + 1
             } else {
@@ -92,15 +77,55 @@ impl Machine<'_> {
         }
     }
 
-    /// The cluster that starts in a turn. A seed shuffles only neighbours, which all fit on the GPU at once,
-    /// so a block that waits for an earlier one is not kept from it.
+    /// How many rounds without progress show that there will be none.
+    fn patience(&self) -> usize {
+        // A spinning strand may pass every barrier of its loop between two idle trips.
+        let is_barrier_in_loop =
+            |detail: &&Detail| matches!(detail.op, Op::Barrier(_)) && !detail.trips.is_empty();
+        3 + 2 * self.exe.details.iter().filter(is_barrier_in_loop).count()
+    }
+
+    fn may_wait_for_other_blocks(&self) -> bool {
+        let warps = self.blocks.iter().flat_map(|block| &block.warps);
+        let mut strands = warps.flat_map(|warp| &warp.strands);
+        self.exe.facts.blocks_interact
+            && strands.any(|strand| matches!(strand.wait, Wait::Spinning(_)))
+    }
+
+    /// Doubles the running clusters, as far as the GPU has room. Says whether any started.
+    fn start_more(&mut self, residents: &mut Residents, unstarted: &mut Range<u64>) -> bool {
+        let threads = self
+            .launch
+            .block
+            .iter()
+            .product::<u32>()
+            .next_multiple_of(32);
+        let capacity =
+            (RESIDENT_THREADS / threads as usize).min(RESIDENT_BLOCKS) / self.cluster_size();
+        let running = residents.running.len();
+        let room = capacity.saturating_sub(running).min(running.max(1));
+        for turn in unstarted.take(room) {
+            let leader = residents.free.pop().unwrap_or(self.blocks.len());
+            self.start_cluster(self.cluster_in_turn(turn), leader);
+            residents.running.push(leader);
+        }
+        residents.running.len() > running
+    }
+
+    /// The cluster that starts in a turn. Blocks that can talk to each other change places only with their neighbours,
+    /// which all fit on the GPU at once, so a block that waits for an earlier one is not kept from it.
     fn cluster_in_turn(&self, turn: u64) -> u64 {
-        let seed = self.options.seed;
-        if seed == 0 || !self.exe.facts.blocks_interact {
+        let (seed, clusters) = (self.options.seed, self.launch.clusters());
+        if seed == 0 {
             return turn;
         }
-        let (start, place) = (turn - turn % SHUFFLED_CLUSTERS, turn % SHUFFLED_CLUSTERS);
-        let count = SHUFFLED_CLUSTERS.min(self.launch.clusters() - start);
+        let group = if self.exe.facts.blocks_interact {
+            SHUFFLED_CLUSTERS
+        } else {
+            clusters
+        };
+        let (start, place) = (turn - turn % group, turn % group);
+        let count = group.min(clusters - start);
         if seed % 2 == 1 {
             start + count - 1 - place
         } else {
@@ -112,15 +137,15 @@ impl Machine<'_> {
         self.stop_at(Outcome::Limit, self.exe.kernel.start(), what)
     }
 
+    /// Gives each warp of a block one turn.
     fn run_round(&mut self, index: usize) -> Flow {
         self.running = index;
         let block = &mut self.blocks[index];
         block.rounds += 1;
         let count = block.warps.len();
-        let choice = if self.options.seed == 0 {
-            0
-        } else {
-            scramble(self.options.seed, u64::from(block.id) << 32 | block.rounds) as usize
+        let choice = match self.options.seed {
+            0 => 0,
+            seed => scramble(seed, u64::from(block.id) << 32 | block.rounds) as usize,
         };
         let first_warp = choice / 2 % count;
         for turn in 0..count {
@@ -132,17 +157,15 @@ impl Machine<'_> {
                 warp,
                 lanes: 0,
             })?;
-            if self.steps > self.options.max_steps || self.time > u32::MAX / 2 {
-                return self.exceed(format!(
-                    "the run took more than {} steps",
-                    self.options.max_steps.min(self.steps)
-                ));
+            if self.steps > self.options.max_steps || self.monitors.time > u32::MAX / 2 {
+                let limit = self.options.max_steps.min(self.steps);
+                return self.exceed(format!("the run took more than {limit} steps"));
             }
         }
         if self.options.model == Model::Intended {
             self.release_earliest(index);
         }
-        let used = self.global.bytes_used + size_of_val(&self.global.overflow.0[..]) as u64;
+        let used = self.device.bytes_used() + self.monitors.global.bytes_used();
         if used > self.options.max_bytes {
             self.exceed(format!(
                 "the run needs more than {} bytes of memory",
@@ -237,7 +260,6 @@ impl Machine<'_> {
 
     fn step(&mut self, at: At, pc: u32) -> Flow {
         let step = &self.exe.steps[pc as usize];
-        self.steps += 8;
         match step.code {
             Code::Exit => self.exit(at),
             Code::Trap => {

@@ -1,8 +1,9 @@
 //! Says who waits where when nothing can go on, and which rule names the cause.
 
+use crate::block::{Strand, Wait};
+use crate::execution::{At, Execution, Flow, Stopped};
 use crate::faults::{BarrierMismatch, Deadlock, DivergentBarrier, Occasion, Waiter, WarpMask};
 use crate::lanes::first;
-use crate::machine::{At, Flow, Machine, Stopped, Strand, Wait};
 use crate::{BlockThreads, FaultKind, Outcome, ThreadSet, TraceKind};
 use std::collections::BTreeMap;
 use syncwise_ir::{Block, Op, Pos, Rule, Scope, Value};
@@ -35,18 +36,18 @@ fn earliest(all: &[Stalled], wanted: impl Fn(&Stalled) -> bool) -> Option<&Stall
         .min_by_key(|strand| strand.pc)
 }
 
-impl Machine<'_> {
+impl Execution<'_> {
     pub fn stall(&mut self) -> Flow {
         let stalled = self.stalled_strands();
-        self.waiting = self.waiters(&stalled).iter().map(Waiter::note).collect();
+        self.ending.waiting = self.waiters(&stalled).iter().map(Waiter::note).collect();
         for block in 0..self.blocks.len() {
-            self.record(block, TraceKind::Hang, |machine| {
-                machine.hang_occasions(&stalled, block)
+            self.record(block, TraceKind::Hang, |execution| {
+                execution.hang_occasions(&stalled, block)
             });
         }
         self.running = stalled.first().map_or(0, |strand| strand.at.block);
         self.report_cause(&stalled);
-        self.outcome = Outcome::Hang;
+        self.ending.outcome = Outcome::Hang;
         Err(Stopped)
     }
 
@@ -184,7 +185,7 @@ impl Machine<'_> {
                 return Some((strand, DivergentBarrier::GridSyncHangs { waiters }.into()));
             }
         }
-        let mut rules = self.log.faults.iter().map(|fault| fault.rule);
+        let mut rules = self.monitors.log.faults.iter().map(|fault| fault.rule);
         if rules.any(|rule| matches!(rule, Rule::DivergentBarrier | Rule::BarrierMismatch)) {
             return None;
         }

@@ -2,9 +2,9 @@
 
 use crate::Outcome;
 use crate::compile::{Code, Detail, Pair, Reg, Step};
+use crate::execution::{At, Execution, Flow};
 use crate::faults::{ThreadsAt, UndefinedUse, UninitShared, Usage, WarpMask};
 use crate::lanes::{Lanes, each};
-use crate::machine::{At, Flow, Machine};
 use syncwise_ir::{Block, Op, Pos, Value};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -235,7 +235,7 @@ fn undefined_bits(code: Code, [a, b, c]: &[Lanes; 3], [x, y]: [&Lanes; 2]) -> La
     }
 }
 
-impl Machine<'_> {
+impl Execution<'_> {
     pub fn use_condition(&mut self, at: At, step: &Step) -> Flow {
         let pos = self.exe.kernel.function[Block(step.src[3])].end_pos;
         self.use_at(at, [step.src[0]; 2], pos, Usage::Branch)

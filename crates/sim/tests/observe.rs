@@ -131,4 +131,8 @@ fn each_thread_shows_every_instruction_in_order() {
     assert_eq!(observed.variable(total), Ok(vec![64, 0, 0, 0]));
     let plain = Executable::new(&kernel).run(&launch, Options::default());
     assert!(plain.has_same_buffers(&observed));
+    assert_eq!(
+        plain.steps, observed.steps,
+        "the cost depends on the IR alone"
+    );
 }

@@ -16,7 +16,7 @@ pub(crate) type Pair = [Reg; 2];
 /// Always holds zero.
 pub(crate) const ZERO: Reg = 0;
 /// Takes the results that nothing reads.
-const SINK: Reg = 1;
+pub(crate) const SINK: Reg = 1;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd)]
 pub(crate) enum Code {
@@ -90,6 +90,8 @@ pub(crate) struct Step {
     pub dst: Reg,
     pub src: [Reg; 4],
     pub aux: u32,
+    /// What the IR block costs that this step ends.
+    pub cost: u32,
 }
 
 #[derive(Debug, Clone)]
@@ -213,7 +215,7 @@ fn link(steps: &mut [Step], starts: &[u32]) {
     let mut entries = starts.to_vec();
     for block in (0..starts.len() - 1).rev() {
         let first = steps[starts[block] as usize];
-        if first.code == Code::Jump && first.dst as usize > block {
+        if first.code == Code::Jump && first.cost == 0 && first.dst as usize > block {
             entries[block] = entries[first.dst as usize];
         }
     }
@@ -249,6 +251,7 @@ impl Compiler<'_> {
             dst,
             src,
             aux,
+            cost: 0,
         });
         dst
     }
@@ -321,6 +324,9 @@ impl Compiler<'_> {
                 }
                 Terminator::Exit => _ = self.push(Code::Exit, SINK, &[], 0),
                 Terminator::Trap => _ = self.push(Code::Trap, SINK, &[], block.0),
+            }
+            if let Some(end) = self.out.steps.last_mut() {
+                end.cost = crate::cost::of_block(function, block);
             }
         }
         starts.push(self.out.steps.len() as u32);

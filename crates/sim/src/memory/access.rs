@@ -1,14 +1,14 @@
 //! One lane's access to any address: bounds, races, and undefined contents.
 
-use super::global::PAGE;
-use super::shadow::{Conflict, Stamp, Visitor};
 use super::{read_le, write_le};
 use crate::Outcome;
 use crate::compile::Detail;
+use crate::device::PAGE;
+use crate::execution::{At, Execution, Flow};
 use crate::faults::{BadAccess, FinishedBlock, Holder, Location, OutOfBounds, Usage};
 use crate::lanes::{Lanes, first};
-use crate::machine::{At, Flow, Machine};
-use crate::order::{Agent, Event};
+use crate::monitors::order::{Agent, Event};
+use crate::monitors::shadow::{Conflict, Stamp, Visitor};
 use crate::undefined::{Kind, Origin};
 use smallvec::SmallVec;
 use syncwise_ir::memory::RANK_SHIFT;
@@ -57,7 +57,7 @@ pub(crate) struct Actor {
     pub object: Option<ObjectId>,
 }
 
-impl Machine<'_> {
+impl Execution<'_> {
     pub fn actor(&self, at: At, lane: usize, detail: &Detail) -> Actor {
         Actor {
             at: at.only(1 << lane),
@@ -91,7 +91,7 @@ impl Machine<'_> {
 
     /// The offsets of an on-chip object, or of its whole space.
     #[inline(always)]
-    pub(super) fn bounds(&self, space: Space, object: Option<ObjectId>) -> std::ops::Range<u32> {
+    pub fn bounds(&self, space: Space, object: Option<ObjectId>) -> std::ops::Range<u32> {
         let facts = &self.exe.facts;
         match object
             .map(|object| &self.exe.kernel.objects[object.index()])
@@ -112,7 +112,7 @@ impl Machine<'_> {
     }
 
     /// An offset in shared or local memory, as seen from an object or from the whole space.
-    pub(super) fn on_chip_location(
+    pub fn on_chip_location(
         &self,
         space: Space,
         object: Option<ObjectId>,
@@ -149,9 +149,9 @@ impl Machine<'_> {
         }
         let (space, mut offset, mut block) = (Space::of(address), address as u32, actor.at.block);
         if !matches!(space, Space::Shared | Space::Local) {
-            let page = self.global.page(address).filter(|&page| {
-                address % PAGE + u64::from(bytes) <= self.global.pages[page].length.into()
-            });
+            let end = address % PAGE + u64::from(bytes);
+            let page = self.device.page(address);
+            let page = page.filter(|&page| end <= self.device.pages[page].length.into());
             return match page {
                 Some(page) => Ok(Place::Global {
                     address,
@@ -159,7 +159,7 @@ impl Machine<'_> {
                     bytes,
                 }),
                 None => {
-                    let location = self.global.location(address);
+                    let location = self.device.location(address);
                     let access =
                         location.map_or(BadAccess::Unmapped { address }, BadAccess::Outside);
                     self.out_of_bounds(actor, access)
@@ -202,7 +202,7 @@ impl Machine<'_> {
             self.report_at(actor.at, actor.site, FinishedBlock);
         }
         self.blocks[block].shared.grow(offset + bytes);
-        self.shared_extent = self.shared_extent.max(offset + bytes);
+        self.monitors.coverage.touch_shared(offset + bytes);
         Ok(Place::Shared {
             block,
             offset,
@@ -260,7 +260,7 @@ impl Machine<'_> {
                 bytes,
             } => {
                 let (page, range) = (
-                    &self.global.pages[page],
+                    &self.device.pages[page],
                     (address % PAGE) as usize..(address % PAGE) as usize + bytes as usize,
                 );
                 let opaque = page
@@ -351,11 +351,13 @@ impl Machine<'_> {
                         Usage::GlobalStore,
                     )?;
                 }
+                self.monitors.global.missed_write |=
+                    !self.monitors.global.is_watched(page, address);
+                self.device.has_opaque_pages |= opaque.is_some();
                 let (page, range) = (
-                    &mut *self.global.pages[page],
+                    &mut *self.device.pages[page],
                     (address % PAGE) as usize..(address % PAGE) as usize + bytes as usize,
                 );
-                self.global.missed_write |= page.cells.is_empty();
                 self.progress += u64::from(read_le(&page.data[range.clone()]) != content.value);
                 write_le(&mut page.data[range.clone()], content.value);
                 if opaque.is_some() || !page.opaque.is_empty() {
@@ -374,7 +376,7 @@ impl Machine<'_> {
             event: Event {
                 agent: actor.agent,
                 lanes: 0,
-                time: self.time,
+                time: self.monitors.time,
             },
             site: actor.site.0,
         };
@@ -415,14 +417,13 @@ impl Machine<'_> {
                     stamp,
                     since: 1,
                 };
-                let (start, grain) = ((address % PAGE) as usize, self.global.grain);
-                for cell in self.global.pages[page]
-                    .cells
-                    .get_mut(start >> grain..=(start + bytes as usize - 1) >> grain)
-                    .into_iter()
-                    .flatten()
-                {
-                    visit(&visitor, cell, &mut self.global.overflow);
+                let shadow = &mut self.monitors.global;
+                if shadow.is_watched(page, address) {
+                    let (start, grain) = ((address % PAGE) as usize, shadow.grain);
+                    let (cells, overflow) = shadow.cells(page);
+                    for cell in &mut cells[start >> grain..=(start + bytes as usize - 1) >> grain] {
+                        visit(&visitor, cell, overflow);
+                    }
                 }
             }
         }

@@ -1,15 +1,16 @@
 //! Loads and stores of a whole strand at once. Anything unusual falls back to one lane at a time.
 
 use super::gather::{gather, window};
-use super::global::PAGE;
-use super::shadow::{Conflict, Stamp, Visitor};
 use super::shared::Deferred;
 use super::{Place, write_le};
 use crate::compile::Detail;
+use crate::cost;
+use crate::device::PAGE;
+use crate::execution::{At, Execution, Flow};
 use crate::faults::Usage;
 use crate::lanes::{Lanes, each, first};
-use crate::machine::{At, Flow, Machine};
-use crate::order::Viewpoint;
+use crate::monitors::order::Viewpoint;
+use crate::monitors::shadow::{Conflict, Stamp, Visitor};
 use syncwise_ir::{Access, Op, Order, Space, mask};
 
 /// The low and high words at each offset.
@@ -47,7 +48,7 @@ fn offsets_within(
     (end <= length && misaligned == 0).then_some((offsets, end))
 }
 
-impl Machine<'_> {
+impl Execution<'_> {
     #[inline(always)]
     pub fn load(&mut self, at: At, active: &Lanes, detail: &Detail) -> Flow {
         let Op::Load(access) = detail.op else {
@@ -100,7 +101,9 @@ impl Machine<'_> {
 
     #[inline(never)]
     fn access_each(&mut self, at: At, detail: &Detail, access: Access) -> Flow {
-        self.steps += u64::from(at.lanes.count_ones()) * 4;
+        if access.order != Order::Plain {
+            self.charge_lanes(at, cost::STRONG_ACCESS_LANE);
+        }
         for lane in each(at.lanes) {
             let (actor, address) = (
                 self.actor(at, lane, detail),
@@ -160,7 +163,7 @@ impl Machine<'_> {
             access,
         )?;
         self.blocks[at.block].shared.grow(bounds.start + end);
-        self.shared_extent = self.shared_extent.max(bounds.start + end);
+        self.monitors.coverage.touch_shared(bounds.start + end);
         Some(Lanes::new(|lane| offsets.0[lane] + bounds.start))
     }
 
@@ -419,11 +422,12 @@ impl Machine<'_> {
                     .mask_where(|difference| difference == 0)
                     & rest;
             let active = Lanes::of_mask(lanes);
-            let Some(number) = self.global.page(address) else {
+            let Some(number) = self.device.page(address) else {
                 break;
             };
-            let page = &self.global.pages[number];
-            let is_plain = page.opaque.is_empty() && !(is_write && page.cells.is_empty());
+            let page = &self.device.pages[number];
+            let is_watched = self.monitors.global.is_watched(number, address);
+            let is_plain = page.opaque.is_empty() && (is_watched || !is_write);
             let Some((offsets, _)) =
                 offsets_within(&low, &active, start, page.length, access).filter(|_| is_plain)
             else {
@@ -433,7 +437,7 @@ impl Machine<'_> {
                 let words = gather_values(&page.data, &offsets, access);
                 self.put_loaded(at.only(lanes), &active, detail, access, &words);
             }
-            if !self.global.pages[number].cells.is_empty() {
+            if is_watched {
                 self.watch_global(
                     at.only(lanes),
                     detail,
@@ -443,7 +447,6 @@ impl Machine<'_> {
                 );
             }
             rest &= !lanes;
-            self.steps += 4;
         }
         rest
     }
@@ -459,7 +462,7 @@ impl Machine<'_> {
     ) {
         let (block, grain, written) = (
             &self.blocks[at.block],
-            self.global.grain,
+            self.monitors.global.grain,
             detail.args.get(1),
         );
         let visitor = Visitor {
@@ -470,12 +473,13 @@ impl Machine<'_> {
             },
             since: 1,
         };
-        let (page, overflow) = (&mut *self.global.pages[number], &mut self.global.overflow);
+        let page = &mut *self.device.pages[number];
+        let (cells, overflow) = self.monitors.global.cells(number);
         let mut conflicts: Vec<(usize, Conflict, u64)> = Vec::new();
         for lane in each(at.lanes) {
             let range =
                 offsets.0[lane] as usize..offsets.0[lane] as usize + usize::from(access.bytes);
-            for cell in &mut page.cells[range.start >> grain..=(range.end - 1) >> grain] {
+            for cell in &mut cells[range.start >> grain..=(range.end - 1) >> grain] {
                 let mut found = |conflict| {
                     conflicts.push((lane, conflict, super::read_le(&page.data[range.clone()])))
                 };

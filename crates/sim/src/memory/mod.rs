@@ -1,11 +1,8 @@
-//! Memory, and the race detector that watches it.
+//! Loads and stores, and the shared memory of a block.
 
 mod access;
 mod fast;
 mod gather;
-pub(crate) mod global;
-mod race;
-mod shadow;
 pub(crate) mod shared;
 
 pub(crate) use access::{Actor, Content, Place};

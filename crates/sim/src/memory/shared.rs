@@ -1,9 +1,9 @@
 //! A block's shared memory. It grows as it is touched, and knows which bytes were never written.
 
 use super::gather::WINDOW;
-use super::shadow::{Cell, Overflow, Stamp};
 use crate::compile::Executable;
 use crate::lanes::{Lanes, each};
+use crate::monitors::shadow::{Cell, Overflow, Stamp};
 use crate::sync::MbarrierState;
 use crate::undefined::{Kind, Origin};
 use rustc_hash::FxHashMap;

@@ -1,11 +1,12 @@
 //! Atomics and fences. A fence and then a strong write releases; a strong read and then a fence acquires.
 
 use crate::compile::Detail;
+use crate::cost;
+use crate::execution::{At, Execution, Flow};
 use crate::faults::Usage;
 use crate::lanes::{each, first};
-use crate::machine::{At, Flow, Machine};
 use crate::memory::{Content, Place};
-use crate::order::{LaneViews, View};
+use crate::monitors::order::{LaneViews, View};
 use syncwise_ir::eval::combine;
 use syncwise_ir::{Access, AtomicOp, Order, Scope, Ty};
 
@@ -33,7 +34,7 @@ pub(crate) struct Published {
     for_block: (u32, View),
 }
 
-impl Machine<'_> {
+impl Execution<'_> {
     fn location(&self, place: Place) -> Option<(u32, u64)> {
         match place {
             Place::Local { .. } => None,
@@ -59,7 +60,7 @@ impl Machine<'_> {
                 .iter_mut()
                 .for_each(|released| released.set(1 << lane, view.clone()));
         }
-        self.steps += 16 * u64::from(at.lanes.count_ones());
+        self.charge_lanes(at, cost::FENCE_LANE);
     }
 
     /// An update keeps what earlier writers published there. A store replaces it.
@@ -82,13 +83,14 @@ impl Machine<'_> {
         }
         let (block, is_wide) = (self.blocks[at.block].id, access.scope > Scope::Block);
         if near.is_empty() {
-            self.published
+            self.monitors
+                .published
                 .remove(&location)
                 .filter(|_| is_update)
-                .map(|kept| self.published.insert(location, kept));
+                .map(|kept| self.monitors.published.insert(location, kept));
             return;
         }
-        let published = self.published.entry(location).or_default();
+        let published = self.monitors.published.entry(location).or_default();
         if !is_update {
             *published = Published::default();
         }
@@ -109,7 +111,7 @@ impl Machine<'_> {
         let Some(published) = self
             .location(place)
             .filter(|_| access.order != Order::Plain)
-            .and_then(|location| self.published.get(&location))
+            .and_then(|location| self.monitors.published.get(&location))
         else {
             return;
         };
@@ -144,7 +146,7 @@ impl Machine<'_> {
         ty: Ty,
     ) -> Flow {
         self.use_operand(at, detail, 0, Usage::Address)?;
-        self.steps += 8 * u64::from(at.lanes.count_ones());
+        self.charge_lanes(at, cost::ATOMIC_LANE);
         for lane in each(at.lanes) {
             let actor = self.actor(at, lane, detail);
             let place = self.locate(

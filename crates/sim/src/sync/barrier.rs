@@ -2,11 +2,12 @@
 
 use super::Meeting;
 
+use crate::block::{Strand, Wait};
 use crate::compile::{Detail, ZERO};
+use crate::execution::{At, Execution, Flow};
 use crate::faults::{BarrierMisuse, DivergentBarrier, Occasion, SkippedBarrier, ThreadsAt};
 use crate::lanes::first;
-use crate::machine::{At, Flow, Machine, Strand, Wait};
-use crate::order::{Event, View};
+use crate::monitors::order::{Event, View};
 use crate::{BlockThreads, Outcome, TraceKind};
 use smallvec::SmallVec;
 use syncwise_ir::{Barrier, BarrierKind, Op, Rule, Scope};
@@ -58,7 +59,7 @@ pub(super) fn tally(kind: BarrierKind, ayes: u32, voters: u32) -> u64 {
     }
 }
 
-impl Machine<'_> {
+impl Execution<'_> {
     fn illegal(&mut self, at: At, pc: u32, misuse: BarrierMisuse) -> Flow {
         let site = self.detail_at(pc).inst;
         self.report_barrier_misuse(at, site, misuse);
@@ -236,7 +237,11 @@ impl Machine<'_> {
         };
         self.blocks[block].has_diverged = true;
         let site = self.detail_at(pc).inst;
-        if !self.log.contains((Rule::DivergentBarrier, site, None)) {
+        if !self
+            .monitors
+            .log
+            .contains((Rule::DivergentBarrier, site, None))
+        {
             let (block, occasions) = (self.block_index(block), self.occasions(arrivals));
             self.report(site, None, DivergentBarrier::InBlock { block, occasions });
         }
@@ -354,8 +359,9 @@ impl Machine<'_> {
         if is_everyone {
             self.order_whole_block(index);
         }
-        self.record(index, TraceKind::Release, |machine| {
-            let mut occasions = machine.occasions(state.arrivals.iter().map(Arrival::whereabouts));
+        self.record(index, TraceKind::Release, |execution| {
+            let mut occasions =
+                execution.occasions(state.arrivals.iter().map(Arrival::whereabouts));
             occasions.truncate(Occasion::SHOWN);
             occasions
         });
@@ -395,7 +401,7 @@ impl Machine<'_> {
     }
 
     pub(super) fn order_whole_block(&mut self, index: usize) {
-        self.time += 1;
+        self.monitors.time += 1;
         let block = &mut self.blocks[index];
         if !self.exe.facts.is_shared_simple
             || self.exe.facts.blocks_interact
@@ -413,8 +419,8 @@ impl Machine<'_> {
             .warps
             .iter_mut()
             .for_each(|warp| warp.views.set(u32::MAX, View::default()));
-        block.floor = self.time;
-        block.shared.pass_barrier(self.time);
+        block.floor = self.monitors.time;
+        block.shared.pass_barrier(self.monitors.time);
     }
 
     /// Checks that a whole-block barrier got every thread, on the same occasion.
@@ -442,8 +448,8 @@ impl Machine<'_> {
         if leader.barrier.scope == Scope::Grid {
             let turn = self.blocks[index].grid_syncs;
             self.blocks[index].grid_syncs += 1;
-            match self.grid_trail.get(turn).cloned() {
-                None => self.grid_trail.push(leader.meeting.clone()),
+            match self.monitors.grid_trail.get(turn).cloned() {
+                None => self.monitors.grid_trail.push(leader.meeting.clone()),
                 Some(other) if other == leader.meeting => {}
                 Some(other) => self.report_other_block(index, Scope::Grid, &leader.meeting, &other),
             }

@@ -1,9 +1,10 @@
 //! The cluster's barrier, whose arrival and wait are separate instructions.
 
 use super::Meeting;
+use crate::block::Wait;
+use crate::execution::{At, Execution};
 use crate::faults::{BarrierMisuse, SkippedBarrier};
-use crate::machine::{At, Machine, Wait};
-use crate::order::View;
+use crate::monitors::order::View;
 use syncwise_ir::Scope;
 
 #[derive(Default)]
@@ -14,7 +15,7 @@ pub(crate) struct ClusterBarrier {
     strict: Option<Meeting>,
 }
 
-impl Machine<'_> {
+impl Execution<'_> {
     pub fn cluster_arrive(&mut self, at: At, pc: u32, releases: bool) {
         let (site, leader) = (self.detail_at(pc).inst, self.blocks[at.block].leader);
         let warp = self.warp_mut(at);

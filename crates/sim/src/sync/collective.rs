@@ -1,10 +1,11 @@
 //! Warp collectives. They wait for the live lanes of their mask, and pair across sites as the hardware does.
 
 use crate::Outcome;
+use crate::block::Wait;
 use crate::compile::Detail;
+use crate::execution::{At, Execution, Flow};
 use crate::faults::{MaskMisuse, Usage, WarpMask};
 use crate::lanes::{Lanes, each, first};
-use crate::machine::{At, Flow, Machine, Wait};
 use crate::memory::Content;
 use crate::undefined::{Kind, Origin};
 use smallvec::SmallVec;
@@ -33,7 +34,7 @@ fn sources(kind: Shuffle, operands: &Lanes, controls: &Lanes) -> Lanes {
     }
 }
 
-impl<'a> Machine<'a> {
+impl<'a> Execution<'a> {
     /// The mask that a waiting lane gave. An aligned instruction needs the whole warp.
     pub fn mask_of(&self, at: At, pc: u32, lane: usize) -> u32 {
         let detail = self.detail_at(pc);
@@ -88,7 +89,7 @@ impl<'a> Machine<'a> {
                 break;
             };
             let (mask, op) = (self.mask_of(at, pc, first(open)), self.detail_at(pc).op);
-            let joins = |strand: &crate::machine::Strand| match self.detail_at(strand.pc) {
+            let joins = |strand: &crate::block::Strand| match self.detail_at(strand.pc) {
                 other if other.op != op => 0,
                 other if matches!(op, Op::Warp(_)) => {
                     warp.word(other.args[0]).mask_where(|theirs| theirs == mask) & strand.lanes
@@ -164,7 +165,7 @@ impl<'a> Machine<'a> {
                 return Ok(());
             }
             Shuffle(kind) => return self.shuffle(at, kind, members, callers),
-            _ => self.steps += 64,
+            _ => {}
         }
         let given = self.operands(at, callers, 1);
         let like = |value: u64| {
@@ -239,7 +240,6 @@ impl<'a> Machine<'a> {
             self.warp(at).undefined.lanes(self.detail_at(pc).args[1]) & lanes != 0
         });
         let given = is_spoiled.then(|| self.operands(at, callers, 1));
-        self.steps += 32;
         for &(pc, lanes) in callers {
             let detail = self.detail_at(pc);
             self.use_operand(at.only(lanes), detail, 2, Usage::ShuffleSource)?;

@@ -2,11 +2,12 @@
 
 use crate::Outcome;
 use crate::compile::Detail;
+use crate::cost;
+use crate::execution::{At, Execution, Flow};
 use crate::faults::{BarrierMisuse, Usage};
 use crate::lanes::each;
-use crate::machine::{At, Flow, Machine};
 use crate::memory::{Actor, Content, Place};
-use crate::order::{Event, View};
+use crate::monitors::order::{Event, View};
 use crate::undefined::{Kind, Origin};
 use smallvec::SmallVec;
 use syncwise_ir::memory::RANK_SHIFT;
@@ -24,14 +25,14 @@ pub(crate) fn in_block(address: u64, rank: u64) -> u64 {
     address & !(0xff << RANK_SHIFT) | (rank + 1).min(0xff) << RANK_SHIFT
 }
 
-impl Machine<'_> {
+impl Execution<'_> {
     pub fn asynchronous(&mut self, at: At, detail: &Detail, op: Async) -> Flow {
         (0..detail.args.len())
             .try_for_each(|place| self.use_operand(at, detail, place, Usage::Copy))?;
         match op {
             Async::Commit(queue) => {
-                self.time += 1;
-                let time = self.time;
+                self.monitors.time += 1;
+                let time = self.monitors.time;
                 self.warp_mut(at).groups[queue as usize]
                     .0
                     .push((at.lanes, time));
@@ -68,7 +69,6 @@ impl Machine<'_> {
                     .add(lanes, &View::default().with([Event { agent, lanes, time }]))
             });
         }
-        self.steps += if queue == Queue::Copy { 256 } else { 16 };
     }
 
     fn start_copy(&mut self, at: At, lane: usize, detail: &Detail, op: Async) -> Flow {
@@ -97,7 +97,7 @@ impl Machine<'_> {
             (Async::TensorStore, &[from]) => (0..SMALLEST_BOX).step_by(4).try_for_each(|offset| {
                 let place = self.locate(actor, from + offset, 4, 4)?;
                 self.watch(queued(Queue::Bulk), place, None);
-                self.global.opaque_store.get_or_insert(detail.inst);
+                self.device.opaque_store.get_or_insert(detail.inst);
                 Ok(())
             }),
             (_, &[to, .., barrier, blocks]) => {
@@ -185,7 +185,7 @@ impl Machine<'_> {
         let view = self.release(actor.at).with([Event {
             agent,
             lanes: u32::MAX,
-            time: self.time,
+            time: self.monitors.time,
         }]);
         if let Some(state) = self.blocks[block].shared.mbarriers.get_mut(&offset) {
             state.bytes -= source.map_or(0, |(_, bytes)| bytes as i64);
@@ -201,7 +201,7 @@ impl Machine<'_> {
 
     /// Copies `read` bytes, and fills up to `bytes` with zeros.
     fn transfer(&mut self, actor: Actor, [to, from]: [u64; 2], bytes: u64, read: u64) -> Flow {
-        self.steps += 2 * bytes;
+        self.steps += cost::COPIED_BYTE * bytes;
         for offset in (0..bytes).step_by(4) {
             let align = if offset == 0 {
                 bytes.min(16).next_power_of_two() as u32

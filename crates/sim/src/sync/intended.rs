@@ -3,12 +3,13 @@
 //! Once a whole block has stopped, those at the earliest barrier go on, since all others are past it.
 
 use super::Meeting;
+use crate::block::{Strand, Wait};
 use crate::compile::ZERO;
-use crate::machine::{At, Machine, Strand, Wait};
+use crate::execution::{At, Execution};
 use crate::{Model, TraceKind};
 use syncwise_ir::{BarrierKind, Op};
 
-impl Machine<'_> {
+impl Execution<'_> {
     pub fn is_forgiven(&self, strand: &Strand) -> bool {
         self.options.model == Model::Intended
             && strand.wait == Wait::Gathering
@@ -73,8 +74,8 @@ impl Machine<'_> {
             BarrierKind::Sync
         };
         self.order_whole_block(block);
-        self.record(block, TraceKind::Release, |machine| {
-            machine.occasions(
+        self.record(block, TraceKind::Release, |execution| {
+            execution.occasions(
                 waiting
                     .iter()
                     .map(|(meeting, at)| (meeting.clone(), at.warp, at.lanes)),

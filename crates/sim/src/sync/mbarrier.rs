@@ -1,11 +1,12 @@
 //! Barriers in shared memory, which count arrivals and bytes.
 
 use crate::compile::Detail;
+use crate::cost;
+use crate::execution::{At, Execution, Flow};
 use crate::faults::{BarrierMisuse, Usage};
 use crate::lanes::{first, groups};
-use crate::machine::{At, Flow, Machine};
 use crate::memory::{Content, Place};
-use crate::order::{Agent, Event, View};
+use crate::monitors::order::{Agent, Event, View};
 use smallvec::SmallVec;
 use syncwise_ir::{Mbarrier, Queue};
 
@@ -38,7 +39,7 @@ impl MbarrierState {
     }
 }
 
-impl Machine<'_> {
+impl Execution<'_> {
     pub fn mbarrier(&mut self, at: At, detail: &Detail, op: Mbarrier) -> Flow {
         (0..detail.args.len())
             .try_for_each(|place| self.use_operand(at, detail, place, Usage::Mbarrier))?;
@@ -52,7 +53,7 @@ impl Machine<'_> {
             })
         };
         let calls: SmallVec<[_; 2]> = groups(at.lanes, operands).collect();
-        self.steps += 32 * calls.len() as u64;
+        self.steps += cost::MBARRIER_CALL * calls.len() as u64;
         for ([address, operand, bytes], lanes) in calls {
             let (at, actor) = (at.only(lanes), self.actor(at, first(lanes), detail));
             let place = self.locate(actor, address, 8, 8)?;
@@ -119,7 +120,7 @@ impl Machine<'_> {
             Mbarrier::Expect => state.bytes += (callers * operand) as i64,
             Mbarrier::Complete => state.bytes -= (callers * operand) as i64,
             Mbarrier::ArriveAfterCopies { counted } => {
-                self.time += 1;
+                self.monitors.time += 1;
                 let event = self.event(at);
                 state.view = state.view.with([Event {
                     agent: event.agent.queue(Queue::Copy),

@@ -15,9 +15,10 @@ pub(crate) use copies::{Groups, in_block};
 pub(crate) use mbarrier::MbarrierState;
 
 use crate::ThreadSet;
+use crate::block::{Strand, Wait};
+use crate::execution::{At, Execution};
 use crate::faults::Occasion;
 use crate::lanes::groups;
-use crate::machine::{At, Machine, Strand, Wait};
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
 
@@ -39,7 +40,7 @@ impl Clone for Meeting {
     }
 }
 
-impl Machine<'_> {
+impl Execution<'_> {
     /// The occasion that lanes at one step are on, if it is the same for all.
     #[inline]
     fn sole_meeting(&self, at: At, pc: u32) -> Option<Meeting> {

@@ -1,8 +1,8 @@
 //! The inner loop: runs one strand until it splits, catches up with another, or needs the scheduler.
 
 use crate::compile::{Code, Detail, Step};
+use crate::execution::{At, Execution, Flow};
 use crate::lanes::{Lanes, each, first};
-use crate::machine::{At, Flow, Machine};
 use syncwise_ir::eval::{eval, permute};
 use syncwise_ir::{Alu, Block, IntOp, Op, Ty};
 
@@ -22,7 +22,7 @@ const CANONICAL_NAN: u32 = 0x7fff_ffff;
 const TIME_SLICE: u64 = 1 << 16;
 
 /// Takes `At` by reference, as copying it just after its fields were written stalls the processor.
-pub(crate) type Runner = fn(&mut Machine, &At, u32, u32) -> Flow<Pause>;
+pub(crate) type Runner = fn(&mut Execution, &At, u32, u32) -> Flow<Pause>;
 
 /// The inner loop as compiled for the widest vectors that this processor has. NEON is part of the AArch64 baseline.
 pub(crate) fn best_runner() -> Runner {
@@ -32,11 +32,11 @@ pub(crate) fn best_runner() -> Runner {
             ($($feature:tt),*) => {
                 if true $(&& is_x86_feature_detected!($feature))* {
                     $(#[target_feature(enable = $feature)])*
-                    fn run(machine: &mut Machine, at: &At, pc: u32, until: u32) -> Flow<Pause> {
-                        machine.run_strand(*at, pc, until)
+                    fn run(execution: &mut Execution, at: &At, pc: u32, until: u32) -> Flow<Pause> {
+                        execution.run_strand(*at, pc, until)
                     }
                     // SAFETY: the processor has just been found to have these features.
-                    return |machine, at, pc, until| unsafe { run(machine, at, pc, until) };
+                    return |execution, at, pc, until| unsafe { run(execution, at, pc, until) };
                 }
             };
         }
@@ -45,7 +45,7 @@ pub(crate) fn best_runner() -> Runner {
         );
         variant!("avx2", "fma", "bmi1", "bmi2");
     }
-    |machine, at, pc, until| machine.run_strand(*at, pc, until)
+    |execution, at, pc, until| execution.run_strand(*at, pc, until)
 }
 
 #[inline(always)]
@@ -168,7 +168,7 @@ fn run_vectors(
     }
 }
 
-impl Machine<'_> {
+impl Execution<'_> {
     /// Pauses on reaching `until` or beyond, where other lanes of the warp are ready.
     #[inline(always)]
     fn run_strand(&mut self, at: At, start: u32, until: u32) -> Flow<Pause> {
@@ -184,23 +184,20 @@ impl Machine<'_> {
                 true => run_vectors(&exe.steps, &mut warp.regs, None, pc, false),
                 false => run_vectors(&exe.steps, &mut warp.regs, Some(&active), pc, is_tracking),
             };
-            steps += (pc - from) as u64;
             if is_tracking && pc != from {
                 continue;
             }
             let step = &exe.steps[pc];
-            steps += 1;
+            steps += u64::from(step.cost);
             match step.code {
                 Code::Load => self.load(at, &active, &exe.details[step.aux as usize])?,
                 Code::Store => self.store(at, &active, &exe.details[step.aux as usize])?,
                 Code::Divide => self.divide(at, &active, &exe.details[step.aux as usize]),
-                Code::Evaluate => steps += self.evaluate(at, &exe.details[step.aux as usize]),
+                Code::Evaluate => self.evaluate(at, &exe.details[step.aux as usize]),
                 Code::ShowInstruction => {
-                    steps -= 1;
                     self.show_instruction(at, &exe.details[step.aux as usize]);
                 }
                 Code::ShowBlock => {
-                    steps -= 1;
                     self.show_block(at, Block(step.aux));
                 }
                 Code::Jump | Code::Branch => {
@@ -211,7 +208,7 @@ impl Machine<'_> {
                         if is_tracking {
                             self.use_condition(at, step)?;
                         }
-                        let sides = &mut self.taken[step.src[3] as usize];
+                        let sides = &mut self.monitors.coverage.taken[step.src[3] as usize];
                         (sides[0], sides[1]) =
                             (sides[0] | (taken != 0), sides[1] | (taken != at.lanes));
                         if taken == 0 {
@@ -234,7 +231,6 @@ impl Machine<'_> {
                     };
                     let is_idle = !spin.has_hidden_state && !spin.state.iter().any(moves);
                     self.progress += u64::from(!is_idle);
-                    self.steps += 8;
                     if is_idle || spin.waits {
                         break Pause::Spins(pc as u32);
                     }
@@ -276,15 +272,14 @@ impl Machine<'_> {
         warp.regs[detail.results[0][0] as usize].blend(&result, active);
     }
 
-    /// Operands that the lanes share are computed once. Gives the extra steps that it costs otherwise.
+    /// Operands that the lanes share are computed once.
     #[inline(never)]
-    fn evaluate(&mut self, at: At, detail: &Detail) -> u64 {
-        let Op::Alu(alu) = detail.op else { return 0 };
-
+    fn evaluate(&mut self, at: At, detail: &Detail) {
+        let Op::Alu(alu) = detail.op else { return };
         let warp = &mut self.blocks[at.block].warps[at.warp];
         warp.undefined.spread(detail, at.lanes);
         let divides = matches!(alu, Alu::Int(IntOp::Div | IntOp::Rem, _));
-        let (mut last, mut result, mut cost) = ([0; 4], 0, 0);
+        let (mut last, mut result) = ([0; 4], 0);
         for lane in each(at.lanes) {
             let mut operands = [0; 4];
             operands
@@ -292,13 +287,12 @@ impl Machine<'_> {
                 .zip(&detail.args)
                 .for_each(|(operand, &pair)| *operand = warp.get(pair, lane));
             if operands != last || lane == first(at.lanes) {
-                (last, result, cost) = (operands, eval(alu, operands), cost + 3);
-                self.divided_by_zero |= divides
+                (last, result) = (operands, eval(alu, operands));
+                self.monitors.coverage.divided_by_zero |= divides
                     && operands[1] == 0
                     && warp.undefined.origin(detail.args[1], lane).is_none();
             }
             warp.put(detail.results[0], lane, result);
         }
-        cost
     }
 }

@@ -1,9 +1,9 @@
 //! Entering faults, and ending a run.
 
+use crate::execution::{At, Execution, Flow, Stopped};
 use crate::faults::{
     BarrierMismatch, BarrierMisuse, FaultKey, MaskMisuse, Occasion, ThreadsAt, WarpMask,
 };
-use crate::machine::{At, Flow, Machine, Stopped};
 use crate::{BlockIndex, BlockThreads, Fault, FaultKind, Note, Outcome, ThreadSet, TraceKind};
 use rustc_hash::FxHashMap;
 use syncwise_ir::{Pos, Value};
@@ -38,7 +38,7 @@ impl FaultLog {
     }
 }
 
-impl Machine<'_> {
+impl Execution<'_> {
     pub fn pos(&self, inst: Value) -> Pos {
         self.exe.kernel.function[inst].pos
     }
@@ -86,7 +86,7 @@ impl Machine<'_> {
         block: usize,
         involved: impl FnOnce(&Self) -> Vec<Occasion>,
     ) {
-        if let Some(number) = self.log.enter(site, other, kind.into()) {
+        if let Some(number) = self.monitors.log.enter(site, other, kind.into()) {
             self.record(block, TraceKind::Fault(number), involved);
         }
     }
@@ -99,8 +99,8 @@ impl Machine<'_> {
         kind: impl FnOnce(ThreadsAt) -> K,
     ) {
         let place = self.threads_at(at, site);
-        self.report_traced(site, None, kind(place), at.block, |machine| {
-            vec![machine.occasion(site, place.threads.set)]
+        self.report_traced(site, None, kind(place), at.block, |execution| {
+            vec![execution.occasion(site, place.threads.set)]
         });
     }
 
@@ -117,8 +117,8 @@ impl Machine<'_> {
     }
 
     pub fn stop_at<T>(&mut self, outcome: Outcome, pos: Pos, cause: impl ToString) -> Flow<T> {
-        self.outcome = outcome;
-        self.cause = Some(Note::new(pos, cause.to_string()));
+        self.ending.outcome = outcome;
+        self.ending.cause = Some(Note::new(pos, cause.to_string()));
         Err(Stopped)
     }
 }

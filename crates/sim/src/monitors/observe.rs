@@ -1,9 +1,11 @@
 //! Lets a caller watch every IR instruction that a run executes.
 
+use super::global::Watch;
+use crate::block::Warp;
 use crate::compile::{Detail, Executable, Form, Pair};
-use crate::machine::{At, Machine, Warp};
+use crate::execution::{At, Execution};
 use crate::undefined::Kind;
-use crate::{Launch, Options, Run};
+use crate::{Device, Launch, Options, Run};
 use syncwise_ir::{Block, Kernel, Value};
 
 /// Hears of each step of a run, in the order in which the simulator takes them.
@@ -105,14 +107,14 @@ impl<'k> Observable<'k> {
 
     /// Runs on one thread, whatever the options say. The launch must have passed [`Launch::check`].
     pub fn run(&self, launch: &Launch, options: Options, observer: &mut dyn Observer) -> Run {
-        let mut machine = Machine::new(&self.0, launch, options, true);
-        machine.observer = Some(observer);
-        let _ = machine.run_clusters(0..launch.clusters());
-        machine.finish()
+        let mut execution = Execution::new(&self.0, Device::default(), launch, options, Watch::All);
+        execution.monitors.observer = Some(observer);
+        let _ = execution.run_clusters(0..launch.clusters());
+        execution.finish()
     }
 }
 
-impl Machine<'_> {
+impl Execution<'_> {
     fn active_lanes(&self, at: At) -> ActiveLanes {
         let block = &self.blocks[at.block];
         ActiveLanes {
@@ -126,7 +128,7 @@ impl Machine<'_> {
     #[inline(never)]
     pub fn show_block(&mut self, at: At, block: Block) {
         let threads = self.active_lanes(at);
-        if let Some(observer) = &mut self.observer {
+        if let Some(observer) = &mut self.monitors.observer {
             observer.enter_block(threads, block);
         }
     }
@@ -139,7 +141,7 @@ impl Machine<'_> {
             detail,
             warp: &self.blocks[at.block].warps[at.warp],
         };
-        if let Some(observer) = &mut self.observer {
+        if let Some(observer) = &mut self.monitors.observer {
             observer.instruction(&executed);
         }
     }

@@ -1,7 +1,7 @@
 //! A record of who met whom, for showing a run to a person.
 
+use crate::execution::Execution;
 use crate::faults::Occasion;
-use crate::machine::Machine;
 
 /// Barriers past this many are left out. Faults and hangs never are.
 const MAX_EVENTS: usize = 20_000;
@@ -23,7 +23,7 @@ pub struct TraceEvent {
     pub occasions: Vec<Occasion>,
 }
 
-impl Machine<'_> {
+impl Execution<'_> {
     #[inline]
     pub fn record(
         &mut self,
@@ -31,8 +31,10 @@ impl Machine<'_> {
         kind: TraceKind,
         occasions: impl FnOnce(&Self) -> Vec<Occasion>,
     ) {
-        if self.options.traces && (kind != TraceKind::Release || self.trace.len() < MAX_EVENTS) {
-            self.trace.push(TraceEvent {
+        if self.options.traces
+            && (kind != TraceKind::Release || self.monitors.trace.len() < MAX_EVENTS)
+        {
+            self.monitors.trace.push(TraceEvent {
                 block: self.blocks[block].id,
                 kind,
                 occasions: occasions(self),

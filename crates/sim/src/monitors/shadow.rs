@@ -2,7 +2,7 @@
 //!
 //! Where it must forget, it forgets accesses, so it can miss a race but never invents one.
 
-use crate::order::{Event, Viewpoint};
+use crate::monitors::order::{Event, Viewpoint};
 use syncwise_ir::Value;
 
 /// Earlier reads that one cell keeps.

@@ -1,23 +1,17 @@
 //! Turns two unordered accesses into a race, unless both are strong enough to allow it.
 
-use super::shadow::Conflict;
-use super::{Actor, Place};
 use crate::ThreadSet;
+use crate::execution::Execution;
 use crate::faults::{AccessKind, Excuse, Location, Performer, Race, RacingAccess};
-use crate::machine::Machine;
-use crate::order::Agent;
+use crate::memory::{Actor, Place};
+use crate::monitors::order::Agent;
+use crate::monitors::shadow::Conflict;
 use syncwise_ir::{Mbarrier, ObjectId, Op, Scope, Space, Value};
 
-impl Machine<'_> {
+impl Execution<'_> {
     /// For a write, `written` says whether it left the value as it was.
     #[cold]
-    pub(super) fn race(
-        &mut self,
-        actor: Actor,
-        place: Place,
-        written: Option<bool>,
-        earlier: Conflict,
-    ) {
+    pub fn race(&mut self, actor: Actor, place: Place, written: Option<bool>, earlier: Conflict) {
         let (exe, theirs) = (self.exe, earlier.event.agent);
         let cluster = |agent: Agent| agent.block() as usize / self.cluster_size();
         let distance = match () {
@@ -52,12 +46,12 @@ impl Machine<'_> {
             is_asynchronous: !theirs.is_warp() || !actor.agent.is_warp(),
         };
         let [site, other] = accesses.map(|access| access.site);
-        self.report_traced(site, Some(other), race, actor.at.block, |machine| {
-            let block = machine.launch.block_index(actor.agent.block());
+        self.report_traced(site, Some(other), race, actor.at.block, |execution| {
+            let block = execution.launch.block_index(actor.agent.block());
             let mut involved = Vec::new();
             for access in accesses.iter().filter(|access| access.block == block) {
                 if let Some(thread) = access.performer.thread() {
-                    involved.push(machine.occasion(access.site, ThreadSet::from_iter([thread])));
+                    involved.push(execution.occasion(access.site, ThreadSet::from_iter([thread])));
                 }
             }
             involved
@@ -104,7 +98,7 @@ impl Machine<'_> {
                 self.on_chip_location(Space::Shared, holder, offset)
             }
             Place::Global { address, .. } => self
-                .global
+                .device
                 .location(address)
                 .expect("a place lies in an allocation"),
         }
