@@ -2,7 +2,7 @@
 
 use super::layout::{arrange, reverse_postorder};
 use crate::{Block, Function, Op, Terminator, Transient, Value};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 /// Loops inside one another. Each level scans its blocks again.
 const MAX_LOOP_DEPTH: usize = 200;
@@ -59,28 +59,48 @@ fn jump_block(function: &mut Function, target: Block, position_of: Block) -> Blo
     block
 }
 
-/// The strongly connected components of a region given in reverse postorder, each in that order (Kosaraju).
-fn cycles(function: &Function, region: &[Block]) -> Vec<Vec<Block>> {
-    let mut unclaimed: FxHashMap<Block, usize> = region.iter().copied().zip(0..).collect();
-    let mut found = Vec::new();
+/// A region's blocks in reverse postorder of the edges among them.
+fn region_order(function: &Function, region: &[Block]) -> Vec<Block> {
+    let mut unvisited: FxHashSet<Block> = region.iter().copied().collect();
+    let mut order = Vec::with_capacity(region.len());
     for &root in region {
+        let mut stack = Vec::from_iter(unvisited.remove(&root).then_some((root, 0)));
+        while let Some((block, visited)) = stack.pop() {
+            let Some(&next) = function[block].end.successors().get(visited) else {
+                order.push(block);
+                continue;
+            };
+            stack.push((block, visited + 1));
+            if unvisited.remove(&next) {
+                stack.push((next, 0));
+            }
+        }
+    }
+    order.reverse();
+    order
+}
+
+/// The strongly connected components of a region that hold a cycle (Kosaraju).
+fn cycles(function: &Function, region: &[Block]) -> Vec<Vec<Block>> {
+    let mut unclaimed: FxHashSet<Block> = region.iter().copied().collect();
+    let mut found = Vec::new();
+    for root in region_order(function, region) {
         let (mut members, mut work) = (Vec::new(), vec![root]);
         while let Some(block) = work.pop() {
-            if let Some(rank) = unclaimed.remove(&block) {
-                members.push((rank, block));
+            if unclaimed.remove(&block) {
+                members.push(block);
                 work.extend(&function[block].preds);
             }
         }
         if members.len() > 1 || (members.len() == 1 && function[root].preds.contains(&root)) {
-            members.sort_unstable();
-            found.push(members.into_iter().map(|(_, block)| block).collect());
+            found.push(members);
         }
     }
     found
 }
 
-/// Routes all ways into a cycle, and all ways back to its first block, through a new header.
-/// Where there are several entries, the header picks one by a variable that each way sets.
+/// Routes every edge to one of a cycle's entries through a new header, so that no smaller cycle holds an entry.
+/// Where there are several entries, the header picks one by a flag that each way sets.
 fn close_loop(function: &mut Function, cycle: &[Block], variables: &mut Vec<u8>) {
     let inside: FxHashSet<Block> = cycle.iter().copied().collect();
     let is_entry = |block: &Block| {
@@ -93,16 +113,14 @@ fn close_loop(function: &mut Function, cycle: &[Block], variables: &mut Vec<u8>)
     let header = jump_block(function, entries[0], entries[0]);
     let [way_in, latch] = [(); 2].map(|()| jump_block(function, header, entries[0]));
     let pos = function[header].end_pos;
-    let first_flag = variables.len() as u32;
-    variables.extend(entries[1..].iter().map(|_| 1));
 
+    let mut chooser = header;
     for (number, &entry) in entries.iter().enumerate() {
-        let (rerouted, kept): (Vec<_>, Vec<_>) = function[entry]
-            .preds
-            .iter()
-            .partition(|pred| number == 0 || !inside.contains(pred));
-        function[entry].preds = kept.into_iter().chain([header]).collect();
-        for pred in rerouted {
+        let flag = (number > 0).then(|| {
+            variables.push(1);
+            variables.len() as u32 - 1
+        });
+        for pred in std::mem::take(&mut function[entry].preds) {
             let way = jump_block(
                 function,
                 if inside.contains(&pred) {
@@ -112,23 +130,23 @@ fn close_loop(function: &mut Function, cycle: &[Block], variables: &mut Vec<u8>)
                 },
                 pred,
             );
-            if number > 0 {
-                set_flag(function, way, first_flag + number as u32 - 1, true);
+            if let Some(flag) = flag {
+                set_flag(function, way, flag, true);
             }
-            let targets = function[pred].end.successors_mut().iter_mut();
-            targets
-                .filter(|target| **target == entry)
-                .for_each(|target| *target = way);
+            for target in function[pred].end.successors_mut() {
+                if *target == entry {
+                    *target = way;
+                }
+            }
         }
-    }
-    let mut chooser = header;
-    for (flag, &entry) in (first_flag..).zip(&entries[1..]) {
-        let chosen: Value =
-            function.append(chooser, Op::Transient(Transient::Get(flag)), &[], 1, pos);
-        set_flag(function, chooser, flag, false);
-        let next = jump_block(function, entries[0], header);
-        function[chooser].end = Terminator::Branch(chosen, [entry, next]);
-        chooser = next;
+        if let Some(flag) = flag {
+            let chosen: Value =
+                function.append(chooser, Op::Transient(Transient::Get(flag)), &[], 1, pos);
+            set_flag(function, chooser, flag, false);
+            let next = jump_block(function, entries[0], header);
+            function[chooser].end = Terminator::Branch(chosen, [entry, next]);
+            chooser = next;
+        }
     }
 }
 
