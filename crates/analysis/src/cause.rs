@@ -47,12 +47,11 @@ impl Uniformity<'_> {
         };
         let (mut work, mut seen) = (VecDeque::from([block]), FxHashSet::default());
         while let Some(block) = work.pop_front() {
-            let deciders = &deciders[block.index()];
-            if let Some(&found) = deciders.iter().find(|decider| {
-                !self
-                    .threads
-                    .satisfies(self.decisions[decider.index()], needed)
-            }) {
+            let deciders = &deciders[block];
+            if let Some(&found) = deciders
+                .iter()
+                .find(|decider| !self.threads.satisfies(self.decisions[**decider], needed))
+            {
                 return Some(found);
             }
             let around = cfg.loop_of(block).map(|id| {
@@ -156,7 +155,7 @@ impl Uniformity<'_> {
             .copied()
             .collect();
         match inst.op {
-            Op::Phi => branches.extend(&control.joins[inst.block.index()]),
+            Op::Phi => branches.extend(&control.joins[inst.block]),
             Op::Load(_) => {
                 if let Sources::Private(stores) = self.analysis.sources(value) {
                     for store in stores.iter().map(|&store| &function[store]) {
@@ -171,11 +170,7 @@ impl Uniformity<'_> {
             let agreement = self.agreement(operand, block);
             !self.threads.satisfies(agreement, needed)
         });
-        branches.retain(|branch| {
-            !self
-                .threads
-                .satisfies(self.decisions[branch.index()], needed)
-        });
+        branches.retain(|branch| !self.threads.satisfies(self.decisions[*branch], needed));
         (operands, branches)
     }
 

@@ -3,46 +3,44 @@
 //! Both are worked out on the graph without back edges, in which a latch leads to its loop's exits. So a path
 //! that goes round again misses the rest of its iteration, as the rule on iterations demands.
 
+use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
-use std::collections::BTreeMap;
-use syncwise_ir::{Block, Effect, Kernel, Op, Terminator};
+use std::collections::{BTreeMap, BTreeSet};
+use syncwise_ir::{Block, Kernel, Loop, Op, Terminator};
 
 pub(crate) type Blocks = SmallVec<[Block; 2]>;
+type Graph = SecondaryMap<Block, Blocks>;
 
 pub(crate) struct Control {
     /// The branches and latches that each block directly depends on. Paths that only trap do not count.
-    pub deciders: Vec<Blocks>,
+    pub deciders: Graph,
     /// The same, where paths that finish without synchronising do not count either.
-    pub live_deciders: Vec<Blocks>,
+    pub live_deciders: Graph,
     /// For each block, the branches from which two separate paths lead to it.
-    pub joins: Vec<Blocks>,
+    pub joins: Graph,
     /// For each loop, the branches in it that decide whether a thread goes round again.
     pub repeaters: Vec<Vec<Block>>,
     /// Whether the block traps without synchronising first.
-    pub doomed: Vec<bool>,
+    pub doomed: SecondaryMap<Block, bool>,
 }
 
 pub(crate) fn synchronises(op: Op) -> bool {
-    op.is_sync()
-        || matches!(
-            op,
-            Op::Unmodelled {
-                effect: Effect::Anything,
-                ..
-            }
-        )
+    op.effects().meets.is_some()
 }
 
-/// Whether a block from which `wanted` holds can be reached.
-pub(crate) fn reaching(kernel: &Kernel, wanted: impl Fn(Block) -> bool) -> Vec<bool> {
-    let mut reaches = vec![false; kernel.function.blocks.len()];
+/// For each block, whether it can reach one of those that are `wanted`.
+pub(crate) fn reaching(
+    kernel: &Kernel,
+    wanted: impl Fn(Block) -> bool,
+) -> SecondaryMap<Block, bool> {
+    let mut reaches = SecondaryMap::new();
     let mut work: Vec<Block> = kernel
         .function
         .block_ids()
         .filter(|&block| wanted(block))
         .collect();
     while let Some(block) = work.pop() {
-        if !std::mem::replace(&mut reaches[block.index()], true) {
+        if !std::mem::replace(&mut reaches[block], true) {
             work.extend(&kernel.function[block].preds);
         }
     }
@@ -51,7 +49,7 @@ pub(crate) fn reaching(kernel: &Kernel, wanted: impl Fn(Block) -> bool) -> Vec<b
 
 impl Control {
     pub fn new(kernel: &Kernel) -> Control {
-        let (function, cfg) = (&kernel.function, &kernel.cfg);
+        let function = &kernel.function;
         let syncs = reaching(kernel, |block| {
             function[block]
                 .insts
@@ -60,73 +58,98 @@ impl Control {
         });
         let traps = reaching(kernel, |block| function[block].end == Terminator::Trap);
         let exits = reaching(kernel, |block| function[block].end == Terminator::Exit);
-        let doomed: Vec<bool> = (0..syncs.len())
-            .map(|block| traps[block] && !exits[block] && !syncs[block])
-            .collect();
-        let graph = |counts: &dyn Fn(usize) -> bool| -> Vec<Blocks> {
-            let successors = |block: Block| {
-                let all = cfg
-                    .loop_closed_by(block)
-                    .map_or(function[block].end.successors(), |id| &cfg.loops[id].exits);
-                all.iter()
-                    .copied()
-                    .filter(|next| counts(next.index()))
-                    .collect()
-            };
-            function.block_ids().map(successors).collect()
-        };
-        let whole = graph(&|block| !doomed[block]);
-        let deciders = dependences(&whole);
-        let repeaters = cfg.loops.iter().map(|this| {
-            let mut found = std::collections::BTreeSet::new();
-            let mut work = vec![this.latch];
-            while let Some(block) = work.pop() {
-                work.extend(
-                    deciders[block.index()]
-                        .iter()
-                        .filter(|&&decider| this.contains(decider) && found.insert(decider)),
-                );
-            }
-            found.into_iter().collect()
-        });
-        let mut joins = vec![Blocks::new(); whole.len()];
+        let is_doomed = |block: Block| traps[block] && !exits[block] && !syncs[block];
+
+        let graph = forward_graph(kernel, |block| !is_doomed(block));
+        let deciders = dependences(kernel, &graph);
+        let mut joins = Graph::new();
         for branch in function
             .block_ids()
             .filter(|&block| function[block].end.condition().is_some())
         {
-            meeting_points(&whole, branch, |join| joins[join.index()].push(branch));
+            meeting_points(&graph, branch, |join| joins[join].push(branch));
         }
         Control {
-            repeaters: repeaters.collect(),
-            live_deciders: dependences(&graph(&|block| syncs[block])),
+            repeaters: kernel
+                .cfg
+                .loops
+                .iter()
+                .map(|this| repeaters(this, &deciders))
+                .collect(),
+            live_deciders: dependences(kernel, &forward_graph(kernel, |block| syncs[block])),
             deciders,
             joins,
-            doomed,
+            doomed: function
+                .block_ids()
+                .map(|block| (block, is_doomed(block)))
+                .collect(),
         }
+    }
+
+    /// Whether the other side of the branch that leads to `side` can only trap.
+    pub fn guards_only_a_trap(&self, kernel: &Kernel, side: Block) -> bool {
+        let branch = kernel.function[side].preds[0];
+        kernel.function[branch]
+            .end
+            .successors()
+            .iter()
+            .any(|&other| other != side && self.doomed[other])
     }
 }
 
-/// Control dependence (Ferrante et al. 1987) of an acyclic graph in topological order.
-fn dependences(graph: &[Blocks]) -> Vec<Blocks> {
-    let end = graph.len();
-    let mut after = vec![end; end + 1];
-    let mut deciders = vec![Blocks::new(); end];
-    for (block, successors) in graph.iter().enumerate().rev() {
-        let common = successors
+/// The edges to the blocks that count, with each latch leading to its loop's exits.
+fn forward_graph(kernel: &Kernel, counts: impl Fn(Block) -> bool) -> Graph {
+    let (function, cfg) = (&kernel.function, &kernel.cfg);
+    let mut graph = Graph::with_capacity(function.blocks.len());
+    for block in function.block_ids() {
+        let successors = match cfg.loop_closed_by(block) {
+            Some(id) => &cfg.loops[id].exits,
+            None => function[block].end.successors(),
+        };
+        graph[block] = successors
             .iter()
-            .map(|next| next.index())
-            .reduce(|mut a, mut b| {
-                while a != b {
-                    if a < b { a = after[a] } else { b = after[b] }
+            .copied()
+            .filter(|&next| counts(next))
+            .collect();
+    }
+    graph
+}
+
+fn repeaters(this: &Loop, deciders: &Graph) -> Vec<Block> {
+    let mut found = BTreeSet::new();
+    let mut work = vec![this.latch];
+    while let Some(block) = work.pop() {
+        for &decider in &deciders[block] {
+            if this.contains(decider) && found.insert(decider) {
+                work.push(decider);
+            }
+        }
+    }
+    found.into_iter().collect()
+}
+
+/// Control dependence (Ferrante et al. 1987) of an acyclic graph in topological order.
+fn dependences(kernel: &Kernel, graph: &Graph) -> Graph {
+    let end = Block(kernel.function.blocks.len() as u32);
+    let mut post_dominator = SecondaryMap::with_default(end);
+    let mut deciders = Graph::new();
+    for block in kernel.function.block_ids().rev() {
+        let common = graph[block].iter().copied().reduce(|mut a, mut b| {
+            while a != b {
+                if a < b {
+                    a = post_dominator[a]
+                } else {
+                    b = post_dominator[b]
                 }
-                a
-            });
-        after[block] = common.unwrap_or(end);
-        for next in successors {
-            let mut runner = next.index();
-            while runner != after[block] && deciders[runner].last() != Some(&Block(block as u32)) {
-                deciders[runner].push(Block(block as u32));
-                runner = after[runner];
+            }
+            a
+        });
+        post_dominator[block] = common.unwrap_or(end);
+        for &next in &graph[block] {
+            let mut runner = next;
+            while runner != post_dominator[block] && deciders[runner].last() != Some(&block) {
+                deciders[runner].push(block);
+                runner = post_dominator[runner];
             }
         }
     }
@@ -134,17 +157,15 @@ fn dependences(graph: &[Blocks]) -> Vec<Blocks> {
 }
 
 /// Carries a label down each side of a branch. Where two labels meet, a new one starts (Rosemann et al. 2021).
-fn meeting_points(graph: &[Blocks], branch: Block, mut found: impl FnMut(Block)) {
-    let mut frontier: BTreeMap<Block, Block> = graph[branch.index()]
-        .iter()
-        .map(|&side| (side, side))
-        .collect();
-    let mut sides = graph[branch.index()].clone();
+fn meeting_points(graph: &Graph, branch: Block, mut found: impl FnMut(Block)) {
+    let mut frontier: BTreeMap<Block, Block> =
+        graph[branch].iter().map(|&side| (side, side)).collect();
+    let mut sides = graph[branch].clone();
     while frontier.len() > 1 {
         let Some((block, label)) = frontier.pop_first() else {
             break;
         };
-        for &next in &graph[block.index()] {
+        for &next in &graph[block] {
             let known = frontier.entry(next).or_insert(label);
             if *known != label && (*known != next || sides.contains(&next)) {
                 *known = next;

@@ -35,7 +35,7 @@ impl<'k> Analysis<'k> {
 impl Explanation<'_> {
     /// Whether any thread runs the block, other than on its way to a trap.
     pub fn is_live(&self, block: Block) -> bool {
-        !self.0.reach[block.index()].is_empty() && !self.0.analysis.control.doomed[block.index()]
+        !self.0.reach[block].is_empty() && !self.0.analysis.control.doomed[block]
     }
 
     /// Who agrees on a value where a block uses it.
@@ -46,12 +46,12 @@ impl Explanation<'_> {
 
     /// Who runs the block together.
     pub fn block_level(&mut self, block: Block) -> Level {
-        self.0.threads.level(self.0.together[block.index()])
+        self.0.threads.level(self.0.together[block])
     }
 
     /// Who takes the block's branch the same way.
     pub fn branch_level(&mut self, block: Block) -> Level {
-        self.0.threads.level(self.0.decisions[block.index()])
+        self.0.threads.level(self.0.decisions[block])
     }
 
     /// The agreement that a level falls just short of.
@@ -90,7 +90,7 @@ impl Explanation<'_> {
             let sites: Vec<Value> = self
                 .0
                 .analysis
-                .sites
+                .sites()
                 .iter()
                 .copied()
                 .filter(inside)
@@ -99,7 +99,7 @@ impl Explanation<'_> {
             let objection = doubts.iter().find(|doubt| {
                 sites.contains(&doubt.site)
                     && (doubt.branch.is_some()
-                        || self.0.together[function[doubt.site].block.index()] > Agreement::BLOCK)
+                        || self.0.together[function[doubt.site].block] > Agreement::BLOCK)
             });
             let test = this.blocks().find(|&block| {
                 cfg.loop_of(block) == Some(id)

@@ -1,11 +1,26 @@
 //! A value as a constant, plus a table over the threads, plus multiples of unknowns.
+//!
+//! A form stands for an integer that never wraps. The value's bits are that integer's low bits, and its
+//! [`Fidelity`] says whether the two are equal outright.
 
 use crate::threads::{Agreement, TableId, Threads};
-use smallvec::SmallVec;
+use cranelift_entity::entity_impl;
+use smallvec::{SmallVec, smallvec};
 use syncwise_ir::{Interval, LoopId, Value, signed};
 
-/// An unknown is named by the instruction that introduced it.
-pub(crate) type Term = (Value, i64);
+/// An instruction's own unknown has that instruction's number. Others follow them.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct UnknownId(u32);
+entity_impl!(UnknownId, "u");
+
+impl From<Value> for UnknownId {
+    fn from(value: Value) -> UnknownId {
+        UnknownId(value.0)
+    }
+}
+
+/// An unknown and its coefficient.
+pub(crate) type Term = (UnknownId, i64);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Form {
@@ -14,6 +29,17 @@ pub(crate) struct Form {
     pub table: Option<TableId>,
     /// Sorted by unknown.
     pub terms: SmallVec<[Term; 2]>,
+}
+
+/// Whether a form's integer is its value, read as signed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fidelity {
+    #[default]
+    Exact,
+    /// It is, unless arithmetic on the kernel's arguments overflowed. That may be assumed only where it is read as signed.
+    UnlessOverflow,
+    /// They may differ by a multiple of the word's size.
+    Wrapped,
 }
 
 /// What something is a multiple of.
@@ -33,15 +59,15 @@ pub(crate) struct Unknown {
     pub home: Option<LoopId>,
 }
 
+/// No factor is larger than two to this power, so each divides a word's size or is far below it.
+pub(crate) const MAX_FACTOR_BITS: u32 = 30;
+
 pub(crate) fn gcd(a: u64, b: u64) -> u64 {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 
 impl Multiple {
-    pub const ZERO: Multiple = Multiple {
-        factor: 0,
-        of_block_width: true,
-    };
+    pub const ZERO: Multiple = Multiple::of(0);
     pub const ONE: Multiple = Multiple::of(1);
 
     pub const fn of(factor: u64) -> Multiple {
@@ -62,13 +88,17 @@ impl Multiple {
         let product = self
             .factor
             .checked_mul(other.factor)
-            .filter(|&product| product < 1 << 31);
-        // A large factor means wrapping, which only powers of two survive.
-        let twos = || 1 << (self.factor.trailing_zeros() + other.factor.trailing_zeros()).min(30);
+            .filter(|&product| product <= 1 << MAX_FACTOR_BITS);
+        let twos = self.factor.trailing_zeros() + other.factor.trailing_zeros();
         Multiple {
-            factor: product.unwrap_or_else(twos),
+            factor: product.unwrap_or(1 << twos.min(MAX_FACTOR_BITS)),
             of_block_width: self.of_block_width || other.of_block_width,
         }
+    }
+
+    /// The part of the factor that survives wrapping.
+    pub fn power_of_two(self) -> u64 {
+        1 << self.factor.trailing_zeros().min(MAX_FACTOR_BITS)
     }
 }
 
@@ -89,9 +119,9 @@ impl Form {
         }
     }
 
-    pub fn unknown(value: Value) -> Form {
+    pub fn unknown(id: impl Into<UnknownId>) -> Form {
         Form {
-            terms: [(value, 1)].into_iter().collect(),
+            terms: smallvec![(id.into(), 1)],
             ..Form::default()
         }
     }
@@ -112,6 +142,14 @@ impl Form {
         }
     }
 
+    /// A function of the part without unknowns.
+    pub fn map_concrete(&self, threads: &mut Threads, apply: impl Fn(i64) -> i64) -> Form {
+        if self.table.is_none() {
+            return Form::constant(apply(self.constant));
+        }
+        Form::tabulate(threads, |threads, thread| apply(self.at(threads, thread)))
+    }
+
     pub fn is_concrete(&self) -> bool {
         self.terms.is_empty()
     }
@@ -126,56 +164,64 @@ impl Form {
             .wrapping_add(self.table.map_or(0, |table| threads.table(table)[thread]))
     }
 
-    pub fn concrete_part(&self) -> Form {
-        Form {
-            terms: SmallVec::new(),
-            ..*self
+    pub fn concrete_range(&self, threads: &Threads) -> Interval {
+        let entries = self
+            .table
+            .map_or(Interval::exactly(0), |table| threads.summary(table).range);
+        match (
+            entries.low.checked_add(self.constant),
+            entries.high.checked_add(self.constant),
+        ) {
+            (Some(low), Some(high)) => Interval::new(low, high),
+            _ => Interval::UNBOUNDED,
         }
     }
 
-    pub fn concrete_range(&self, threads: &Threads) -> Interval {
-        let count = if self.table.is_some() {
-            threads.count
-        } else {
-            1
-        };
-        (1..count).fold(Interval::exactly(self.constant), |range, thread| {
-            range.hull(Interval::exactly(self.at(threads, thread)))
-        })
+    /// Adds an unknown that the form does not have yet.
+    pub fn with_unknown(mut self, id: impl Into<UnknownId>) -> Form {
+        let id = id.into();
+        self.terms
+            .insert(self.terms.partition_point(|term| term.0 < id), (id, 1));
+        self
     }
 
-    /// `self + scale * other`, in a word of `bits`.
-    pub fn plus(&self, scale: i64, other: &Form, bits: u8, threads: &mut Threads) -> Form {
-        let sum = |a: i64, b: i64| signed(a.wrapping_add(b.wrapping_mul(scale)) as u64, bits);
-        let mut result = match (self.table, other.table) {
-            (table, None)
-                if table.is_none()
-                    || (self.constant.abs_diff(0) | other.constant.abs_diff(0)) < 1 << 20
-                        && scale.abs_diff(0) == 1 =>
-            {
-                Form {
-                    constant: sum(self.constant, other.constant),
-                    table,
-                    ..Form::default()
-                }
-            }
-            _ => Form::tabulate(threads, |threads, thread| {
-                sum(self.at(threads, thread), other.at(threads, thread))
+    /// `self + scale * other`, unless a number in it would be too large to hold.
+    pub fn plus(&self, scale: i64, other: &Form, threads: &mut Threads) -> Option<Form> {
+        let scaled = other
+            .concrete_range(threads)
+            .times(Interval::exactly(scale));
+        self.concrete_range(threads)
+            .plus(scaled)
+            .is_bounded()
+            .then_some(())?;
+        let mut sum = match other.table {
+            None => Form {
+                constant: self.constant + other.constant * scale,
+                table: self.table,
+                ..Form::default()
+            },
+            Some(_) if self.table.is_none() && scale == 1 => Form {
+                constant: self.constant + other.constant,
+                table: other.table,
+                ..Form::default()
+            },
+            Some(_) => Form::tabulate(threads, |threads, thread| {
+                self.at(threads, thread) + other.at(threads, thread) * scale
             }),
         };
-        result.terms = self.terms.clone();
+        sum.terms = self.terms.clone();
         for &(unknown, coefficient) in &other.terms {
-            match result.terms.binary_search_by_key(&unknown, |term| term.0) {
-                Ok(place) => result.terms[place].1 = sum(result.terms[place].1, coefficient),
-                Err(place) => result.terms.insert(place, (unknown, sum(0, coefficient))),
+            let added = coefficient.checked_mul(scale)?;
+            match sum.terms.binary_search_by_key(&unknown, |term| term.0) {
+                Ok(place) => sum.terms[place].1 = sum.terms[place].1.checked_add(added)?,
+                Err(place) => sum.terms.insert(place, (unknown, added)),
             }
         }
-        result.terms.retain(|term| term.1 != 0);
-        result
+        sum.terms.retain(|term| term.1 != 0);
+        Some(sum)
     }
 
-    /// Whether nothing in it is subtracted. With unknowns that are indices, it is then not negative.
-    pub fn only_adds(&self, threads: &Threads) -> bool {
-        self.terms.iter().all(|term| term.1 > 0) && self.concrete_range(threads).low >= 0
+    pub fn times(&self, scale: i64, threads: &mut Threads) -> Option<Form> {
+        Form::default().plus(scale, self, threads)
     }
 }

@@ -1,18 +1,25 @@
 //! Which threads agree on each value, and from that a proof that each barrier and collective gets the threads it needs.
 
 mod cause;
+mod claims;
+mod conditions;
 mod control;
 mod explain;
 mod form;
+mod inference;
 mod memory;
+mod phases;
 mod proof;
 mod shape;
 mod sites;
+mod sizes;
 mod threads;
 mod transfer;
 mod uniformity;
+mod waits;
 
 pub use cause::{Step, StepKind};
+pub use claims::{BlockClaim, Claims, Sharing, ValueClaim};
 pub use explain::{Explanation, LoopFacts};
 pub use proof::{Analysis, ParamFact, Proof};
 pub use shape::{Requirement, thread_index};

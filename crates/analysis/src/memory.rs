@@ -1,14 +1,8 @@
 //! Which writes a load may observe out of step with other threads.
 
+use crate::phases::Phases;
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
-use syncwise_ir::{BarrierKind, Effect, Interval, Kernel, Op, Order, Space, Target, Value};
-
-/// The block-wide barriers that may have come last, sorted; 0 is the kernel's start.
-type Phases = SmallVec<[u32; 4]>;
-
-/// Past this many, an access counts as concurrent with everything.
-const MAX_PHASES: usize = 32;
+use syncwise_ir::{Interval, Kernel, ObjectId, Op, Region, Space, Target, Value};
 
 /// What decides the content that a load finds.
 pub(crate) enum Sources {
@@ -22,206 +16,183 @@ pub(crate) enum Sources {
     Private(Vec<Value>),
 }
 
-struct Write {
+/// The memory that an instruction may touch.
+struct Footprint<'k> {
     inst: Value,
-    target: Target,
+    /// Empty if its address may lead anywhere.
+    targets: &'k [Target],
     space: Option<Space>,
     extent: Interval,
+    /// It has no address, so it can also reach shared variables by name.
+    is_blind: bool,
     /// It may land after any barrier: it is asynchronous, or comes from another block.
     is_unordered: bool,
 }
 
-pub(crate) struct Memory {
-    writes: Vec<Write>,
+pub(crate) struct Memory<'k> {
+    kernel: &'k Kernel,
+    writes: Vec<Footprint<'k>>,
     by_target: FxHashMap<Target, Vec<usize>>,
-    phases: FxHashMap<Value, Phases>,
+    /// The writes that may lead anywhere.
+    untargeted: Vec<usize>,
+    phases: Phases,
 }
 
-pub(crate) fn is_block_barrier(kernel: &Kernel, value: Value) -> bool {
-    let inst = &kernel.function[value];
-    matches!(inst.op, Op::Barrier(barrier) if barrier.kind != BarrierKind::Arrive)
-        && kernel.function.constant(inst.args[1]) == Some(0)
+impl<'k> Footprint<'k> {
+    fn new(kernel: &'k Kernel, inst: Value, region: Region) -> Self {
+        let address = region
+            .operand
+            .map(|place| kernel.function[inst].args[place]);
+        let extent = address
+            .zip(region.bytes)
+            .map(|(address, bytes)| kernel.pointers.of(address).extent(bytes));
+        let of_address =
+            address.and_then(|address| kernel.pointers.space(address, &kernel.objects));
+        Footprint {
+            inst,
+            targets: address.map_or(&[], |address| kernel.pointers.targets(address)),
+            space: region.space.or(of_address),
+            extent: extent.unwrap_or(Interval::UNBOUNDED),
+            is_blind: address.is_none(),
+            is_unordered: region.is_deferred,
+        }
+    }
+
+    fn may_be_in(&self, space: Space) -> bool {
+        self.space.is_none_or(|own| own == space)
+    }
+
+    /// For a footprint that may lead anywhere, whether that includes a target.
+    fn may_reach(&self, kernel: &Kernel, target: Target) -> bool {
+        let Target::Object(object) = target else {
+            return self.may_be_in(Space::Global);
+        };
+        let space = kernel.objects[object.index()].space;
+        let is_exposed = match space {
+            Space::Global | Space::Const | Space::Param => true,
+            Space::Shared => {
+                self.is_blind || self.space.is_some() || kernel.pointers.has_escaped(object)
+            }
+            Space::Local => kernel.pointers.has_escaped(object),
+        };
+        is_exposed && self.may_be_in(space)
+    }
+
+    /// The buffers of different parameters, and the module's variables, are assumed to lie apart.
+    fn overlaps(&self, kernel: &Kernel, other: &Footprint) -> bool {
+        match (self.targets, other.targets) {
+            ([], []) => self.space.is_none_or(|space| other.may_be_in(space)),
+            ([], targets) => targets.iter().any(|&target| self.may_reach(kernel, target)),
+            (_, []) => other.overlaps(kernel, self),
+            (mine, theirs) => {
+                self.extent.overlaps(other.extent)
+                    && mine.iter().any(|target| theirs.contains(target))
+            }
+        }
+    }
+
+    fn may_be_on_stack(&self, kernel: &Kernel) -> bool {
+        let is_local = |object: ObjectId| kernel.objects[object.index()].space == Space::Local;
+        if self.targets.is_empty() {
+            let mut objects = (0..kernel.objects.len() as u32).map(ObjectId);
+            return self.may_be_in(Space::Local)
+                && objects.any(|object| is_local(object) && kernel.pointers.has_escaped(object));
+        }
+        self.targets
+            .iter()
+            .any(|target| matches!(target, Target::Object(object) if is_local(*object)))
+    }
 }
 
-impl Memory {
-    pub fn new(kernel: &Kernel) -> Memory {
-        let function = &kernel.function;
-        let reaches_others = kernel.ops().any(|op| op == Op::MapShared);
+impl<'k> Memory<'k> {
+    pub fn new(kernel: &'k Kernel) -> Self {
+        let reaches_other_blocks = kernel.ops().any(|op| op == Op::MapShared);
         let mut memory = Memory {
+            kernel,
             writes: Vec::new(),
             by_target: FxHashMap::default(),
-            phases: phases(kernel),
+            untargeted: Vec::new(),
+            phases: Phases::new(kernel),
         };
-        for inst in function.values() {
-            let op = function[inst].op;
-            let pointer = op
-                .addresses()
-                .1
-                .map(|place| kernel.pointers.of(function[inst].args[place]));
-            if pointer.is_none()
-                && !matches!(
-                    op,
-                    Op::Unmodelled {
-                        effect: Effect::Memory | Effect::Anything,
-                        ..
-                    }
-                )
-            {
+        for inst in kernel.function.values() {
+            let Some(region) = kernel.function[inst].op.effects().writes else {
                 continue;
+            };
+            let mut write = Footprint::new(kernel, inst, region);
+            write.is_unordered |= reaches_other_blocks && write.may_be_in(Space::Shared);
+            for &target in write.targets {
+                memory
+                    .by_target
+                    .entry(target)
+                    .or_default()
+                    .push(memory.writes.len());
             }
-            let target = pointer.map_or(Target::Unknown, |pointer| known(pointer.target));
-            let extent = pointer
-                .zip(op.access())
-                .map_or(Interval::all(64), |(pointer, access)| {
-                    pointer.extent(access.bytes)
-                });
-            let space = op.access().and_then(|access| access.space);
-            let is_unordered =
-                matches!(op, Op::Async(_)) || (reaches_others && space != Some(Space::Global));
-            memory
-                .by_target
-                .entry(target)
-                .or_default()
-                .push(memory.writes.len());
-            memory.writes.push(Write {
-                inst,
-                target,
-                space,
-                extent,
-                is_unordered,
-            });
+            if write.targets.is_empty() {
+                memory.untargeted.push(memory.writes.len());
+            }
+            memory.writes.push(write);
         }
         memory
     }
 
-    /// The instructions that may write what a load reads.
-    ///
-    /// Buffers of different parameters are taken to be apart, and global memory of unknown origin to be left alone.
-    fn overlapping(&self, kernel: &Kernel, load: Value) -> Vec<&Write> {
-        let inst = &kernel.function[load];
-        let (pointer, Some(access)) = (kernel.pointers.of(inst.args[0]), inst.op.access()) else {
-            return Vec::new();
-        };
-        let to = |target: Target| {
-            self.by_target
-                .get(&target)
-                .into_iter()
-                .flatten()
-                .map(|&index| &self.writes[index])
-        };
-        let may_be_in = |write: &&Write| write.space.zip(access.space).is_none_or(|(a, b)| a == b);
-        let has_escaped = |target| matches!(target, Target::Object(object) if kernel.pointers.has_escaped(object));
-        if known(pointer.target) == Target::Unknown {
-            let is_on_chip = |write: &&Write| {
-                has_escaped(write.target)
-                    || (write.target == Target::Unknown && write.space == Some(Space::Shared))
-            };
-            return self
-                .writes
+    fn footprint(&self, read: Value) -> Option<Footprint<'k>> {
+        let region = self.kernel.function[read].op.effects().reads?;
+        Some(Footprint::new(self.kernel, read, region))
+    }
+
+    fn overlapping(&self, read: &Footprint) -> Vec<&Footprint<'k>> {
+        let mut candidates: Vec<usize> = if read.targets.is_empty() {
+            (0..self.writes.len()).collect()
+        } else {
+            let direct = read
+                .targets
                 .iter()
-                .filter(is_on_chip)
-                .filter(may_be_in)
-                .collect();
-        }
-        let direct =
-            to(pointer.target).filter(|write| write.extent.overlaps(pointer.extent(access.bytes)));
-        direct
-            .chain(
-                to(Target::Unknown)
-                    .filter(|_| has_escaped(pointer.target))
-                    .filter(may_be_in),
-            )
+                .filter_map(|target| self.by_target.get(target));
+            direct.flatten().chain(&self.untargeted).copied().collect()
+        };
+        candidates.sort_unstable();
+        candidates.dedup();
+        let writes = candidates.into_iter().map(|index| &self.writes[index]);
+        writes
+            .filter(|write| write.overlaps(self.kernel, read))
             .collect()
     }
 
-    pub fn writers(&self, kernel: &Kernel, load: Value) -> Vec<Value> {
-        self.overlapping(kernel, load)
-            .iter()
-            .map(|write| write.inst)
-            .collect()
+    /// The instructions that may write what an instruction reads.
+    pub fn writers(&self, read: Value) -> Vec<Value> {
+        let writes = self.footprint(read).map(|read| self.overlapping(&read));
+        writes.iter().flatten().map(|write| write.inst).collect()
     }
 
-    pub fn sources(&self, kernel: &Kernel, load: Value) -> Sources {
-        let Some(access) = kernel.function[load].op.access() else {
+    /// Whether no block-wide barrier is sure to lie between two accesses.
+    pub fn may_coincide(&self, a: Value, b: Value) -> bool {
+        self.phases.may_coincide(a, b)
+    }
+
+    pub fn sources(&self, load: Value) -> Sources {
+        let Some(read) = self.footprint(load) else {
             return Sources::Changing(None);
         };
-        let writes = self.overlapping(kernel, load);
-        let is_on_stack = |write: &&Write| matches!(write.target, Target::Object(id) if kernel.objects[id.index()].space == Space::Local);
-        let mine = &self.phases[&load];
-        let is_concurrent = |write: &&Write| {
-            let theirs = &self.phases[&write.inst];
-            write.is_unordered
-                || mine.len().max(theirs.len()) > MAX_PHASES
-                || theirs.iter().any(|phase| mine.contains(phase))
-        };
-        match access.space {
-            Some(Space::Param | Space::Const) => Sources::Fixed,
-            Some(Space::Local) => Sources::Private(self.writers(kernel, load)),
+        match read.space {
+            Some(Space::Param | Space::Const) => return Sources::Fixed,
+            Some(Space::Local) => return Sources::Private(self.writers(load)),
+            Some(Space::Shared) => {}
             // Other blocks write it too, or the program would not say so.
-            _ if access.order != Order::Plain && access.space != Some(Space::Shared) => {
-                Sources::Changing(None)
-            }
-            _ => match writes
-                .iter()
-                .find(|write| is_concurrent(write) || is_on_stack(write))
-            {
-                Some(write) => Sources::Changing(Some(write.inst)),
-                None if writes.is_empty() && access.space != Some(Space::Shared) => Sources::Fixed,
-                None => Sources::Settled,
-            },
+            _ if self.kernel.function[load].op.is_strong() => return Sources::Changing(None),
+            Some(Space::Global) | None => {}
+        }
+        let writes = self.overlapping(&read);
+        // One address names a different stack cell in each thread.
+        let may_be_private = read.may_be_on_stack(self.kernel);
+        let disturbs = |write: &Footprint| {
+            write.is_unordered
+                || self.may_coincide(load, write.inst)
+                || (may_be_private && write.may_be_on_stack(self.kernel))
+        };
+        match writes.iter().find(|write| disturbs(write)) {
+            Some(write) => Sources::Changing(Some(write.inst)),
+            None if writes.is_empty() && read.space != Some(Space::Shared) => Sources::Fixed,
+            None => Sources::Settled,
         }
     }
-}
-
-fn known(target: Target) -> Target {
-    if target == Target::Nothing {
-        Target::Unknown
-    } else {
-        target
-    }
-}
-
-fn phases(kernel: &Kernel) -> FxHashMap<Value, Phases> {
-    let function = &kernel.function;
-    let last_barrier = |block: syncwise_ir::Block| {
-        function[block]
-            .insts
-            .iter()
-            .rfind(|&&value| is_block_barrier(kernel, value))
-            .map(|value| value.0 + 1)
-    };
-    let closing: Vec<Option<u32>> = function.block_ids().map(last_barrier).collect();
-    let mut at_start = vec![Phases::new(); function.blocks.len()];
-    at_start[0].push(0);
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        for block in function.block_ids() {
-            let leaving = closing[block.index()].map_or_else(
-                || at_start[block.index()].clone(),
-                |barrier| Phases::from_slice(&[barrier]),
-            );
-            for &next in function[block].end.successors() {
-                let known = &mut at_start[next.index()];
-                for &phase in &leaving {
-                    if let (Err(place), true) =
-                        (known.binary_search(&phase), known.len() <= MAX_PHASES)
-                    {
-                        known.insert(place, phase);
-                        changed |= next <= block;
-                    }
-                }
-            }
-        }
-    }
-    let mut phases = FxHashMap::default();
-    for (block, mut current) in function.block_ids().zip(at_start) {
-        for &value in &function[block].insts {
-            if is_block_barrier(kernel, value) {
-                current = Phases::from_slice(&[value.0 + 1]);
-            } else if function[value].op.has_effect() || function[value].op.access().is_some() {
-                phases.insert(value, current.clone());
-            }
-        }
-    }
-    phases
 }

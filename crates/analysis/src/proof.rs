@@ -1,14 +1,17 @@
-//! Proves a kernel, and finds the widest simple family of block shapes on which the proof holds.
+//! Proves a kernel, on the shapes that it is known to be launched with or on those that [`crate::inference`] finds.
 
-use crate::control::Control;
+use crate::control::{Control, synchronises};
 use crate::memory::{Memory, Sources};
 use crate::shape::{Family, Layout, Requirement};
-use crate::sites::{Doubt, sites};
+use crate::sites::Doubt;
+use crate::sizes::Sizes;
 use crate::uniformity::Uniformity;
+use crate::waits::{Wait, waits};
+use cranelift_entity::{EntitySet, PrimaryMap};
 use std::cell::OnceCell;
-use syncwise_ir::{Alu, IntOp, Interval, Kernel, Matrix, Op, Rule, Special, Value};
+use syncwise_ir::{Interval, Kernel, Matrix, Op, Rule, Value};
 
-/// What the host guarantees about an integer in a parameter.
+/// What the host guarantees about an integer in a parameter, read as signed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ParamFact {
     pub index: u16,
@@ -25,34 +28,59 @@ pub struct Proof {
     pub broken: Option<([u32; 3], Requirement)>,
 }
 
+impl Proof {
+    pub(crate) fn on(families: Vec<Family>) -> Proof {
+        Proof {
+            requires: Requirement(families),
+            doubts: Vec::new(),
+            broken: None,
+        }
+    }
+}
+
 /// The facts about a kernel that do not depend on the block's shape.
 pub struct Analysis<'k> {
     pub(crate) kernel: &'k Kernel,
     pub(crate) control: Control,
-    pub(crate) memory: Memory,
-    pub(crate) sites: Vec<Value>,
-    facts: Vec<ParamFact>,
-    sources: Vec<OnceCell<Box<Sources>>>,
+    pub(crate) memory: Memory<'k>,
+    pub(crate) sizes: Sizes,
+    /// The instructions at which threads meet.
+    pub(crate) meetings: Vec<Value>,
+    pub(crate) waits: Vec<Wait>,
     /// The values that branches and sites depend on, in layout order.
-    steering: Vec<Value>,
+    pub(crate) steering: Vec<Value>,
+    sites: Vec<Value>,
+    facts: Vec<ParamFact>,
+    sources: PrimaryMap<Value, OnceCell<Box<Sources>>>,
 }
 
 impl<'k> Analysis<'k> {
     pub fn new(kernel: &'k Kernel, facts: &[ParamFact]) -> Self {
-        let memory = Memory::new(kernel);
+        let function = &kernel.function;
+        let (control, memory) = (Control::new(kernel), Memory::new(kernel));
+        let meetings: Vec<Value> = function
+            .values()
+            .filter(|&value| synchronises(function[value].op))
+            .collect();
+        let waits = waits(kernel, &control, &memory);
+        let mut sites: Vec<Value> = waits
+            .iter()
+            .map(|wait| wait.site)
+            .chain(meetings.iter().copied())
+            .collect();
+        sites.sort_unstable_by_key(|&site| (function[site].block, site));
+        sites.dedup();
         let mut analysis = Analysis {
             kernel,
-            control: Control::new(kernel),
-            sites: sites(kernel, |load| memory.sources(kernel, load)),
+            control,
             memory,
-            facts: facts.to_vec(),
-            sources: kernel
-                .function
-                .insts
-                .values()
-                .map(|_| OnceCell::new())
-                .collect(),
+            sizes: Sizes::new(function),
+            meetings,
+            waits,
             steering: Vec::new(),
+            sites,
+            facts: facts.to_vec(),
+            sources: function.insts.keys().map(|_| OnceCell::new()).collect(),
         };
         analysis.steering = analysis.steering_values();
         analysis
@@ -63,17 +91,24 @@ impl<'k> Analysis<'k> {
         &self.sites
     }
 
-    pub(crate) fn fact(&self, op: Op) -> Option<&ParamFact> {
-        self.facts.iter().find(|fact| {
-            op == Op::Param {
-                index: fact.index,
-                offset: 0,
-            }
-        })
+    /// What is guaranteed of a value that reads a parameter.
+    pub(crate) fn fact(&self, value: Value) -> Option<&ParamFact> {
+        let inst = &self.kernel.function[value];
+        let fact = self.facts.iter().find(|fact| {
+            inst.op
+                == Op::Param {
+                    index: fact.index,
+                    offset: 0,
+                }
+        })?;
+        // Neither the low half of a parameter nor a narrow one is read as the guarantee reads it, unless it is small.
+        let is_whole_word = inst.bits >= 32
+            && u32::from(inst.bits) == 8 * self.kernel.params[usize::from(fact.index)].bytes;
+        (is_whole_word || fact.range.fits(inst.bits)).then_some(fact)
     }
 
     pub(crate) fn sources(&self, load: Value) -> &Sources {
-        self.sources[load.index()].get_or_init(|| Box::new(self.memory.sources(self.kernel, load)))
+        self.sources[load].get_or_init(|| Box::new(self.memory.sources(load)))
     }
 
     fn steering_values(&self) -> Vec<Value> {
@@ -83,83 +118,76 @@ impl<'k> Analysis<'k> {
             .values()
             .filter_map(|block| block.end.condition())
             .collect();
-        for inst in self.sites.iter().map(|&site| &function[site]) {
+        for inst in self.meetings.iter().map(|&site| &function[site]) {
             match inst.op {
                 Op::Barrier(_) | Op::Matrix(Matrix::FragmentLoad(_) | Matrix::FragmentStore(_)) => {
                     work.extend(&inst.args[..2])
                 }
+                // All but the data.
                 Op::Warp(_) => {
                     work.extend(inst.args.iter().take(1).chain(inst.args.iter().skip(2)))
                 }
                 _ => {}
             }
         }
-        let mut is_needed = vec![false; function.insts.len()];
+        let mut needed = EntitySet::with_capacity(function.insts.len());
         while let Some(value) = work.pop() {
-            if !std::mem::replace(&mut is_needed[value.index()], true) {
-                work.extend(&function[value].args);
-                if matches!(function[value].op, Op::Load(_))
-                    && let Sources::Private(stores) = self.sources(value)
-                {
-                    work.extend(stores.iter().filter(|store| !is_needed[store.index()]));
-                }
+            if !needed.insert(value) {
+                continue;
+            }
+            work.extend(&function[value].args);
+            if matches!(function[value].op, Op::Load(_))
+                && let Sources::Private(stores) = self.sources(value)
+            {
+                work.extend(stores.iter().filter(|&&store| !needed.contains(store)));
             }
         }
         function
             .values()
-            .filter(|value| is_needed[value.index()])
+            .filter(|&value| needed.contains(value))
             .collect()
     }
 
     /// `known` are the shapes that the kernel is launched with, if any are known.
     pub fn prove(&self, known: &[[u32; 3]]) -> Proof {
         if self.sites.is_empty() {
-            return Proof {
-                requires: Requirement(vec![Family::of(Layout::Any)]),
-                doubts: Vec::new(),
-                broken: None,
-            };
+            return Proof::on(vec![Family::of(Layout::Any)]);
         }
         let inferred = self.infer(known.is_empty());
+        let is_inferred = inferred.doubts.is_empty();
         if known.is_empty()
-            || (inferred.doubts.is_empty()
-                && known.iter().all(|&block| inferred.requires.admits(block)))
+            || (is_inferred && known.iter().all(|&block| inferred.requires.admits(block)))
         {
             return inferred;
         }
-        let families: Vec<Family> = known
-            .iter()
-            .map(|&block| Family::of(Layout::Exact(block)))
-            .collect();
-        let mut proof = Proof {
-            requires: Requirement(families.clone()),
-            doubts: Vec::new(),
-            broken: None,
-        };
-        for (family, &block) in families.into_iter().zip(known) {
-            let doubts = self.attempt(family).doubts;
-            if !doubts.is_empty() && inferred.doubts.is_empty() && !inferred.requires.admits(block)
-            {
+        let mut proof = Proof::on(
+            known
+                .iter()
+                .map(|&block| Family::of(Layout::Exact(block)))
+                .collect(),
+        );
+        for &block in known {
+            if is_inferred && inferred.requires.admits(block) {
+                continue;
+            }
+            let mut doubts = self.attempt(Family::of(Layout::Exact(block))).doubts;
+            if is_inferred && !doubts.is_empty() {
                 proof
                     .broken
                     .get_or_insert((block, inferred.requires.clone()));
             }
-            let new: Vec<Doubt> = doubts
-                .into_iter()
-                .filter(|doubt| proof.doubts.iter().all(|old| old.site != doubt.site))
-                .collect();
-            proof.doubts.extend(new);
+            doubts.retain(|doubt| proof.doubts.iter().all(|old| old.site != doubt.site));
+            proof.doubts.extend(doubts);
         }
         proof
     }
 
     /// Tries one layout, with the least multiple of threads that settles what a multiple can.
-    fn attempt(&self, family: Family) -> Proof {
+    pub(crate) fn attempt(&self, family: Family) -> Proof {
         let mut uniformity = Uniformity::solve(self, family, &self.steering);
         let mut doubts = uniformity.doubts();
-        if matches!(family.layout, Layout::Any | Layout::Line)
-            && doubts.iter().any(|doubt| doubt.rule == Rule::WarpMask)
-        {
+        let may_lack_lanes = doubts.iter().any(|doubt| doubt.rule == Rule::WarpMask);
+        if may_lack_lanes && matches!(family.layout, Layout::Any | Layout::Line) {
             uniformity.family.granule = 32;
             doubts = uniformity.doubts();
             while doubts.is_empty() {
@@ -171,137 +199,8 @@ impl<'k> Analysis<'k> {
             }
         }
         Proof {
-            requires: Requirement(vec![uniformity.family]),
             doubts,
-            broken: None,
+            ..Proof::on(vec![uniformity.family])
         }
-    }
-
-    /// From weak assumptions to strong ones. None of them shrinks an axis that the kernel reads to a single thread.
-    fn infer(&self, may_guess_shape: bool) -> Proof {
-        let mut best = self.attempt(Family::of(Layout::Any));
-        if best.doubts.is_empty() {
-            return best;
-        }
-        let reads = |axis| {
-            self.kernel
-                .ops()
-                .any(|op| op == Op::Special(Special::ThreadIdx(axis)))
-        };
-        let mut alternatives = Vec::new();
-        if best.doubts.iter().any(|doubt| doubt.rule == Rule::WarpMask) {
-            let narrow = [32, 16, 8, 4, 2, 1]
-                .into_iter()
-                .filter(|_| reads(1))
-                .map(Layout::Narrow);
-            for layout in [Layout::Rows, Layout::Line].into_iter().chain(narrow) {
-                let is_covered = alternatives.contains(&Family::of(Layout::Rows))
-                    && layout == Layout::Narrow(32);
-                // A single row would leave the other axes without a second thread.
-                let is_degenerate = (layout == Layout::Line && alternatives.is_empty())
-                    || (layout == Layout::Narrow(1) && alternatives.len() < 5);
-                if is_covered || is_degenerate {
-                    continue;
-                }
-                let proof = self.attempt(Family::of(layout));
-                if proof.doubts.is_empty() {
-                    alternatives.extend(
-                        proof
-                            .requires
-                            .0
-                            .iter()
-                            .filter(|family| family.layout != Layout::Line || family.granule < 32),
-                    );
-                } else if proof.doubts.len() < best.doubts.len()
-                    && matches!(layout, Layout::Rows | Layout::Narrow(32))
-                {
-                    best = proof;
-                }
-            }
-        }
-        if !alternatives.is_empty() {
-            return Proof {
-                requires: Requirement(alternatives),
-                doubts: Vec::new(),
-                broken: None,
-            };
-        }
-        let bounded = self.implied_widths().into_iter().map(|width| Family {
-            widest: Some(width),
-            ..Family::of(best.requires.0[0].layout)
-        });
-        let at_bound = self
-            .kernel
-            .max_threads
-            .filter(|&most| (1..=1024).contains(&most))
-            .map(
-                |most| match reads(1) && !reads(2) && most % 32 == 0 && most > 32 {
-                    true => [32, most / 32, 1],
-                    false => [most, 1, 1],
-                },
-            );
-        // Toolkit code reads all three axes to number the threads, so that says nothing about the shape.
-        let is_plausible = |block: &[u32; 3]| block[1] > 1 || !reads(1) || reads(2);
-        let guesses = bounded
-            .chain(
-                at_bound
-                    .filter(is_plausible)
-                    .map(|block| Family::of(Layout::Exact(block))),
-            )
-            .filter(|_| may_guess_shape);
-        let guessed = guesses
-            .map(|family| self.attempt(family))
-            .find(|proof| proof.doubts.is_empty());
-        if guessed.is_none() && may_guess_shape && !reads(1) && !reads(2) {
-            self.excuse_repeated_work(&mut best.doubts);
-        }
-        guessed.unwrap_or(best)
-    }
-
-    /// Warps that each work out the same value by collectives only seem to differ, as one warp stands for them all.
-    fn excuse_repeated_work(&self, doubts: &mut [Doubt]) {
-        // An odd number of warps, so that no loop divides evenly by chance.
-        const WIDE: Layout = Layout::Exact([31 * 32, 1, 1]);
-        let is_collective = |value: &Value| matches!(self.kernel.function[*value].op, Op::Warp(_));
-        if doubts.iter().any(|doubt| doubt.is_suspect) && self.steering.iter().any(is_collective) {
-            let remaining = self.attempt(Family::of(WIDE)).doubts;
-            for doubt in doubts
-                .iter_mut()
-                .filter(|doubt| doubt.rule != Rule::WarpMask)
-            {
-                doubt.is_suspect &= remaining.iter().any(|other| other.site == doubt.site);
-            }
-        }
-    }
-
-    /// Constants that the kernel uses as the block's width: the stride of `blockIdx.x`, or of a loop from `threadIdx.x`.
-    pub fn implied_widths(&self) -> Vec<u32> {
-        let function = &self.kernel.function;
-        let is = |value: Value, special| function[value].op == Op::Special(special);
-        let width = |value: Value| match function.alu(value)? {
-            (Alu::Int(IntOp::Mul, _), &[base, by]) if is(base, Special::BlockIdx(0)) => {
-                function.constant(by)
-            }
-            (Alu::Int(IntOp::Shl, _), &[base, by]) if is(base, Special::BlockIdx(0)) => {
-                1u64.checked_shl(function.constant(by)? as u32)
-            }
-            (Alu::Int(IntOp::Add, _), &[base, by])
-                if function[base].op == Op::Phi
-                    && is(function[base].args[0], Special::ThreadIdx(0)) =>
-            {
-                function.constant(by)
-            }
-            _ => None,
-        };
-        let mut widths: Vec<u32> = function
-            .values()
-            .filter_map(width)
-            .filter(|width| (32..=1024).contains(width))
-            .map(|width| width as u32)
-            .collect();
-        widths.sort_unstable_by(|a, b| b.cmp(a));
-        widths.dedup();
-        widths.truncate(3);
-        widths
     }
 }

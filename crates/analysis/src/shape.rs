@@ -41,7 +41,7 @@ impl Family {
         }
     }
 
-    fn admits(self, [x, y, z]: [u32; 3]) -> bool {
+    pub fn admits(self, [x, y, z]: [u32; 3]) -> bool {
         let fits = match self.layout {
             Layout::Any => true,
             Layout::Line => y == 1 && z == 1,

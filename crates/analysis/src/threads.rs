@@ -2,10 +2,13 @@
 //!
 //! With a known shape these are all threads of the block. Otherwise they are the 32 lanes of any one warp.
 
+use crate::form::gcd;
 use crate::shape::Layout;
+use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 use std::rc::Rc;
+use syncwise_ir::Interval;
 
 /// The widest group that agrees.
 #[derive(
@@ -37,8 +40,16 @@ impl Agreement {
     const FIRST_PARTITION: u32 = 3;
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct TableId(u32);
+entity_impl!(TableId, "table");
+
+/// What holds for all of a table's entries.
+pub(crate) struct Summary {
+    pub range: Interval,
+    /// Their greatest common divisor.
+    pub factor: u64,
+}
 
 /// A set of threads: a lane mask for each warp.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -93,6 +104,7 @@ pub(crate) struct Threads {
     pub warp: Agreement,
     pub nobody: Agreement,
     tables: Interner<i64>,
+    summaries: PrimaryMap<TableId, Summary>,
     /// For each thread, the first thread of its class.
     partitions: Interner<u16>,
     meets: FxHashMap<(Agreement, Agreement), Agreement>,
@@ -112,6 +124,7 @@ impl Threads {
             warp: Agreement::BLOCK,
             nobody: Agreement::BLOCK,
             tables: Interner::new(),
+            summaries: PrimaryMap::new(),
             partitions: Interner::new(),
             meets: FxHashMap::default(),
             by_value: FxHashMap::default(),
@@ -133,7 +146,25 @@ impl Threads {
     }
 
     pub fn intern(&mut self, entries: Vec<i64>) -> TableId {
-        TableId(self.tables.intern(entries))
+        let id = TableId(self.tables.intern(entries));
+        if !self.summaries.is_valid(id) {
+            let mut summary = Summary {
+                range: Interval::exactly(0),
+                factor: 0,
+            };
+            for &entry in self.table(id).iter() {
+                summary.range = summary.range.hull(Interval::exactly(entry));
+                if summary.factor != 1 {
+                    summary.factor = gcd(entry.unsigned_abs(), summary.factor);
+                }
+            }
+            self.summaries.push(summary);
+        }
+        id
+    }
+
+    pub fn summary(&self, id: TableId) -> &Summary {
+        &self.summaries[id]
     }
 
     pub fn table(&self, id: TableId) -> &Rc<[i64]> {
@@ -162,7 +193,7 @@ impl Threads {
         agreement
     }
 
-    fn classes(&self, agreement: Agreement) -> Option<&Rc<[u16]>> {
+    pub fn classes(&self, agreement: Agreement) -> Option<&Rc<[u16]>> {
         agreement
             .0
             .checked_sub(Agreement::FIRST_PARTITION)

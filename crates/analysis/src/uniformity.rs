@@ -3,10 +3,11 @@
 //! It starts from full agreement and sweeps the blocks until nothing that flows backwards gets worse.
 
 use crate::control::Blocks;
-use crate::form::{Form, Multiple, Term, Unknown};
+use crate::form::{Fidelity, Form, Multiple, Term, Unknown, UnknownId, gcd};
 use crate::proof::Analysis;
 use crate::shape::Family;
 use crate::threads::{Agreement, TableId, ThreadSet, Threads};
+use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 use syncwise_ir::{
     Alu, Block, IntOp, Interval, Kernel, LoopId, Op, Ranges, Special, Terminator, Value, mask,
@@ -20,44 +21,45 @@ pub(crate) struct Uniformity<'a> {
     pub family: Family,
     pub threads: Threads,
     pub ranges: Ranges,
-    forms: Vec<Form>,
-    pub unknowns: Vec<Unknown>,
+    forms: SecondaryMap<Value, Form>,
+    pub fidelity: SecondaryMap<Value, Fidelity>,
+    pub unknowns: PrimaryMap<UnknownId, Unknown>,
+    /// The unknown for the high bits of a value that may have wrapped, as it is read signed or not.
+    pub high_parts: FxHashMap<(Value, bool), UnknownId>,
     /// The threads that may run each block.
-    pub reach: Vec<ThreadSet>,
+    pub reach: SecondaryMap<Block, ThreadSet>,
     /// Threads of one class run the block together or not at all.
-    pub together: Vec<Agreement>,
+    pub together: SecondaryMap<Block, Agreement>,
     /// The same, except for threads that finish without synchronising again.
-    pub together_or_done: Vec<Agreement>,
+    pub together_or_done: SecondaryMap<Block, Agreement>,
     /// Who agrees on the way that each branch goes.
-    pub decisions: Vec<Agreement>,
+    pub decisions: SecondaryMap<Block, Agreement>,
     /// Who leaves each loop in the same iteration.
     pub leaving: Vec<Agreement>,
     /// Reads of one special register share the first one's unknown.
     pub specials: FxHashMap<Special, Value>,
     /// Tables already worked out, by instruction and operands.
     pub evaluated: FxHashMap<(Value, Operands), Form>,
-    changed: bool,
+    pub changed: bool,
 }
 
-/// More unknowns than this in a sum are replaced by one, to keep the cost linear.
-const MAX_TERMS: usize = 12;
+/// How far a condition is taken apart into the tests that it joins.
+const CONDITION_DEPTH: u32 = 4;
 
 impl<'a> Uniformity<'a> {
     /// `values` are those to work out, in layout order, with everything that they depend on.
     pub fn solve(analysis: &'a Analysis<'a>, family: Family, values: &[Value]) -> Self {
         let kernel = analysis.kernel;
         let (function, threads) = (&kernel.function, Threads::new(family.layout));
-        let blocks = function.blocks.len();
-        let given = |op| match op {
-            Op::Special(special) => {
-                family.bounds(special, kernel.max_threads.unwrap_or(1024).clamp(1, 1024))
-            }
-            _ => analysis.fact(op).map(|fact| fact.range),
+        let most_threads = kernel.max_threads.unwrap_or(1024).clamp(1, 1024);
+        let given = |value: Value| match function[value].op {
+            Op::Special(special) => family.bounds(special, most_threads),
+            _ => analysis.fact(value).map(|fact| fact.range),
         };
         let hopeful = Unknown {
             agreement: Agreement::GRID,
             multiple: Multiple::ZERO,
-            range: Interval::all(64),
+            range: Interval::UNBOUNDED,
             home: None,
         };
         let mut this = Uniformity {
@@ -65,13 +67,15 @@ impl<'a> Uniformity<'a> {
             kernel,
             family,
             ranges: Ranges::new(function, &kernel.cfg, values, &given),
-            forms: vec![Form::default(); function.insts.len()],
-            unknowns: vec![hopeful; function.insts.len()],
-            reach: vec![threads.set(|_| true); blocks],
+            forms: SecondaryMap::with_capacity(function.insts.len()),
+            fidelity: SecondaryMap::with_capacity(function.insts.len()),
+            unknowns: vec![hopeful; function.insts.len()].into(),
+            high_parts: FxHashMap::default(),
+            reach: SecondaryMap::with_default(threads.set(|_| true)),
             threads,
-            together: vec![Agreement::GRID; blocks],
-            together_or_done: vec![Agreement::GRID; blocks],
-            decisions: vec![Agreement::GRID; blocks],
+            together: SecondaryMap::with_default(Agreement::GRID),
+            together_or_done: SecondaryMap::with_default(Agreement::GRID),
+            decisions: SecondaryMap::with_default(Agreement::GRID),
             leaving: vec![Agreement::GRID; kernel.cfg.loops.len()],
             specials: FxHashMap::default(),
             evaluated: FxHashMap::default(),
@@ -84,31 +88,12 @@ impl<'a> Uniformity<'a> {
     }
 
     fn sweep(&mut self, values: &[Value]) {
-        let (function, mut rest) = (&self.kernel.function, values);
+        let function = &self.kernel.function;
+        let mut rest = values.iter().copied().peekable();
         for block in function.block_ids() {
-            let (here, later) = rest.split_at(
-                rest.iter()
-                    .take_while(|&&value| function[value].block == block)
-                    .count(),
-            );
-            rest = later;
             self.enter(block);
-            for &value in here {
-                let form = match self
-                    .ranges
-                    .of(value)
-                    .single()
-                    .filter(|_| function[value].bits > 0)
-                {
-                    Some(known) => Form::constant(known),
-                    None if function[value].op == Op::Phi => self.merge(value),
-                    None => self.transfer(value),
-                };
-                self.forms[value.index()] = if form.terms.len() > MAX_TERMS {
-                    self.collapse(value, &form)
-                } else {
-                    form
-                };
+            while let Some(value) = rest.next_if(|&value| function[value].block == block) {
+                self.forms[value] = self.work_out(value);
             }
             self.leave(block);
         }
@@ -124,92 +109,78 @@ impl<'a> Uniformity<'a> {
                 {
                     self.carry(value)
                 }
-                Op::Load(_) => self.changed |= self.reload(value),
+                Op::Load(_) => self.reload(value),
                 _ => {}
             }
         }
     }
 
     fn enter(&mut self, block: Block) {
-        let (function, control) = (&self.kernel.function, &self.analysis.control);
+        let (function, cfg, control) = (
+            &self.kernel.function,
+            &self.kernel.cfg,
+            &self.analysis.control,
+        );
         let preds = &function[block].preds;
+        // A branch has set the reach of its targets already.
         if let Some(&first) = preds
             .first()
-            .filter(|first| function[**first].end.condition().is_none())
+            .filter(|&&first| function[first].end.condition().is_none())
         {
             let forward = preds[1..].iter().filter(|&&pred| pred < block);
-            self.reach[block.index()] = forward
-                .fold(self.reach[first.index()].clone(), |all, pred| {
-                    all.union(&self.reach[pred.index()])
-                });
+            self.reach[block] = forward.fold(self.reach[first].clone(), |all, &pred| {
+                all.union(&self.reach[pred])
+            });
         }
-        let this_loop = self
-            .kernel
-            .cfg
-            .loop_of(block)
-            .map(|id| &self.kernel.cfg.loops[id]);
-        let around = this_loop.map(|this| {
-            if this.header == block {
-                [preds[0], this.latch]
-            } else {
-                [this.header; 2]
-            }
-        });
-        let mut gather = |deciders: &Blocks, known: &[Agreement]| {
-            let parts = deciders
-                .iter()
-                .flat_map(|decider| [self.decisions[decider.index()], known[decider.index()]]);
-            let inherited = around
-                .into_iter()
-                .flatten()
-                .map(|outer| known[outer.index()]);
-            parts
-                .chain(inherited)
-                .fold(known[block.index()], |all, part| {
-                    self.threads.meet(all, part)
-                })
+        let this_loop = cfg.loop_of(block).map(|id| &cfg.loops[id]);
+        let around = match this_loop {
+            Some(this) if this.header == block => [preds[0], this.latch],
+            Some(this) => [this.header; 2],
+            None => [block; 2],
         };
-        let strict = gather(&control.deciders[block.index()], &self.together);
-        let lenient = gather(
-            &control.live_deciders[block.index()],
-            &self.together_or_done,
-        );
+        let mut gather = |deciders: &Blocks, known: &SecondaryMap<Block, Agreement>| {
+            let own = deciders
+                .iter()
+                .flat_map(|&decider| [self.decisions[decider], known[decider]]);
+            let inherited = around.map(|outer| known[outer]);
+            own.chain(inherited)
+                .fold(known[block], |all, part| self.threads.meet(all, part))
+        };
+        let strict = gather(&control.deciders[block], &self.together);
+        let lenient = gather(&control.live_deciders[block], &self.together_or_done);
         let is_latch = this_loop.is_some_and(|this| this.latch == block);
-        self.changed |= is_latch
-            && (strict, lenient)
-                != (
-                    self.together[block.index()],
-                    self.together_or_done[block.index()],
-                );
-        (
-            self.together[block.index()],
-            self.together_or_done[block.index()],
-        ) = (strict, lenient);
+        self.changed |=
+            is_latch && (strict, lenient) != (self.together[block], self.together_or_done[block]);
+        self.together[block] = strict;
+        self.together_or_done[block] = lenient;
     }
 
     fn leave(&mut self, block: Block) {
         if let Terminator::Branch(condition, targets) = self.kernel.function[block].end {
             for (target, holds) in targets.into_iter().zip([true, false]) {
-                self.reach[target.index()] = self
-                    .possible(condition, holds, 4)
-                    .intersection(&self.reach[block.index()]);
+                self.reach[target] = self
+                    .possible(condition, holds, CONDITION_DEPTH)
+                    .intersection(&self.reach[block]);
             }
-            let splits = targets
-                .iter()
-                .all(|target| !self.reach[target.index()].is_empty());
-            self.decisions[block.index()] = if splits {
+            let splits = targets.iter().all(|&target| !self.reach[target].is_empty());
+            self.decisions[block] = if splits {
                 self.agreement(condition, block)
             } else {
                 Agreement::GRID
             };
         }
         if let Some(id) = self.kernel.cfg.loop_closed_by(block) {
-            let repeaters = self.analysis.control.repeaters[id].iter();
-            let leaving = repeaters.fold(self.leaving[id], |all, branch| {
-                self.threads.meet(all, self.decisions[branch.index()])
-            });
+            let leaving =
+                self.joint_decision(self.leaving[id], &self.analysis.control.repeaters[id]);
             self.changed |= std::mem::replace(&mut self.leaving[id], leaving) != leaving;
         }
+    }
+
+    /// Those of a group who go the same way at each of some branches.
+    pub fn joint_decision(&mut self, group: Agreement, branches: &[Block]) -> Agreement {
+        branches.iter().fold(group, |all, &branch| {
+            self.threads.meet(all, self.decisions[branch])
+        })
     }
 
     /// The threads in which a condition may have a truth value.
@@ -227,138 +198,12 @@ impl<'a> Uniformity<'a> {
                     left.union(&right)
                 }
             }
-            _ => self.threads.set(|_| true),
+            _ => self.reach[Block::ENTRY].clone(),
         }
-    }
-
-    /// A phi is what its arguments have in common, plus an unknown for the rest.
-    fn merge(&mut self, phi: Value) -> Form {
-        let (function, inst) = (&self.kernel.function, &self.kernel.function[phi]);
-        let home = self.kernel.cfg.loop_of(inst.block);
-        if self.kernel.cfg.loop_headed_by(inst.block).is_some() {
-            self.unknowns[phi.index()].home = home;
-            let start = if inst.bits >= 32 {
-                self.form(inst.args[0]).clone()
-            } else {
-                Form::default()
-            };
-            return start.plus(1, &Form::unknown(phi), 64, &mut self.threads);
-        }
-        let ways = inst
-            .args
-            .iter()
-            .zip(&function[inst.block].preds)
-            .filter(|(_, pred)| !self.reach[pred.index()].is_empty());
-        let ways: Vec<(Form, Block)> = ways
-            .map(|(&arg, &pred)| (self.form(arg).clone(), pred))
-            .collect();
-        let mut seen = self.threads.set(|_| false);
-        let is_told_apart = |(form, pred): &(Form, Block)| {
-            let is_apart = seen.intersection(&self.reach[pred.index()]).is_empty();
-            seen = seen.union(&self.reach[pred.index()]);
-            is_apart && form.is_concrete()
-        };
-        if ways.iter().all(is_told_apart) {
-            let way_of = |thread| {
-                ways.iter()
-                    .find(|(_, pred)| self.reach[pred.index()].contains(thread))
-                    .or(ways.first())
-            };
-            return Form::tabulate(&mut self.threads, |threads, thread| {
-                way_of(thread).map_or(0, |(form, _)| form.at(threads, thread))
-            });
-        }
-        let joined = self.analysis.control.joins[inst.block.index()].iter();
-        let chooser = joined.fold(Agreement::GRID, |all, branch| {
-            self.threads.meet(all, self.decisions[branch.index()])
-        });
-        self.choice(
-            phi,
-            &ways.into_iter().map(|(form, _)| form).collect::<Vec<_>>(),
-            chooser,
-            home,
-        )
-    }
-
-    /// One of several forms, picked by something that `chooser` agree on.
-    pub fn choice(
-        &mut self,
-        value: Value,
-        options: &[Form],
-        chooser: Agreement,
-        home: Option<LoopId>,
-    ) -> Form {
-        let inst = &self.kernel.function[value];
-        if options.iter().all(|option| *option == options[0]) {
-            return options[0].clone();
-        }
-        let mut common = if inst.bits >= 32 {
-            options[0].clone()
-        } else {
-            Form::default()
-        };
-        common
-            .terms
-            .retain(|term| options.iter().all(|option| option.terms.contains(term)));
-        if options.iter().any(|option| option.table != common.table) {
-            (common.table, common.constant) = (None, 0);
-        }
-        let mut rest = Unknown {
-            agreement: chooser,
-            multiple: Multiple::ZERO,
-            range: Interval::all(64),
-            home,
-        };
-        for option in options {
-            let difference = option.plus(-1, &common, inst.bits.max(32), &mut self.threads);
-            self.weaken(&mut rest, &difference, inst.block);
-        }
-        rest.range = if common == Form::default() {
-            self.ranges.of(value)
-        } else {
-            rest.range
-        };
-        self.unknowns[value.index()] = rest;
-        common.plus(1, &Form::unknown(value), 64, &mut self.threads)
-    }
-
-    fn weaken(&mut self, unknown: &mut Unknown, form: &Form, at: Block) {
-        let agreement = self.form_agreement(form, at);
-        unknown.agreement = self.threads.meet(unknown.agreement, agreement);
-        unknown.multiple = unknown.multiple.common(self.multiple(form));
-    }
-
-    /// A loop's phi is its starting value plus an unknown, which must also fit what the latch sends back.
-    fn carry(&mut self, phi: Value) {
-        let inst = &self.kernel.function[phi];
-        let latch = self.kernel.function[inst.block].preds[1];
-        let [start, next] = [0, 1].map(|place| self.form(inst.args[place]).clone());
-        let mut unknown = self.unknowns[phi.index()];
-        if inst.bits >= 32 {
-            let gained = next.plus(-1, &start, inst.bits, &mut self.threads);
-            self.weaken(&mut unknown, &gained, latch);
-        } else {
-            [start, next]
-                .iter()
-                .for_each(|form| self.weaken(&mut unknown, form, latch));
-        }
-        self.changed |= std::mem::replace(&mut self.unknowns[phi.index()], unknown) != unknown;
-    }
-
-    fn collapse(&mut self, value: Value, form: &Form) -> Form {
-        let block = self.kernel.function[value].block;
-        let agreement = self.form_agreement(form, block);
-        self.unknowns[value.index()] = Unknown {
-            agreement,
-            multiple: self.multiple(form),
-            range: self.ranges.of(value),
-            home: self.kernel.cfg.loop_of(block),
-        };
-        Form::unknown(value)
     }
 
     pub fn form(&self, value: Value) -> &Form {
-        &self.forms[value.index()]
+        &self.forms[value]
     }
 
     /// A value's bits in each thread, where they are known.
@@ -368,64 +213,91 @@ impl<'a> Uniformity<'a> {
             .then_some(move |thread| form.at(&self.threads, thread) as u64 & mask(bits))
     }
 
-    /// The loops in which an unknown changes and that a block lies outside of.
-    pub fn loops_left(&self, unknown: Value, at: Block) -> impl Iterator<Item = LoopId> + use<'a> {
+    /// The loops in which an unknown changes, innermost first.
+    pub fn loops_changing(&self, unknown: UnknownId) -> impl Iterator<Item = LoopId> + use<'a> {
         let loops = &self.kernel.cfg.loops;
-        std::iter::successors(self.unknowns[unknown.index()].home, |&id| loops[id].parent)
-            .take_while(move |&id| !loops[id].contains(at))
+        std::iter::successors(self.unknowns[unknown].home, |&id| loops[id].parent)
     }
 
-    /// Threads that left a loop in different iterations hold its values from different iterations.
+    /// The innermost loop around a block in which one of some terms changes.
+    pub fn changing_loop(&self, terms: &[Term], at: Block) -> Option<LoopId> {
+        let loops = &self.kernel.cfg.loops;
+        let around = |term: &Term| {
+            self.loops_changing(term.0)
+                .find(|&id| loops[id].contains(at))
+        };
+        terms.iter().filter_map(around).max()
+    }
+
     pub fn terms_agreement(&mut self, terms: &[Term], at: Block) -> Agreement {
-        terms.iter().fold(Agreement::GRID, |all, &(unknown, _)| {
-            let all = self
-                .threads
-                .meet(all, self.unknowns[unknown.index()].agreement);
-            self.loops_left(unknown, at)
-                .fold(all, |all, id| self.threads.meet(all, self.leaving[id]))
-        })
+        let loops = &self.kernel.cfg.loops;
+        let mut all = Agreement::GRID;
+        for &(unknown, _) in terms {
+            all = self.threads.meet(all, self.unknowns[unknown].agreement);
+            // Threads that left a loop in different iterations hold its values from different iterations.
+            for left in self
+                .loops_changing(unknown)
+                .take_while(|&id| !loops[id].contains(at))
+            {
+                all = self.threads.meet(all, self.leaving[left]);
+            }
+        }
+        all
     }
 
     pub fn form_agreement(&mut self, form: &Form, at: Block) -> Agreement {
-        let (of_terms, of_table) = (
-            self.terms_agreement(&form.terms, at),
-            form.table.map(|table| self.threads.of_table(table)),
-        );
-        of_table.map_or(of_terms, |of_table| self.threads.meet(of_terms, of_table))
+        let of_terms = self.terms_agreement(&form.terms, at);
+        let Some(table) = form.table else {
+            return of_terms;
+        };
+        let of_table = self.threads.of_table(table);
+        self.threads.meet(of_terms, of_table)
     }
 
     pub fn agreement(&mut self, value: Value, at: Block) -> Agreement {
-        let form = std::mem::take(&mut self.forms[value.index()]);
+        let form = std::mem::take(&mut self.forms[value]);
         let agreement = self.form_agreement(&form, at);
-        self.forms[value.index()] = form;
+        self.forms[value] = form;
         agreement
     }
 
+    pub fn term_multiple(&self, (unknown, coefficient): Term) -> Multiple {
+        self.unknowns[unknown]
+            .multiple
+            .times(Multiple::of(coefficient.unsigned_abs()))
+    }
+
     pub fn terms_multiple(&self, terms: &[Term]) -> Multiple {
-        let of_term = |&(unknown, coefficient): &Term| {
-            self.unknowns[unknown.index()]
-                .multiple
-                .times(Multiple::of(coefficient.unsigned_abs()))
-        };
-        terms
-            .iter()
-            .map(of_term)
-            .fold(Multiple::ZERO, Multiple::common)
+        terms.iter().fold(Multiple::ZERO, |all, &term| {
+            all.common(self.term_multiple(term))
+        })
     }
 
     pub fn multiple(&self, form: &Form) -> Multiple {
-        let entries = form
-            .table
-            .iter()
-            .flat_map(|&table| self.threads.table(table).iter())
-            .chain([&form.constant]);
-        let mut common = self.terms_multiple(&form.terms);
-        for entry in entries {
-            common = common.common(Multiple::of(entry.unsigned_abs()));
-            if common == Multiple::ONE {
-                break;
-            }
+        if !form.concrete_range(&self.threads).is_bounded() {
+            return Multiple::ONE;
         }
-        common
+        let of_table = form
+            .table
+            .map_or(0, |table| self.threads.summary(table).factor);
+        let of_concrete = Multiple::of(gcd(of_table, form.constant.unsigned_abs()));
+        self.terms_multiple(&form.terms).common(of_concrete)
+    }
+
+    /// Where a form's integer lies, counting only some of its terms.
+    pub fn range_with(&self, form: &Form, terms: &[Term]) -> Interval {
+        let scaled = |&(unknown, coefficient): &Term| {
+            self.unknowns[unknown]
+                .range
+                .times(Interval::exactly(coefficient))
+        };
+        terms
+            .iter()
+            .map(scaled)
+            .fold(form.concrete_range(&self.threads), Interval::plus)
+    }
+
+    pub fn range(&self, form: &Form) -> Interval {
+        self.range_with(form, &form.terms)
     }
 }

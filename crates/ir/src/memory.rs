@@ -38,8 +38,9 @@ impl Space {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ObjectId(pub u32);
+cranelift_entity::entity_impl!(ObjectId, "object");
 
 impl ObjectId {
     pub fn index(self) -> usize {

@@ -2,7 +2,7 @@
 
 use super::Doubt;
 use crate::cause::{Step, StepKind};
-use crate::memory::is_block_barrier;
+use crate::phases::is_block_barrier;
 use crate::threads::Agreement;
 use crate::uniformity::Uniformity;
 use rustc_hash::FxHashSet;
@@ -14,9 +14,8 @@ impl Uniformity<'_> {
         self.valid_id(site)?;
         let is_one_id = self.agreement(inst.args[0], inst.block) <= Agreement::BLOCK;
         if !is_one_id || barrier.kind == BarrierKind::Arrive {
-            return Err(Doubt::new(
+            return Err(Doubt::mismatch(
                 site,
-                Rule::BarrierMismatch,
                 "the whole block must wait at one barrier id here, and may not",
             ));
         }
@@ -26,32 +25,20 @@ impl Uniformity<'_> {
     pub(super) fn valid_id(&mut self, site: Value) -> Result<(), Doubt> {
         let inst = &self.kernel.function[site];
         let Some(id) = self.concrete(inst.args[0]) else {
-            let is_valid = Interval::new(0, 15).covers(self.ranges.at(
-                &self.kernel.cfg,
-                inst.args[0],
-                inst.block,
-            ));
-            return if is_valid {
-                Ok(())
-            } else {
-                Err(Doubt::new(
-                    site,
-                    Rule::BarrierMismatch,
-                    "the barrier id may lie outside 0..15",
-                ))
-            };
-        };
-        match self.reach[inst.block.index()]
-            .iter()
-            .map(id)
-            .find(|&id| id > 15)
-        {
-            Some(id) => Err(Doubt::new(
+            let range = self.ranges.at(&self.kernel.cfg, inst.args[0], inst.block);
+            if Interval::new(0, 15).covers(range) {
+                return Ok(());
+            }
+            return Err(Doubt::mismatch(
                 site,
-                Rule::BarrierMismatch,
-                format!("barrier id {id} does not exist: ids run from 0 to 15"),
-            )
-            .suspect()),
+                "the barrier id may lie outside 0..15",
+            ));
+        };
+        match self.reach[inst.block].iter().map(id).find(|&id| id > 15) {
+            Some(id) => {
+                let reason = format!("barrier id {id} does not exist: ids run from 0 to 15");
+                Err(Doubt::mismatch(site, reason).suspect())
+            }
             None => Ok(()),
         }
     }
@@ -67,15 +54,12 @@ impl Uniformity<'_> {
             Scope::Cluster => (Agreement::CLUSTER, "cluster"),
             Scope::Grid => (Agreement::GRID, "grid"),
         };
-        if self.together[self.kernel.function[site].block.index()] <= needed {
+        if self.together[self.kernel.function[site].block] <= needed {
             return Ok(());
         }
+        let reason = format!("threads of a {group} may not all reach this barrier together");
         let mut doubt = self.blame(
-            Doubt::new(
-                site,
-                Rule::DivergentBarrier,
-                format!("threads of a {group} may not all reach this barrier together"),
-            ),
+            Doubt::new(site, Rule::DivergentBarrier, reason),
             needed,
             true,
         );
@@ -89,20 +73,16 @@ impl Uniformity<'_> {
             .and_then(|branch| self.barrier_instead(site, branch))
         {
             Some(other) if other == site => {}
-            Some(other) => {
-                let label = "the other threads wait here instead".into();
-                doubt.steps.push(Step {
-                    kind: StepKind::OtherSite,
-                    pos: self.kernel.function[other].pos,
-                    label,
-                });
-            }
+            Some(other) => doubt.steps.push(Step {
+                kind: StepKind::OtherSite,
+                pos: self.kernel.function[other].pos,
+                label: "the other threads wait here instead".into(),
+            }),
             None if scope == Scope::Grid => {}
             None => {
-                (doubt.rule, doubt.reason) = (
-                    Rule::SkippedBarrier,
-                    format!("some threads of a {group} may finish without reaching this barrier"),
-                )
+                doubt.rule = Rule::SkippedBarrier;
+                doubt.reason =
+                    format!("some threads of a {group} may finish without reaching this barrier");
             }
         }
         Err(doubt)
@@ -110,29 +90,15 @@ impl Uniformity<'_> {
 
     /// The barrier that threads come to when they take the side of a branch that leads away from the site.
     fn barrier_instead(&self, site: Value, branch: Block) -> Option<Value> {
-        let (function, cfg) = (&self.kernel.function, &self.kernel.cfg);
-        let sides = function[branch].end.successors();
-        let leaves = |side: &&Block| {
-            cfg.loop_of(branch).is_some_and(|id| {
-                !cfg.loops[id].contains(**side) && cfg.loops[id].contains(function[site].block)
-            })
+        let function = &self.kernel.function;
+        let waits = |value: &Value| {
+            is_block_barrier(self.kernel, *value)
+                || matches!(function[*value].op, Op::ClusterWait { .. })
         };
-        let towards_site = sides
-            .iter()
-            .copied()
-            .filter(|&side| side <= function[site].block)
-            .max();
-        let away = sides
-            .iter()
-            .find(leaves)
-            .or_else(|| sides.iter().find(|&&side| Some(side) != towards_site))?;
-        let (mut work, mut seen) = (vec![*away], FxHashSet::default());
+        let mut work = vec![self.side_away_from(function[site].block, branch)?];
+        let mut seen = FxHashSet::default();
         while let Some(block) = work.pop() {
-            let waits = |value: &&Value| {
-                is_block_barrier(self.kernel, **value)
-                    || matches!(function[**value].op, Op::ClusterWait { .. })
-            };
-            if let Some(&found) = function[block].insts.iter().find(waits) {
+            if let Some(found) = function[block].insts.iter().copied().find(waits) {
                 return Some(found);
             }
             work.extend(
@@ -146,34 +112,21 @@ impl Uniformity<'_> {
         None
     }
 
-    /// Each cluster arrival must be followed by one wait, under the same conditions.
-    pub(super) fn cluster_pairing(&self, sites: &[Value]) -> Option<Doubt> {
-        let (function, cfg, deciders) = (
-            &self.kernel.function,
-            &self.kernel.cfg,
-            &self.analysis.control.deciders,
-        );
-        let is_half = |site: &Value| {
-            matches!(
-                function[*site].op,
-                Op::ClusterArrive { .. } | Op::ClusterWait { .. }
-            )
+    fn side_away_from(&self, block: Block, branch: Block) -> Option<Block> {
+        let cfg = &self.kernel.cfg;
+        let sides = || {
+            self.kernel.function[branch]
+                .end
+                .successors()
+                .iter()
+                .copied()
         };
-        let halves: Vec<Value> = sites.iter().copied().filter(is_half).collect();
-        let is_paired = |pair: &&[Value]| {
-            let &[arrive, wait] = *pair else { return false };
-            let (first, second) = (function[arrive].block, function[wait].block);
-            matches!(
-                (function[arrive].op, function[wait].op),
-                (Op::ClusterArrive { .. }, Op::ClusterWait { .. })
-            ) && deciders[first.index()] == deciders[second.index()]
-                && cfg.loop_of(first) == cfg.loop_of(second)
-        };
-        let unpaired = halves.chunks(2).find(|pair| !is_paired(pair))?;
-        Some(Doubt::new(
-            unpaired[0],
-            Rule::BarrierMismatch,
-            "cluster arrivals and waits may not alternate",
-        ))
+        let shared_loop = cfg
+            .loop_of(branch)
+            .map(|id| &cfg.loops[id])
+            .filter(|this| this.contains(block));
+        let exit = shared_loop.and_then(|this| sides().find(|&side| !this.contains(side)));
+        let towards = sides().filter(|&side| side <= block).max();
+        exit.or_else(|| sides().find(|&side| Some(side) != towards))
     }
 }

@@ -1,15 +1,18 @@
 //! The proof obligation of each place where threads synchronise.
 
+mod aligned;
 mod barrier;
+mod cluster;
+mod derived_mask;
 mod named;
+mod registers;
 mod warp;
 
 use crate::cause::Step;
-use crate::control::synchronises;
-use crate::memory::Sources;
 use crate::threads::Agreement;
 use crate::uniformity::Uniformity;
-use syncwise_ir::{Block, Kernel, Op, Rule, Scope, Value};
+use crate::waits::Wait;
+use syncwise_ir::{Block, Op, Rule, Scope, Value};
 
 /// Why one site is not proved.
 #[derive(Debug, Clone)]
@@ -36,6 +39,14 @@ impl Doubt {
         }
     }
 
+    fn mismatch(site: Value, reason: impl Into<String>) -> Doubt {
+        Doubt::new(site, Rule::BarrierMismatch, reason)
+    }
+
+    fn warp_mask(site: Value, reason: impl Into<String>) -> Doubt {
+        Doubt::new(site, Rule::WarpMask, reason)
+    }
+
     fn suspect(self) -> Doubt {
         Doubt {
             is_suspect: true,
@@ -44,109 +55,96 @@ impl Doubt {
     }
 }
 
-/// Barriers, collectives, and reads by which a loop may wait for another thread.
-pub(crate) fn sites(kernel: &Kernel, sources: impl Fn(Value) -> Sources) -> Vec<Value> {
-    let function = &kernel.function;
-    let mut sites: Vec<Value> = function
-        .values()
-        .filter(|&value| synchronises(function[value].op))
-        .collect();
-    for exit in syncwise_ir::loop_exits(function, &kernel.cfg) {
-        sites.extend(
-            exit.polls(function)
-                .filter(|&poll| match function[poll].op {
-                    Op::Mbarrier(_) => false,
-                    // The wait inside a grid sync ends if all blocks reach the sync, which its barriers stand for.
-                    _ if kernel.toolkit_scope(function[poll].pos) == Some(Scope::Grid) => false,
-                    Op::Load(access) if access.order == syncwise_ir::Order::Plain => true,
-                    _ => !matches!(sources(poll), Sources::Settled) || exit.carried.is_empty(),
-                }),
-        );
+impl From<&Wait> for Doubt {
+    fn from(wait: &Wait) -> Doubt {
+        let reason = if wait.has_read {
+            "a loop waits here for another thread"
+        } else {
+            "nothing in this loop changes whether it ends"
+        };
+        Doubt::new(wait.site, Rule::Deadlock, reason)
     }
-    sites.sort_unstable_by_key(|&site| (function[site].block, site));
-    sites.dedup();
-    sites
 }
 
 impl Uniformity<'_> {
     pub fn doubts(&mut self) -> Vec<Doubt> {
         let function = &self.kernel.function;
-        let is_reached = |site: &Value| !self.reach[function[*site].block.index()].is_empty();
-        let sites: Vec<Value> = self
-            .analysis
-            .sites
-            .iter()
-            .copied()
-            .filter(is_reached)
-            .collect();
+        let mut sites = self.analysis.meetings.clone();
+        sites.retain(|&site| !self.reach[function[site].block].is_empty());
         let mut doubts = self.counted_barriers(&sites);
-        doubts.extend(self.cluster_pairing(&sites));
+        doubts.extend(self.cluster_pairing(&sites).err());
+        doubts.extend(self.register_pool(&sites).err());
         for &site in &sites {
-            let result = match function[site].op {
-                Op::Barrier(barrier) if function.constant(function[site].args[1]) == Some(0) => {
-                    self.block_barrier(site, barrier)
-                }
-                Op::Barrier(_) => Ok(()),
-                Op::ClusterArrive { .. } | Op::ClusterWait { .. } => self.needs_everyone(
-                    site,
-                    Scope::Cluster,
-                    self.kernel.toolkit_scope(function[site].pos).is_some(),
-                ),
-                Op::Warp(collective) => self.warp_collective(site, collective),
-                Op::Matrix(matrix) => {
-                    self.aligned(site, if matrix.needs_warpgroup() { 128 } else { 32 })
-                }
-                Op::Mbarrier(_) => Err(Doubt::new(
-                    site,
-                    Rule::BarrierMismatch,
-                    "mbarrier protocols are searched, not proved",
-                )),
-                Op::Unmodelled { name, .. } => Err(Doubt::new(
-                    site,
-                    Rule::Deadlock,
-                    format!("{} is not modelled", self.kernel.unmodelled[name as usize]),
-                )),
-                _ => self.waiting_loop(site),
-            };
-            doubts.extend(result.err());
+            doubts.extend(self.prove_site(site).err());
         }
+        let waits = self
+            .analysis
+            .waits
+            .iter()
+            .filter(|wait| !self.reach[wait.block].is_empty());
+        let mut waits: Vec<&Wait> = waits.collect();
+        waits.dedup_by_key(|wait| wait.site);
+        doubts.extend(waits.into_iter().map(Doubt::from));
         doubts
     }
 
-    /// A loop that holds a barrier and tests a settled flag is the block's own work, not a wait.
-    fn waiting_loop(&mut self, site: Value) -> Result<(), Doubt> {
-        let (function, cfg) = (&self.kernel.function, &self.kernel.cfg);
-        let is_rewritten = |write: &Value| {
-            cfg.loops_around(function[site].block)
-                .any(|id| cfg.loops[id].contains(function[*write].block))
-        };
-        let is_settled = matches!(function[site].op, Op::Load(_))
-            && matches!(self.analysis.sources(site), Sources::Settled);
-        if is_settled
-            && self
-                .analysis
-                .memory
-                .writers(self.kernel, site)
-                .iter()
-                .any(is_rewritten)
-        {
-            return Ok(());
+    fn prove_site(&mut self, site: Value) -> Result<(), Doubt> {
+        let inst = &self.kernel.function[site];
+        match inst.op {
+            // Those are proved together, id by id.
+            Op::Barrier(_) if self.is_counted(site) => Ok(()),
+            Op::Barrier(barrier) => self.block_barrier(site, barrier),
+            Op::ClusterArrive { .. } | Op::ClusterWait { .. } => {
+                let is_group_sync = self.kernel.toolkit_scope(inst.pos).is_some();
+                self.needs_everyone(site, Scope::Cluster, is_group_sync)
+            }
+            Op::Warp(collective) => self.warp_collective(site, collective),
+            Op::Matrix(matrix) => self.aligned(site, matrix),
+            Op::Mbarrier(_) => Err(Doubt::mismatch(
+                site,
+                "mbarrier protocols are searched, not proved",
+            )),
+            Op::Unmodelled { name, .. } => {
+                let what = &self.kernel.unmodelled[name as usize];
+                Err(Doubt::new(
+                    site,
+                    Rule::Deadlock,
+                    format!("{what} is not modelled"),
+                ))
+            }
+            _ => Err(Doubt::new(
+                site,
+                Rule::Deadlock,
+                "this instruction's synchronisation is not proved",
+            )),
         }
-        Err(Doubt::new(
-            site,
-            Rule::Deadlock,
-            "a loop waits here for another thread",
-        ))
     }
 
     /// Adds the branch that splits threads which must come to a site together, and the causes behind it.
     fn blame(&mut self, mut doubt: Doubt, needed: Agreement, counts_exits: bool) -> Doubt {
         doubt.branch =
             self.splitting_branch(self.kernel.function[doubt.site].block, needed, counts_exits);
-        doubt.steps = doubt
-            .branch
-            .map(|branch| self.branch_causes(branch, needed))
-            .unwrap_or_default();
+        if let Some(branch) = doubt.branch {
+            doubt.steps = self.branch_causes(branch, needed);
+        }
         doubt
+    }
+
+    /// Whether each thread that may run a block does so exactly once.
+    fn is_certain(&self, block: Block) -> bool {
+        let mut work = vec![block];
+        let mut seen = rustc_hash::FxHashSet::default();
+        while let Some(block) = work.pop() {
+            let is_known = |decider: &Block| {
+                let condition = self.kernel.function[*decider].end.condition();
+                condition.is_some_and(|condition| self.form(condition).is_concrete())
+            };
+            let deciders = &self.analysis.control.deciders[block];
+            if self.kernel.cfg.loop_of(block).is_some() || !deciders.iter().all(is_known) {
+                return false;
+            }
+            work.extend(deciders.iter().filter(|&&decider| seen.insert(decider)));
+        }
+        true
     }
 }

@@ -1,0 +1,52 @@
+//! Instructions that a whole warp or warpgroup must run together.
+
+use super::Doubt;
+use crate::uniformity::Uniformity;
+use syncwise_ir::{Matrix, Value};
+
+impl Uniformity<'_> {
+    pub(super) fn aligned(&mut self, site: Value, matrix: Matrix) -> Result<(), Doubt> {
+        let inst = &self.kernel.function[site];
+        let (width, group) = if matrix.needs_warpgroup() {
+            (128, "warpgroup")
+        } else {
+            (32, "warp")
+        };
+        let is_whole = |thread: usize| self.exists(thread, thread / width * width + width - 1);
+        if (width > 32 && !self.threads.is_whole_block)
+            || !self.reach[inst.block].iter().all(is_whole)
+        {
+            let reason = format!(
+                "this instruction needs a whole {group}, and the block may end in a partial one"
+            );
+            return Err(Doubt::warp_mask(site, reason));
+        }
+        let needed = if width == 32 {
+            self.threads.warp
+        } else {
+            self.threads.partition(|thread| thread / width)
+        };
+        if !self.threads.satisfies(self.together[inst.block], needed) {
+            let doubt = Doubt::warp_mask(
+                site,
+                format!("only part of a {group} may run this instruction"),
+            );
+            return Err(self.blame(doubt, needed, true));
+        }
+        if !matches!(matrix, Matrix::FragmentLoad(_) | Matrix::FragmentStore(_)) {
+            return Ok(());
+        }
+        for &operand in &inst.args[..2] {
+            let agreement = self.agreement(operand, inst.block);
+            if !self.threads.satisfies(agreement, needed) {
+                let doubt =
+                    Doubt::warp_mask(site, "the lanes may give different addresses or strides");
+                return Err(Doubt {
+                    steps: self.causes(operand, inst.block, needed),
+                    ..doubt
+                });
+            }
+        }
+        Ok(())
+    }
+}

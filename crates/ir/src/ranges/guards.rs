@@ -1,0 +1,110 @@
+//! The comparisons that branches establish for the blocks below them.
+
+use crate::{Alu, Block, Cfg, Function, IntOp, Interval, Relation, Terminator, Value};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+/// How far a condition is taken apart into the tests that it joins.
+const MAX_DEPTH: u32 = 4;
+/// Only the nearest guards are tried, or a value that is tested everywhere would cost quadratic time.
+const NEAREST: usize = 16;
+
+/// In `block` and below it, a value stands in `relation` to `other`.
+pub(super) struct Guard {
+    block: Block,
+    relation: Relation,
+    signed: bool,
+    pub other: Value,
+}
+
+pub(super) struct Guards(FxHashMap<Value, SmallVec<[Guard; 2]>>);
+
+impl Guards {
+    pub fn new(function: &Function) -> Guards {
+        let mut guards = Guards(FxHashMap::default());
+        for block in function.blocks.values() {
+            if let Terminator::Branch(condition, [yes, no]) = block.end {
+                guards.learn(function, condition, true, yes, MAX_DEPTH);
+                guards.learn(function, condition, false, no, MAX_DEPTH);
+            }
+        }
+        guards
+    }
+
+    fn learn(
+        &mut self,
+        function: &Function,
+        condition: Value,
+        holds: bool,
+        block: Block,
+        depth: u32,
+    ) {
+        let implies_both = if holds { IntOp::And } else { IntOp::Or };
+        match function.alu(condition) {
+            Some((Alu::Compare(relation, ty, _), &[left, right]))
+                if !ty.is_float() && (ty.bits() >= 32 || !ty.is_signed()) =>
+            {
+                let relation = if holds {
+                    relation
+                } else {
+                    relation.negated(ty)
+                };
+                for (value, relation, other) in
+                    [(left, relation, right), (right, relation.swapped(), left)]
+                {
+                    if function.constant(value).is_none() {
+                        let guard = Guard {
+                            block,
+                            relation,
+                            signed: ty.is_signed(),
+                            other,
+                        };
+                        self.0.entry(value).or_default().push(guard);
+                    }
+                }
+            }
+            Some((Alu::Int(op, _), args)) if op == implies_both && depth > 0 => {
+                for &arg in args {
+                    self.learn(function, arg, holds, block, depth - 1);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn is_tested(&self, value: Value) -> bool {
+        self.0.contains_key(&value)
+    }
+
+    pub fn holding(&self, cfg: &Cfg, value: Value, block: Block) -> impl Iterator<Item = &Guard> {
+        let guards = self.0.get(&value).map_or(&[][..], |guards| guards);
+        // The list is only roughly in the order of blocks.
+        let end = guards
+            .len()
+            .min(guards.partition_point(|guard| guard.block <= block) + 4);
+        let nearest = &guards[end.saturating_sub(NEAREST)..end];
+        nearest
+            .iter()
+            .filter(move |guard| cfg.dominates(guard.block, block))
+    }
+}
+
+impl Guard {
+    pub fn narrow(&self, range: Interval, other: Interval) -> Interval {
+        let floor = if self.signed { i64::MIN } else { 0 };
+        let is_ordered = self.signed || (other.low >= 0 && range.low >= 0);
+        range.within(match self.relation {
+            Relation::EQ => other,
+            Relation::LT if other.low >= floor => {
+                Interval::new(floor, other.high.saturating_sub(1))
+            }
+            Relation::LE if other.low >= floor => Interval::new(floor, other.high),
+            Relation::GT if is_ordered => Interval::new(other.low.saturating_add(1), i64::MAX),
+            Relation::GE if is_ordered => Interval::new(other.low, i64::MAX),
+            Relation::NE if other.single() == Some(range.low) => {
+                Interval::new(range.low.saturating_add(1), i64::MAX)
+            }
+            _ => range,
+        })
+    }
+}
