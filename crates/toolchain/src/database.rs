@@ -1,6 +1,7 @@
 //! Reads `compile_commands.json`.
 
-use crate::{Context, Flags, Result, Unit};
+use crate::inputs::has_extension;
+use crate::{Context, Flags, Result, Unit, read_text};
 use std::path::{Path, PathBuf};
 
 #[derive(serde::Deserialize)]
@@ -18,38 +19,43 @@ pub(crate) fn read(path: &Path) -> Result<Vec<Unit>> {
     } else {
         path.into()
     };
-    let bytes = std::fs::read(&path).about(&path)?;
-    let entries: Vec<Entry> =
-        serde_json::from_str(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'))
-            .map_err(|error| format!("not a compilation database: {error}"))
-            .about(&path)?;
-    let base = std::path::absolute(&path).about(&path)?;
-    let unit = |entry: Entry| {
-        let directory = base.with_file_name("").join(&entry.directory);
-        let words = entry.arguments.or_else(|| shlex::split(&entry.command?));
-        let says_cuda = |words: &Vec<String>| {
-            words.windows(2).any(|pair| {
-                matches!(
-                    [&*pair[0], &*pair[1]],
-                    ["-x", "cu" | "cuda"] | [_, "-xcuda" | "-x=cu"]
-                )
-            })
-        };
-        let is_cuda = entry
-            .file
-            .extension()
-            .is_some_and(|extension| extension == "cu")
-            || words.as_ref().is_some_and(says_cuda);
-        let file = directory.join(entry.file);
-        let flags = words
-            .ok_or("its entry has no command that can be read")
-            .about(&file)
-            .and_then(|words| Flags::of_command(&words, &directory));
-        is_cuda.then(|| Unit {
-            path: file.canonicalize().unwrap_or(file),
-            flags,
-            is_listed: true,
-        })
+    let entries: Vec<Entry> = serde_json::from_str(&read_text(&path).about(&path)?)
+        .map_err(|error| format!("not a compilation database: {error}"))
+        .about(&path)?;
+    let folder = std::path::absolute(&path).about(&path)?.with_file_name("");
+    Ok(entries
+        .into_iter()
+        .filter_map(|entry| unit(entry, &folder))
+        .collect())
+}
+
+/// `None` for an entry that is not CUDA.
+fn unit(entry: Entry, folder: &Path) -> Option<Unit> {
+    let directory = folder.join(&entry.directory);
+    let file = directory.join(entry.file);
+    let words = entry
+        .arguments
+        .or_else(|| shlex::split(entry.command.as_ref()?));
+    let command = words
+        .as_ref()
+        .map(|words| words.join(" "))
+        .or(entry.command);
+    let read = match words {
+        Some(words) => Flags::of_command(&words, &directory),
+        None => Err("its entry has no command that can be read").about(&file),
     };
-    Ok(entries.into_iter().filter_map(unit).collect())
+    let says_cuda = match &read {
+        Ok((_, says_cuda)) => *says_cuda,
+        // It is kept, to be reported, if it may be CUDA.
+        Err(_) => command.is_some_and(|text| {
+            ["nvcc", "cuda", "-x cu"]
+                .iter()
+                .any(|word| text.contains(word))
+        }),
+    };
+    (says_cuda || has_extension(&file, &["cu"])).then(|| Unit {
+        path: file.canonicalize().unwrap_or(file),
+        flags: read.map(|(flags, _)| flags),
+        is_listed: true,
+    })
 }

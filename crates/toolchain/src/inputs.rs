@@ -1,6 +1,8 @@
 //! From the paths that the user names to the files to compile.
 
 use crate::{Context, Error, Flags, Result, database};
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 const SOURCES: [&str; 7] = ["cu", "cuh", "h", "hpp", "cpp", "cc", "cxx"];
@@ -19,9 +21,13 @@ pub struct Unit {
 #[derive(Default)]
 pub struct Inputs {
     database: Vec<Unit>,
+    /// The first entry for each file.
+    by_path: HashMap<PathBuf, usize>,
+    /// The first entry below each folder: of any stem, and of each.
+    by_folder: HashMap<(PathBuf, Option<OsString>), usize>,
 }
 
-fn has_extension(path: &Path, wanted: &[&str]) -> bool {
+pub(crate) fn has_extension(path: &Path, wanted: &[&str]) -> bool {
     path.extension().is_some_and(|extension| {
         wanted
             .iter()
@@ -42,12 +48,22 @@ impl Unit {
 
 impl Inputs {
     pub fn new(database: Option<&Path>) -> Result<Inputs> {
-        Ok(Inputs {
-            database: database
-                .map(database::read)
-                .transpose()?
-                .unwrap_or_default(),
-        })
+        let mut inputs = Inputs::default();
+        if let Some(path) = database {
+            inputs.database = database::read(path)?;
+        }
+        for (index, unit) in inputs.database.iter().enumerate() {
+            inputs.by_path.entry(unit.path.clone()).or_insert(index);
+            for folder in unit.path.ancestors().skip(1) {
+                for stem in [None, unit.path.file_stem().map(OsString::from)] {
+                    inputs
+                        .by_folder
+                        .entry((folder.into(), stem))
+                        .or_insert(index);
+                }
+            }
+        }
+        Ok(inputs)
     }
 
     /// A directory gives its `.cu` and `.ptx` files, and its headers if it has nothing else.
@@ -93,25 +109,24 @@ impl Inputs {
 
     /// A file that the database lacks, such as a header, takes the flags of its nearest neighbour.
     fn unit(&self, path: PathBuf) -> Unit {
-        let nearness = |unit: &&Unit| {
-            let shared = unit
-                .path
-                .components()
-                .zip(path.components())
-                .take_while(|(a, b)| a == b)
-                .count();
-            (shared, unit.path.file_stem() == path.file_stem())
+        let listed = self.by_path.get(&path);
+        let flags = match listed.or_else(|| self.nearest(&path)) {
+            Some(&index) => self.database[index].flags.clone(),
+            None => Ok(Flags::default()),
         };
-        let flags = self
-            .database
-            .iter()
-            .rev()
-            .max_by_key(nearness)
-            .map_or(Ok(Flags::default()), |unit| unit.flags.clone());
         Unit {
-            is_listed: self.database.iter().any(|unit| unit.path == path),
+            is_listed: listed.is_some(),
             path,
             flags,
         }
+    }
+
+    /// The first entry below the closest folder that has any, preferring one of the same stem.
+    fn nearest(&self, path: &Path) -> Option<&usize> {
+        let stem = path.file_stem()?;
+        path.ancestors().find_map(|folder| {
+            let namesake = self.by_folder.get(&(folder.into(), Some(stem.into())));
+            namesake.or_else(|| self.by_folder.get(&(folder.into(), None)))
+        })
     }
 }

@@ -2,19 +2,27 @@
 
 mod cache;
 mod compile;
+mod cpp;
 mod database;
+mod device_only;
+mod diagnostics;
 mod fatbin;
 mod flags;
 mod host;
 mod inputs;
 mod interrupt;
+mod invoke;
+mod lookups;
 mod nvcc;
 mod overlay;
 mod roots;
+mod text;
 mod torch;
 
 pub use cache::Cache;
 pub use compile::{Compiled, Request};
+pub use cpp::templates_with_defaults;
+pub use device_only::LeftOut;
 pub use fatbin::{Embedded, MAX_PTX_BYTES, embedded_ptx};
 pub use flags::Flags;
 pub use host::HostRecipe;
@@ -22,6 +30,7 @@ pub use inputs::{Inputs, Unit};
 pub use interrupt::{clean_up_on_interrupt, write_whole};
 pub use nvcc::Nvcc;
 pub use roots::{Roots, project_root};
+pub use text::{read_regular, read_text, refuse_utf16};
 
 /// A message for the user that names the cause.
 #[derive(Debug, Clone, thiserror::Error)]

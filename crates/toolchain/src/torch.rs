@@ -8,11 +8,15 @@ use std::sync::OnceLock;
 const SCRIPT: &str = "import importlib.util as u, sysconfig
 print(u.find_spec('torch').submodule_search_locations[0]); print(sysconfig.get_path('include'))";
 
+const FOLDERS: [&str; 4] = ["torch/", "ATen/", "c10/", "THC/"];
+
+pub(crate) fn owns(header: &str) -> bool {
+    FOLDERS.iter().any(|folder| header.starts_with(folder))
+}
+
 /// Whether the compiler stopped for want of one of torch's headers.
 pub(crate) fn is_missed(compiler_output: &str) -> bool {
-    ["torch/", "ATen/", "c10/"]
-        .iter()
-        .any(|folder| compiler_output.contains(&format!("fatal error: {folder}")))
+    compiler_output.split("fatal error: ").skip(1).any(owns)
 }
 
 /// Empty if the Python on `PATH` has no torch.
