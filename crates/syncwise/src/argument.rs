@@ -7,6 +7,8 @@ use syncwise_sim::{Buffer, Fill, Launch, buffer_address};
 
 type Result<T> = std::result::Result<T, String>;
 
+const MAX_NPY_HEADER_BYTES: usize = 1 << 16;
+
 /// Name here, and NumPy's letter where it has the type.
 const TYPES: [(&str, Ty, &str); 12] = [
     ("u8", Ty::U8, "u"),
@@ -166,6 +168,9 @@ impl Reader {
         default: Option<Ty>,
         stem: String,
     ) -> Result<(u64, usize, bool)> {
+        if let Some(target) = spec.strip_prefix("alias:") {
+            return Ok((self.alias(target)?, 8, true));
+        }
         if let Some((buffer, array)) = self.buffer(spec, &stem)? {
             self.buffers.push(buffer);
             self.origins.push(Origin { stem, array });
@@ -181,6 +186,24 @@ impl Reader {
             ),
         };
         Ok((number(text, ty)?, usize::from(ty.bits() / 8), false))
+    }
+
+    /// `N[:OFFSET]`: an address in the buffer of parameter N.
+    fn alias(&self, spec: &str) -> Result<u64> {
+        let (parameter, offset) = spec.split_once(':').unwrap_or((spec, "0"));
+        let stem = format!("arg{parameter}");
+        let index = self.origins.iter().position(|origin| origin.stem == stem);
+        let index = index.ok_or(format!(
+            "`alias:{spec}` needs a buffer as argument {parameter}"
+        ))?;
+        match integer(offset).and_then(|offset| u64::try_from(offset).ok()) {
+            Some(offset) if offset <= self.buffers[index].bytes => {
+                Ok(buffer_address(index) + offset)
+            }
+            _ => Err(format!(
+                "`{offset}` is not an offset within the buffer of argument {parameter}"
+            )),
+        }
     }
 
     /// The contents that `--set` gives a variable.
@@ -234,7 +257,7 @@ impl Reader {
         if let Some(table) = spec.strip_prefix("pointers:") {
             return Ok(Some((self.pointers(table, stem)?, None)));
         }
-        if spec.ends_with(".npy") {
+        if spec.to_ascii_lowercase().ends_with(".npy") {
             return read_array(spec)
                 .map(Some)
                 .map_err(|error| format!("{spec}: {error}"));
@@ -325,10 +348,20 @@ impl Reader {
 }
 
 fn read_array(path: &str) -> std::io::Result<(Buffer, Option<Array>)> {
+    if !std::fs::metadata(path)?.is_file() {
+        return Err(std::io::Error::other("it is not a regular file"));
+    }
     let file = std::fs::read(path)?;
     let mut data = &file[..];
-    let header = npyz::NpyHeader::from_reader(&mut data)?;
     let refuse = |why: &str| Err(std::io::Error::other(why));
+    // From version 2 on, the header's length takes four bytes. The reader would allocate it unseen.
+    if let [_, _, _, _, _, _, 2..=255, _, a, b, c, d, ..] = *data
+        && file.starts_with(b"\x93NUMPY")
+        && u32::from_le_bytes([a, b, c, d]) as usize > file.len().min(MAX_NPY_HEADER_BYTES)
+    {
+        return refuse("its header claims a length that no array's has");
+    }
+    let header = npyz::NpyHeader::from_reader(&mut data)?;
     let npyz::DType::Plain(dtype) = header.dtype() else {
         return refuse("arrays of records are not supported: save `array.view('u1')`");
     };

@@ -4,10 +4,10 @@ use crate::config::Config;
 use crate::paths::shown;
 use crate::session::Session;
 use crate::{Error, Result};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use syncwise_toolchain::{Embedded, Flags, Unit, embedded_ptx};
+use syncwise_toolchain::{Embedded, Flags, Unit, embedded_ptx, project_root};
 
 const DEFAULT_ARCHITECTURE: &str = "sm_90";
 
@@ -26,6 +26,8 @@ pub enum Input {
 #[derive(Debug, Clone)]
 pub struct Job {
     pub path: PathBuf,
+    /// The path that the user named, which may be a folder or a database.
+    pub given: PathBuf,
     /// Or why it cannot be had.
     pub input: Result<Input>,
     pub config: Arc<Config>,
@@ -78,46 +80,56 @@ impl Job {
 }
 
 impl Session {
-    /// With no paths, those of the configuration.
-    pub fn jobs(&self, paths: &[PathBuf]) -> Result<Vec<Job>> {
-        let listed: Vec<PathBuf> = self
+    /// The paths that were given, or else those of the configuration, or else its database.
+    fn paths_to_check(&self, given: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let listed = self
             .project
             .paths
             .iter()
-            .map(|path| self.project.folder.join(path))
-            .collect();
-        let database = self.options.database.iter().map(|path| {
-            if path.is_dir() {
-                path.join("compile_commands.json")
-            } else {
-                path.clone()
-            }
-        });
-        let choices = [paths.to_vec(), listed, database.collect()];
-        let paths = choices
+            .map(|path| self.project.folder.join(path));
+        let database = self
+            .options
+            .database
             .iter()
-            .find(|paths| !paths.is_empty())
-            .ok_or_else(|| Error("name a PATH, or give `paths` in syncwise.toml".into()))?;
-        let (mut jobs, mut configs) = (Vec::<Job>::new(), HashMap::new());
-        for given in paths {
+            .map(|path| match path.is_dir() {
+                true => path.join("compile_commands.json"),
+                false => path.clone(),
+            });
+        let choices = [given.to_vec(), listed.collect(), database.collect()];
+        let chosen = choices.into_iter().find(|paths| !paths.is_empty());
+        chosen.ok_or_else(|| Error("name a PATH, or give `paths` in syncwise.toml".into()))
+    }
+
+    /// `known` holds the configurations that were read, by their paths.
+    fn config_of(
+        &self,
+        file: &Path,
+        known: &mut HashMap<PathBuf, Arc<Config>>,
+    ) -> Result<Arc<Config>> {
+        let Some(path) = Config::find(file).filter(|_| self.options.config.is_none()) else {
+            return Ok(self.project.clone());
+        };
+        if !known.contains_key(&path) {
+            known.insert(path.clone(), Arc::new(Config::read(&path)?));
+        }
+        Ok(known[&path].clone())
+    }
+
+    /// With no paths, those of the configuration.
+    pub fn jobs(&self, paths: &[PathBuf]) -> Result<Vec<Job>> {
+        let (mut jobs, mut configs) = (Vec::new(), HashMap::new());
+        let mut inputs_by_file = HashMap::<PathBuf, Vec<Option<Input>>>::new();
+        for given in &self.paths_to_check(paths)? {
             let is_database = given
                 .extension()
-                .is_some_and(|extension| extension == "json");
+                .is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
             let database = if is_database {
                 Some(given)
             } else {
                 self.options.database.as_ref()
             };
             for unit in self.inputs.expand(given) {
-                let config =
-                    match Config::find(&unit.path).filter(|_| self.options.config.is_none()) {
-                        None => self.project.clone(),
-                        Some(path) if configs.contains_key(&path) => Arc::clone(&configs[&path]),
-                        Some(path) => configs
-                            .entry(path.clone())
-                            .or_insert(Arc::new(Config::read(&path)?))
-                            .clone(),
-                    };
+                let config = self.config_of(&unit.path, &mut configs)?;
                 // A file that is named outright is wanted, whatever the configuration says.
                 if (is_database || given.is_dir()) && config.excludes(&unit.path) {
                     continue;
@@ -127,28 +139,47 @@ impl Session {
                 } else {
                     &self.options.arch
                 };
-                let inputs = self.inputs_of(&unit, &config, named).map_or_else(
-                    |error| vec![Err(error)],
-                    |all| all.into_iter().map(Ok).collect(),
-                );
+                let inputs = match self.inputs_of(&unit, &config, named) {
+                    Ok(all) => all.into_iter().map(Ok).collect(),
+                    Err(error) => vec![Err(error)],
+                };
+                let seen = inputs_by_file.entry(unit.path.clone()).or_default();
                 for input in inputs {
-                    if !jobs.iter().any(|job| {
-                        job.path == unit.path && job.input.as_ref().ok() == input.as_ref().ok()
-                    }) {
-                        let (path, config, database) =
-                            (unit.path.clone(), config.clone(), database.cloned());
-                        jobs.push(Job {
-                            path,
-                            input,
-                            config,
-                            database,
-                            names_architecture: !named.is_empty(),
-                        });
+                    if seen.contains(&input.clone().ok()) {
+                        continue;
                     }
+                    seen.push(input.clone().ok());
+                    jobs.push(Job {
+                        path: unit.path.clone(),
+                        given: given.clone(),
+                        input,
+                        config: config.clone(),
+                        database: database.cloned(),
+                        names_architecture: !named.is_empty(),
+                    });
                 }
             }
         }
         Ok(jobs)
+    }
+
+    /// The folders that were given, and those of the jobs' projects.
+    pub fn own_folders(&self, jobs: &[Job]) -> BTreeSet<PathBuf> {
+        let mut folders = BTreeSet::from([self.project.folder.clone()]);
+        for job in jobs {
+            folders.extend([job.given.clone(), project_root(&job.path).into()]);
+        }
+        // A binary or PTX may lie outside the repository that it was built from.
+        let here = std::env::current_dir().unwrap_or_default();
+        folders.extend(
+            here.ancestors()
+                .find(|folder| folder.join(".git").exists())
+                .map(PathBuf::from),
+        );
+        folders
+            .iter()
+            .filter_map(|folder| folder.canonicalize().ok())
+            .collect()
     }
 
     fn inputs_of(
@@ -217,48 +248,50 @@ impl Session {
 
     /// The words that make another command read the job the same way: those that start it, and those that end it.
     pub fn replay_words(&self, job: &Job) -> [Vec<String>; 2] {
-        let (options, mut end) = (&self.options, Vec::<String>::new());
-        let mut option = |name: &str, value: Option<String>| {
-            end.extend(
-                value
-                    .into_iter()
-                    .flat_map(|value| [name.to_string(), value]),
-            )
-        };
+        let options = &self.options;
+        let mut named: Vec<(&str, String)> = Vec::new();
+        let mut rest: Vec<String> = Vec::new();
         match &job.input {
             Ok(Input::Source { architecture, .. }) => {
-                option(
-                    "--arch",
-                    job.names_architecture.then(|| architecture.clone()),
+                named.extend(
+                    job.names_architecture
+                        .then(|| ("--arch", architecture.clone())),
                 );
-                option("-p", job.database.as_deref().map(as_argument));
-                option("--config", options.config.as_deref().map(as_argument));
-                option(
-                    "--nvcc",
+                named.extend(job.database.iter().map(|path| ("-p", as_argument(path))));
+                named.extend(
+                    options
+                        .config
+                        .iter()
+                        .map(|path| ("--config", as_argument(path))),
+                );
+                named.extend(
                     options
                         .nvcc
-                        .as_ref()
-                        .map(|path| path.to_string_lossy().into_owned()),
+                        .iter()
+                        .map(|path| ("--nvcc", path.to_string_lossy().into())),
                 );
-                options
-                    .instantiate
-                    .iter()
-                    .for_each(|instance| option("--instantiate", Some(instance.clone())));
-                end.extend(options.optimised.then(|| "--optimised".to_string()));
-                end.extend(
-                    (!options.flags.is_empty())
-                        .then(|| "--".to_string())
-                        .into_iter()
-                        .chain(options.flags.clone()),
+                named.extend(
+                    options
+                        .instantiate
+                        .iter()
+                        .map(|instance| ("--instantiate", instance.clone())),
                 );
+                if options.optimised {
+                    rest.push("--optimised".into());
+                }
+                if !options.flags.is_empty() {
+                    rest.push("--".into());
+                    rest.extend(options.flags.iter().cloned());
+                }
             }
-            Ok(Input::Embedded(module)) => option(
-                "--arch",
-                job.names_architecture
-                    .then(|| format!("sm_{}", module.architecture)),
-            ),
+            Ok(Input::Embedded(module)) if job.names_architecture => {
+                named.push(("--arch", format!("sm_{}", module.architecture)))
+            }
             _ => {}
         }
-        [vec![as_argument(&job.path)], end]
+        let words = named
+            .into_iter()
+            .flat_map(|(name, value)| [name.into(), value]);
+        [vec![as_argument(&job.path)], words.chain(rest).collect()]
     }
 }

@@ -28,14 +28,19 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 #![warn(missing_docs)]
+// It panics if the stream is closed. Use `terminal::say`.
+#![warn(clippy::print_stderr)]
 
 // Each group uses only those before it. tests/layers.rs has the exact order.
 
 // Findings, and the words and paths that they are made of.
+mod elements;
 mod findings;
 mod names;
 mod paths;
 mod shape;
+mod source_text;
+mod terminal;
 mod words;
 
 // The project: its configuration, its files, and their PTX.
@@ -65,7 +70,9 @@ mod lsp;
 
 pub use api::{Check, Run};
 pub use cli::main;
-pub use findings::{LaunchSite, Location, SetAside, Severity, Skipped, Uninstantiated, Verdict};
+pub use findings::{
+    LaunchSite, Location, Partial, SetAside, Severity, Skipped, StaleEntry, Uninstantiated, Verdict,
+};
 pub use syncwise_ir::Rule;
 pub use syncwise_toolchain::Error;
 pub use wire::{Finding, KernelReport, Report, RunReport, Witness};

@@ -64,3 +64,25 @@ pub fn matches(pattern: &str, symbol: &str, name: &str) -> bool {
     .iter()
     .any(|spelling| pattern.matches(spelling))
 }
+
+/// The items of a list of parameters or template arguments.
+pub fn split_list(list: &str) -> Vec<&str> {
+    let mut depth = 0;
+    let is_separator = |letter: char| {
+        depth += i32::from("<([".contains(letter)) - i32::from(">)]".contains(letter));
+        letter == ',' && depth == 0
+    };
+    list.split(is_separator).map(str::trim).collect()
+}
+
+/// Empty for an `extern "C"` function, whose symbol does not have them.
+pub fn parameter_types(symbol: &str) -> Vec<String> {
+    let (name, whole) = (demangle(symbol), signature(symbol));
+    let list = whole
+        .split_once(&format!("{name}("))
+        .and_then(|(_, rest)| rest.strip_suffix(')'));
+    list.into_iter()
+        .flat_map(split_list)
+        .map(String::from)
+        .collect()
+}

@@ -38,20 +38,10 @@ pub fn uri(path: &Path) -> String {
     )
 }
 
-/// A file's text as it is shown. Bytes that are not UTF-8 can only be in comments and strings.
-pub fn source_text(file: &str) -> Option<String> {
-    let bytes = std::fs::read(file).ok()?;
-    Some(
-        String::from_utf8_lossy(&bytes)
-            .trim_start_matches('\u{feff}')
-            .replace("\r\n", "\n"),
-    )
-}
-
 /// `what` says what the file should be, for the error.
 pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path, what: &str) -> Result<T> {
-    let text = std::fs::read_to_string(path)
+    let text = syncwise_toolchain::read_text(path)
         .map_err(|error| Error(format!("{}: {error}", path.display())))?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}'))
+    serde_json::from_str(&text)
         .map_err(|error| Error(format!("{}: it is not {what}: {error}", path.display())))
 }

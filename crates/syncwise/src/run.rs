@@ -1,11 +1,12 @@
 //! `syncwise run`: one launch, as the user gives it.
 
 use crate::argument::{Origin, Reader};
-use crate::check::severity;
-use crate::findings::{self, Finding, Role, RunReport};
+use crate::check::{describe, history, severity};
+use crate::elements::Element;
+use crate::findings::{self, Role, RunReport};
 use crate::job::Job;
-use crate::module::{Module, parse};
-use crate::names::{demangle, matches};
+use crate::module::{Module, Parameter, parse};
+use crate::names::{demangle, matches, parameter_types};
 use crate::session::Session;
 use crate::shape::extents;
 use crate::{Error, Result};
@@ -31,9 +32,12 @@ pub struct RunOptions {
     block: [u32; 3],
     /// One for each parameter, in order: a number, zeros:BYTES, fill:BYTES:TYPE:VALUE, iota:BYTES:TYPE,
     /// random:BYTES:TYPE[:LOW:HIGH], runs:BYTES:TYPE:LENGTH:PERIOD, pointers:BYTES:STEP:BUFFER, FILE.npy,
-    /// or struct:FIELD,FIELD
+    /// alias:N[:OFFSET], or struct:FIELD,FIELD
     #[arg(long = "arg", value_name = "SPEC", allow_hyphen_values = true)]
     pub args: Vec<String>,
+    /// For the Python package: refuse the launch unless parameter N can point at this NumPy type
+    #[arg(long = "element", value_name = "N=TYPE", hide = true)]
+    elements: Vec<String>,
     /// Fill a __device__ or __constant__ variable, with a typed number, a struct, or a buffer of its size
     #[arg(long = "set", value_name = "NAME=SPEC")]
     pub variables: Vec<String>,
@@ -75,6 +79,7 @@ impl RunOptions {
             grid,
             block,
             args: Vec::new(),
+            elements: Vec::new(),
             variables: Vec::new(),
             kernel: None,
             shared: 0,
@@ -203,13 +208,9 @@ pub fn run(session: &Session, options: &RunOptions) -> Result<RunReport> {
             .place(&kernel, note.pos, &note.label, Role::Other)
     };
     let findings = run.faults.iter().map(|fault| {
-        Finding::new(
-            fault.rule,
-            severity(fault),
-            fault.message(),
-            &name,
-            module.locator.fault(&kernel, fault),
-        )
+        let mut finding = describe(&module, &kernel, &launch, fault, severity(fault));
+        finding.notes.extend(history(fault));
+        finding
     });
     Ok(RunReport {
         arch: program.target().into(),
@@ -240,22 +241,28 @@ fn launch(
         buffers: Vec::new(),
         origins: Vec::new(),
     };
-    let read =
-        |(index, ((spec, param), declared)): (usize, ((&String, _), crate::module::Parameter))| {
-            reader
-                .param(spec, index, param, declared.is_pointer)
-                .map_err(|problem| {
-                    format!("argument {index} (`{}`): {problem}", declared.declaration)
-                })
-        };
-    let params = options
-        .args
-        .iter()
-        .zip(&kernel.params)
-        .zip(module.parameters(kernel))
-        .enumerate()
-        .map(read)
-        .collect::<std::result::Result<_, _>>()?;
+    let declared = module.parameters(kernel);
+    let mut params = vec![Vec::new(); declared.len()];
+    // An alias may name a later parameter's buffer.
+    let mut order: Vec<usize> = (0..declared.len()).collect();
+    order.sort_by_key(|&index| options.args[index].contains("alias:"));
+    for index in order {
+        let Parameter {
+            declaration,
+            is_pointer,
+            ..
+        } = &declared[index];
+        params[index] = check_element(kernel, index, declaration, options)
+            .and_then(|()| {
+                reader.param(
+                    &options.args[index],
+                    index,
+                    &kernel.params[index],
+                    *is_pointer,
+                )
+            })
+            .map_err(|problem| format!("argument {index} (`{declaration}`): {problem}"))?;
+    }
     let mut variables = Vec::new();
     for setting in &options.variables {
         let read = read_variable(setting, kernel, &mut reader);
@@ -276,6 +283,32 @@ fn launch(
     };
     launch.check(kernel)?;
     Ok((launch, reader.origins))
+}
+
+fn check_element(
+    kernel: &Kernel,
+    index: usize,
+    declaration: &str,
+    options: &RunOptions,
+) -> std::result::Result<(), String> {
+    let prefix = format!("{index}=");
+    let given = options
+        .elements
+        .iter()
+        .find_map(|element| element.strip_prefix(&prefix));
+    // The symbol has the type with its aliases and template parameters resolved.
+    let types = parameter_types(&kernel.symbol);
+    let pointer = types.get(index).map_or(declaration, String::as_str);
+    let pointee = pointer
+        .split_once('*')
+        .filter(|(_, rest)| !rest.contains('*'));
+    match (given, pointee.and_then(|(element, _)| Element::of(element))) {
+        (Some(given), Some(element)) if !element.fits(given) => Err(format!(
+            "the array holds {given}, and the kernel reads it as {}: convert it, or view it as bytes",
+            element.name
+        )),
+        _ => Ok(()),
+    }
 }
 
 fn read_variable(

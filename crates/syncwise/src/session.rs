@@ -99,7 +99,7 @@ impl Session {
             Nvcc::find(
                 self.options.nvcc.as_deref(),
                 !self.options.no_fetch,
-                &|news| eprintln!("syncwise: {news}"),
+                &|news| crate::terminal::say(&format!("syncwise: {news}")),
             )
         };
         self.nvcc.get_or_init(find).as_ref().map_err(Error::clone)

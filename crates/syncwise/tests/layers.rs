@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 /// Each module may use only those before it.
 const ORDER: &str = "
-    words names paths shape findings
+    words terminal names elements paths source_text shape findings
     config session job locate module
     argument adopt propose check run explain fix
     wire view

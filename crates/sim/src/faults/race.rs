@@ -78,6 +78,15 @@ impl Performer {
 }
 
 impl RacingAccess {
+    fn noun(&self) -> &'static str {
+        match (self.performer, self.kind.is_write()) {
+            (Performer::Thread(_), true) => "a write",
+            (Performer::Thread(_), false) => "a read",
+            (_, true) => "an asynchronous copy's write",
+            (_, false) => "an asynchronous read",
+        }
+    }
+
     fn note(&self) -> Note {
         let verb = match self.kind {
             AccessKind::Read => "reads",
@@ -90,11 +99,19 @@ impl RacingAccess {
         let label = match self.performer {
             Performer::Thread(thread) => format!("thread {thread}{block} {verb} here"),
             Performer::WorkOf(thread) => {
+                // Matrix instructions only read memory.
+                let work = if self.kind.is_write() {
+                    "copy"
+                } else {
+                    "copy or matrix instruction"
+                };
                 format!(
-                    "thread {thread}{block} starts work here that {verb} until it is waited for"
+                    "thread {thread}{block} starts an asynchronous {work} here, which {verb} until it is waited for"
                 )
             }
-            Performer::BulkCopy => format!("this copy {verb} until its mbarrier completes"),
+            Performer::BulkCopy => {
+                format!("this asynchronous copy {verb} until its mbarrier completes")
+            }
         };
         Note::new(self.pos, label)
     }
@@ -103,6 +120,32 @@ impl RacingAccess {
 impl Race {
     pub fn has_equal_values(&self) -> bool {
         self.excuse == Some(Excuse::EqualValues)
+    }
+
+    /// For a caller that knows the source's name for the place, such as `tile[17]`.
+    pub fn message_about(&self, place: &str) -> String {
+        self.message_with(&format!("`{place}` in {} memory", self.space_name()))
+    }
+
+    fn space_name(&self) -> &'static str {
+        if self.rule() == Rule::SharedRace {
+            "shared"
+        } else {
+            "global"
+        }
+    }
+
+    fn message_with(&self, memory: &str) -> String {
+        let accesses = match self.accesses.map(|access| access.noun()) {
+            ["a write", "a write"] => "two writes".into(),
+            [first, second] => format!("{first} and {second}"),
+        };
+        let reason = if self.lacks_acquire {
+            ": the thread that signals has a fence, but the one that waits has none"
+        } else {
+            ""
+        };
+        format!("nothing orders {accesses} of {memory}{reason}")
     }
 
     pub(super) fn absorb(&mut self, later: Race) {
@@ -133,22 +176,7 @@ impl Violation for Race {
     }
 
     fn message(&self) -> String {
-        let accesses = if self.accesses[1].kind.is_write() {
-            "two writes"
-        } else {
-            "a write and a read"
-        };
-        let memory = if self.rule() == Rule::SharedRace {
-            "shared"
-        } else {
-            "global"
-        };
-        let reason = if self.lacks_acquire {
-            ": the thread that signals has a fence, but the one that waits has none"
-        } else {
-            ""
-        };
-        format!("nothing orders {accesses} of the same {memory} memory{reason}")
+        self.message_with(&format!("the same {} memory", self.space_name()))
     }
 
     fn notes(&self) -> Vec<Note> {

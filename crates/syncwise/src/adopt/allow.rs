@@ -1,7 +1,9 @@
 //! Comments of the form `// syncwise: allow(rule) reason`.
 
-use crate::findings::{Allowance, Report};
-use std::collections::BTreeSet;
+use crate::findings::{Allowance, Finding, Report};
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+use syncwise_toolchain::read_regular;
 
 const MARK: &str = "syncwise:";
 
@@ -10,12 +12,11 @@ pub fn allowances(file: &str, bytes: &[u8]) -> Vec<Allowance> {
     if !text.contains(MARK) {
         return Vec::new();
     }
-    let lines = || {
-        (1..).zip(
-            text.lines()
-                .map(|line| line.trim_start_matches('\u{feff}').trim()),
-        )
-    };
+    let lines: Vec<&str> = text
+        .trim_start_matches('\u{feff}')
+        .lines()
+        .map(str::trim)
+        .collect();
     let has_code = |line: &str| {
         let rest = line.strip_prefix("/*").map_or(line, |comment| {
             comment.split_once("*/").map_or("", |(_, rest)| rest)
@@ -36,10 +37,11 @@ pub fn allowances(file: &str, bytes: &[u8]) -> Vec<Allowance> {
         Some(Allowance {
             file: file.into(),
             line,
-            applies_to: lines()
-                .skip(line as usize - 1)
-                .find(|(_, text)| has_code(text))
-                .map_or(line, |(number, _)| number),
+            applies_to: line
+                + lines[line as usize - 1..]
+                    .iter()
+                    .position(|text| has_code(text))
+                    .unwrap_or(0) as u32,
             rule: rule.trim().into(),
             reason: reason
                 .split("*/")
@@ -49,7 +51,7 @@ pub fn allowances(file: &str, bytes: &[u8]) -> Vec<Allowance> {
             used: false,
         })
     };
-    lines().filter_map(read).collect()
+    (1..).zip(lines.iter().copied()).filter_map(read).collect()
 }
 
 pub fn apply_allowances(report: &mut Report) {
@@ -62,25 +64,40 @@ pub fn apply_allowances(report: &mut Report) {
         .collect();
     let more: Vec<_> = files
         .into_iter()
-        .flat_map(|file| allowances(file, &std::fs::read(file).unwrap_or_default()))
+        .flat_map(|file| allowances(file, &read_regular(Path::new(file)).unwrap_or_default()))
         .collect();
     report.allow_comments.extend(more);
+    let comments = &mut report.allow_comments;
+    let mut by_line = HashMap::<(String, u32), Vec<usize>>::new();
+    for (index, comment) in comments.iter().enumerate() {
+        by_line
+            .entry((comment.file.clone(), comment.applies_to))
+            .or_default()
+            .push(index);
+    }
+    let mut use_comments = |finding: &Finding| {
+        let nearby = finding
+            .locations
+            .iter()
+            .filter_map(|at| by_line.get(&(at.file.clone(), at.line)));
+        let covering: Vec<usize> = nearby
+            .flatten()
+            .copied()
+            .filter(|&index| comments[index].covers(finding))
+            .collect();
+        covering
+            .iter()
+            .for_each(|&index| comments[index].used = true);
+        !covering.is_empty()
+    };
     // A comment on a fault that is set aside is not stale.
-    for comment in &mut report.allow_comments {
-        comment.used |= report.set_aside.iter().any(|fault| comment.covers(fault));
+    for fault in &report.set_aside {
+        use_comments(fault);
     }
-    for finding in std::mem::take(&mut report.findings) {
-        let covering = report
-            .allow_comments
-            .iter_mut()
-            .filter(|comment| comment.covers(&finding));
-        let is_allowed = covering.map(|comment| comment.used = true).count() > 0;
-        if is_allowed {
-            &mut report.allowed
-        } else {
-            &mut report.findings
-        }
-        .push(finding);
-    }
+    report.allowed.extend(
+        report
+            .findings
+            .extract_if(.., |finding| use_comments(finding)),
+    );
     report.settle();
 }

@@ -1,15 +1,16 @@
-//! Fingerprints, and the file that lists those of known findings.
+//! The file that lists known findings.
 //!
-//! Users commit that file, so neither its format nor the fingerprint's recipe may change without a migration.
+//! Users commit it, so its format may not change without a migration.
 
-use crate::findings::{Finding, Report, Severity};
-use crate::paths::{read_json, source_text};
+use super::fingerprint::{former_fingerprints, within_project};
+use crate::findings::{Finding, Report, Severity, StaleEntry};
+use crate::paths::read_json;
 use crate::{Error, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::path::Path;
 use syncwise_ir::Rule;
-use syncwise_toolchain::{project_root, write_whole};
+use syncwise_toolchain::write_whole;
 
 const VERSION: u32 = 1;
 
@@ -26,60 +27,9 @@ struct Entry {
     fingerprint: String,
     rule: Rule,
     severity: Severity,
-}
-
-fn within_project(file: &str) -> String {
-    let path = std::path::absolute(file).unwrap_or(file.into());
-    path.strip_prefix(project_root(&path))
-        .unwrap_or(&path)
-        .to_string_lossy()
-        .into()
-}
-
-/// From the rule, the file, the function, and the site's code without its spaces and comments.
-pub fn fingerprint(finding: &Finding) -> String {
-    let site = &finding.locations[0];
-    let text = source_text(&site.file).unwrap_or_default();
-    let line = text
-        .lines()
-        .nth((site.line as usize).saturating_sub(1))
-        .unwrap_or_default();
-    let code = line
-        .split("//")
-        .next()
-        .unwrap_or_default()
-        .split("/*")
-        .map(|part| part.split_once("*/").map_or(part, |(_, after)| after));
-    let code: String = code.flat_map(str::split_whitespace).collect();
-    let parts = [
-        finding.rule.family().name(),
-        &within_project(&site.file),
-        &finding.lead.function,
-        &code,
-    ];
-    blake3::hash(parts.join("\0").as_bytes()).to_hex()[..16].into()
-}
-
-/// Tells apart findings whose sites read the same, by their order.
-pub fn number_fingerprints(report: &mut Report) {
-    let mut seen = HashMap::<String, u32>::new();
-    let mut findings: Vec<&mut Finding> = report
-        .findings
-        .iter_mut()
-        .chain(&mut report.baselined)
-        .collect();
-    findings.sort_by_key(|finding| finding.locations[0].line);
-    for finding in findings {
-        let stem = finding
-            .fingerprint
-            .split(':')
-            .next()
-            .unwrap_or_default()
-            .to_string();
-        let count = seen.entry(stem.clone()).or_default();
-        *count += 1;
-        finding.fingerprint = format!("{stem}:{count}");
-    }
+    /// A race's fingerprint is of the place that reports show. Without this, it is of the access itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    as_shown: bool,
 }
 
 fn read(path: &Path) -> Result<Vec<Entry>> {
@@ -93,35 +43,7 @@ fn read(path: &Path) -> Result<Vec<Entry>> {
     }
 }
 
-/// A known warning that has become an error counts as new.
-pub fn apply(report: &mut Report, path: &Path) -> Result<()> {
-    let known = read(path)?;
-    let is_known = |finding: &mut Finding| {
-        known.iter().any(|entry| {
-            entry.fingerprint == finding.fingerprint && entry.severity <= finding.severity
-        })
-    };
-    report
-        .baselined
-        .extend(report.findings.extract_if(.., is_known));
-    Ok(())
-}
-
-/// A check that left something out only adds to the list.
-pub fn write(report: &Report, path: &Path) -> Result<()> {
-    let entry = |finding: &Finding| Entry {
-        file: within_project(&finding.locations[0].file),
-        fingerprint: finding.fingerprint.clone(),
-        rule: finding.rule,
-        severity: finding.severity,
-    };
-    let mut findings = if path.exists() {
-        read(path)?
-    } else {
-        Vec::new()
-    };
-    findings.retain(|_| !report.is_whole());
-    findings.extend(report.findings.iter().chain(&report.baselined).map(entry));
+fn store(path: &Path, mut findings: Vec<Entry>) -> Result<()> {
     findings.sort();
     findings.dedup();
     let text = serde_json::to_string_pretty(&Baseline {
@@ -131,4 +53,108 @@ pub fn write(report: &Report, path: &Path) -> Result<()> {
     .unwrap_or_default();
     write_whole(path, &[text.as_bytes(), b"\n"])
         .map_err(|error| Error(format!("{}: {error}", path.display())))
+}
+
+/// For each finding, the entries that name it.
+fn matches(findings: &[Finding], entries: &[Entry]) -> Vec<Vec<usize>> {
+    let mut by_fingerprint = HashMap::<&str, Vec<usize>>::new();
+    for (index, entry) in entries.iter().enumerate() {
+        by_fingerprint
+            .entry(&entry.fingerprint)
+            .or_default()
+            .push(index);
+    }
+    let naming = |fingerprint: &String| {
+        by_fingerprint
+            .get(fingerprint.as_str())
+            .into_iter()
+            .flatten()
+            .copied()
+    };
+    let mut all = Vec::new();
+    for (finding, formers) in findings.iter().zip(former_fingerprints(findings)) {
+        let current = naming(&finding.fingerprint)
+            .filter(|&index| entries[index].as_shown || formers.is_empty());
+        let former = formers
+            .iter()
+            .flat_map(naming)
+            .filter(|&index| !entries[index].as_shown);
+        all.push(current.chain(former).collect());
+    }
+    all
+}
+
+/// Hides the findings that are listed, and notes the entries whose findings are gone.
+/// A known warning that has become an error counts as new.
+pub fn apply(report: &mut Report, path: &Path) -> Result<()> {
+    let entries = read(path)?;
+    let mut is_used = vec![false; entries.len()];
+    let findings = std::mem::take(&mut report.findings);
+    for (naming, finding) in matches(&findings, &entries).into_iter().zip(findings) {
+        naming.iter().for_each(|&index| is_used[index] = true);
+        match naming
+            .iter()
+            .any(|&index| entries[index].severity <= finding.severity)
+        {
+            true => report.baselined.push(finding),
+            false => report.findings.push(finding),
+        }
+    }
+    for (entry, is_used) in entries.into_iter().zip(is_used) {
+        if !is_used && report.is_whole() && covers(report, &entry.file) {
+            let Entry {
+                file,
+                fingerprint,
+                rule,
+                ..
+            } = entry;
+            report.stale.push(StaleEntry {
+                file,
+                rule,
+                fingerprint,
+            });
+        }
+    }
+    Ok(())
+}
+
+fn covers(report: &Report, file: &str) -> bool {
+    let mut folders = Path::new(file).ancestors();
+    folders.any(|path| report.covered.contains(path.to_string_lossy().as_ref()))
+}
+
+/// Removes the entries that [`apply`] found stale, and gives their number.
+pub fn prune(report: &mut Report, path: &Path) -> Result<usize> {
+    let stale: std::collections::HashSet<String> = report
+        .stale
+        .drain(..)
+        .map(|entry| entry.fingerprint)
+        .collect();
+    if !stale.is_empty() {
+        let mut entries = read(path)?;
+        entries.retain(|entry| !stale.contains(&entry.fingerprint));
+        store(path, entries)?;
+    }
+    Ok(stale.len())
+}
+
+/// A check that left something out only adds to the list.
+pub fn write(report: &Report, path: &Path) -> Result<()> {
+    let entry = |finding: &Finding| Entry {
+        file: within_project(&finding.locations[0].file),
+        fingerprint: finding.fingerprint.clone(),
+        rule: finding.rule,
+        severity: finding.severity,
+        as_shown: !finding.former_sites.is_empty(),
+    };
+    let mut entries = if path.exists() {
+        read(path)?
+    } else {
+        Vec::new()
+    };
+    if report.is_whole() {
+        entries.clear();
+    }
+    entries.extend(report.findings.iter().chain(&report.baselined).map(entry));
+    store(path, entries)
 }

@@ -2,10 +2,11 @@
 
 mod allow;
 pub mod baseline;
+mod fingerprint;
 pub mod shard;
 
 pub use allow::{allowances, apply_allowances};
-pub use baseline::{fingerprint, number_fingerprints};
+pub use fingerprint::{coverage, mark, number_fingerprints};
 
 use crate::config::{Config, RuleLevel};
 use crate::findings::{Report, Severity};

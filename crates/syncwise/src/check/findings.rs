@@ -1,6 +1,7 @@
 //! Turns witnesses and doubts into findings.
 
 use super::Subject;
+use super::describe::{describe, history};
 use crate::findings::{Finding, Role, Severity};
 use crate::names::{bare, demangle};
 use crate::shape::shape_text;
@@ -121,19 +122,14 @@ impl Subject<'_> {
             .iter()
             .filter(involves)
             .min_by_key(|doubt| doubt.site != fault.site);
+        let mut finding = describe(self.module, self.kernel, &witness.launch, fault, severity);
         // The analysis can say more about a wrong id than the run that met it.
-        let message = doubt
-            .filter(|doubt| {
-                doubt.is_suspect && doubt.rule == Rule::BarrierMismatch && fault.rule == doubt.rule
-            })
-            .map_or_else(|| fault.message(), |doubt| doubt.reason.clone());
-        let mut finding = Finding::new(
-            fault.rule,
-            severity,
-            message,
-            &self.name,
-            locator.fault(self.kernel, fault),
-        );
+        let is_about_id = |doubt: &&Doubt| {
+            doubt.is_suspect && doubt.rule == Rule::BarrierMismatch && fault.rule == doubt.rule
+        };
+        if let Some(doubt) = doubt.filter(is_about_id) {
+            finding.message = doubt.reason.clone();
+        }
         let causes: Vec<_> = doubt
             .iter()
             .flat_map(|doubt| &doubt.steps)
@@ -144,6 +140,7 @@ impl Subject<'_> {
         finding
             .notes
             .push(fault.consequence(witness.outcome).into());
+        finding.notes.extend(history(fault));
         finding.notes.extend(
             witness
                 .guess

@@ -3,7 +3,7 @@
 use super::prove::Proved;
 use super::{CheckOptions, Subject};
 use crate::findings::insight::Insight;
-use crate::findings::{Finding, KernelReport, LaunchSite, Role, SearchReport, Verdict};
+use crate::findings::{Finding, KernelReport, LaunchSite, Location, Role, SearchReport, Verdict};
 use crate::module::Module;
 use crate::names::demangle;
 use crate::paths::shown;
@@ -59,6 +59,10 @@ impl Subject<'_> {
             given: given.clone(),
             launches: self.launch_sites(),
             reason: doubt.map(|doubt| format!("{}: {}", place(doubt.site), doubt.reason)),
+            doubt: doubt.map(|doubt| Location {
+                label: doubt.reason.clone(),
+                ..place(doubt.site)
+            }),
             toolkit: self.module.is_toolkit_kernel(self.kernel),
             search: search.map(|search| SearchReport {
                 finished: search.finished,
@@ -171,6 +175,7 @@ pub fn check_kernels(
     if program.kernels().iter().any(is_selected) {
         module.host_code(program);
     }
+    module.note_overloads(program);
     let named = program
         .kernels()
         .into_par_iter()

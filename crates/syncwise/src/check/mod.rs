@@ -1,5 +1,6 @@
 //! `syncwise check`: every kernel of every file, in parallel and through the cache.
 
+mod describe;
 mod findings;
 mod insight;
 mod kernel;
@@ -11,6 +12,7 @@ mod replay;
 mod story;
 mod subject;
 
+pub use describe::{describe, history};
 pub use findings::severity;
 pub use kernel::{Checked, check_kernels};
 pub use options::CheckOptions;
@@ -26,6 +28,7 @@ use crate::{Error, Result, adopt};
 use part::Part;
 use rayon::prelude::*;
 use std::collections::HashSet;
+use std::path::Path;
 
 fn parts(session: &Session, jobs: &[Job], options: &CheckOptions) -> Result<Vec<Part>> {
     let style =
@@ -35,7 +38,7 @@ fn parts(session: &Session, jobs: &[Job], options: &CheckOptions) -> Result<Vec<
         .with_style(style.progress_chars("=> "))
         .with_finish(indicatif::ProgressFinish::AndClear);
     let check_one = |job: &Job| {
-        progress.set_message(shown(&job.path));
+        progress.set_message(crate::terminal::printable(&shown(&job.path)));
         let part = Part::of(session, job, options);
         progress.inc(1);
         part
@@ -52,8 +55,10 @@ pub fn check(session: &Session, jobs: &[Job], options: &CheckOptions) -> Result<
     if jobs.iter().any(Job::is_source) {
         session.nvcc()?;
     }
+    let given: HashSet<&Path> = jobs.iter().map(|job| job.given.as_path()).collect();
     let mut report = Report {
         narrowed: options.no_search || options.kernel.is_some(),
+        covered: given.into_iter().map(adopt::coverage).collect(),
         ..Report::default()
     };
     let (mut instantiated, mut insights) = (HashSet::new(), Vec::new());

@@ -2,9 +2,9 @@
 
 use super::{CheckOptions, check_kernels};
 use crate::Result;
-use crate::adopt::{allowances, fingerprint};
+use crate::adopt::{allowances, mark};
 use crate::findings::insight::Insight;
-use crate::findings::{Report, Skipped, Uninstantiated};
+use crate::findings::{Location, Partial, Report, Role, Skipped, Uninstantiated};
 use crate::job::Job;
 use crate::module::{Module, parse};
 use crate::names::{bare, demangle};
@@ -87,7 +87,11 @@ fn check_module(session: &Session, module: &mut Module, options: &CheckOptions) 
         .collect();
     for result in check_kernels(session, module, &program, options) {
         match result {
-            Ok(checked) => {
+            Ok(mut checked) => {
+                for finding in &mut checked.findings {
+                    finding.owners = vec![checked.report.owner()];
+                    mark(finding);
+                }
                 report.kernels.push(checked.report);
                 report.findings.extend(checked.findings);
                 report.set_aside.extend(checked.set_aside);
@@ -106,9 +110,9 @@ fn check_module(session: &Session, module: &mut Module, options: &CheckOptions) 
             file: shown(&module.job.path),
             reason: error.0.clone(),
         }));
+    note_left_out(module, &mut report);
     report.settle();
     for finding in &mut report.findings {
-        finding.fingerprint = fingerprint(finding);
         advise(module, finding, &facts);
     }
     let instantiated = program
@@ -121,4 +125,32 @@ fn check_module(session: &Session, module: &mut Module, options: &CheckOptions) 
         insight: Insight::merged(insights),
         instantiated,
     })
+}
+
+fn note_left_out(module: &Module, report: &mut Report) {
+    let Some(left_out) = module.left_out() else {
+        return;
+    };
+    let file = shown(&module.job.path);
+    if let Some(reason) = left_out.doubt() {
+        report.skipped.push(Skipped {
+            file: file.clone(),
+            reason,
+        });
+    }
+    let host_code = left_out
+        .host_code
+        .iter()
+        .map(|(path, line, what)| Location {
+            file: shown(path),
+            line: *line,
+            column: 1,
+            label: what.clone(),
+            role: Role::Site,
+        });
+    report.partial.push(Partial {
+        file,
+        missing_headers: left_out.headers.clone(),
+        host_code: host_code.collect(),
+    });
 }

@@ -9,11 +9,12 @@ use syncwise_search::Witness;
 impl Subject<'_> {
     pub fn replay(&self, witness: &Witness) -> findings::Witness {
         let (launch, [start, end]) = (&witness.launch, self.session.replay_words(self.module.job));
-        let lasting_name = if has_internal_name(&self.kernel.symbol) {
-            &self.name
-        } else {
-            &self.kernel.symbol
-        };
+        let lasting_name =
+            if has_internal_name(&self.kernel.symbol) || !self.module.is_overloaded(&self.name) {
+                &self.name
+            } else {
+                &self.kernel.symbol
+            };
         let specs = argument::specs(launch, &self.kernel.params);
 
         let options = [

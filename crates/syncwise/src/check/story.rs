@@ -1,10 +1,11 @@
 //! A witness run again for a person to look at: on each hardware model, and barrier by barrier.
 
 use super::Subject;
-use crate::findings::Role;
 use crate::findings::story::{Cell, Ending, Scene, Story};
+use crate::findings::{Location, Role};
 use syncwise_ir::Rule;
 use syncwise_search::Witness;
+use syncwise_sim::faults::{Performer, Race, RacingAccess};
 use syncwise_sim::{Executable, Model, Options, Outcome, Run, ThreadSet, TraceEvent, TraceKind};
 
 const MAX_STEPS: usize = 20;
@@ -24,6 +25,15 @@ fn meaning(run: &Run, intended: &Run, rule: Rule) -> &'static str {
         Outcome::Ok if has_reference => "finishes with a wrong result",
         Outcome::Ok => "finishes, but nothing guarantees the result",
         _ => "does not finish",
+    }
+}
+
+fn performer(access: &RacingAccess) -> String {
+    let block = access.block.suffix();
+    match access.performer {
+        Performer::Thread(thread) => format!("thread {thread}{block}"),
+        Performer::WorkOf(thread) => format!("asynchronous work of thread {thread}{block}"),
+        Performer::BulkCopy => "a bulk copy".into(),
     }
 }
 
@@ -114,6 +124,9 @@ impl Subject<'_> {
             steps_left_out: 0,
             pairing: None,
         };
+        if let Some(race) = witness.fault.race() {
+            return self.draw_race(story, witness, &race, &releases);
+        }
         let story = self.draw(story, witness, &releases, end);
         Story {
             pairing: story
@@ -121,6 +134,72 @@ impl Subject<'_> {
                 .filter(|_| rule == Rule::DivergentBarrier),
             ..story
         }
+    }
+
+    /// One lane for each of the two accesses, after the last barrier that they passed.
+    fn draw_race(
+        &self,
+        mut story: Story,
+        witness: &Witness,
+        race: &Race,
+        releases: &[&TraceEvent],
+    ) -> Story {
+        let cell = |at: Location, call| Cell {
+            file: at.file,
+            line: at.line,
+            call,
+        };
+        story.lanes = race.accesses.iter().map(performer).collect();
+        let passed = |access: &RacingAccess| {
+            let thread = access.performer.thread().filter(|_| !race.crosses_blocks)?;
+            let occasion = releases
+                .last()?
+                .occasions
+                .iter()
+                .find(|occasion| occasion.threads.contains(thread))?;
+            Some(
+                self.module
+                    .locator
+                    .place(self.kernel, occasion.pos, "", Role::Site),
+            )
+        };
+        if let [Some(first), Some(second)] = race.accesses.each_ref().map(passed) {
+            story.steps_left_out = releases.len() - 1;
+            story.steps.push(Scene {
+                kind: "barrier".into(),
+                is_intended: false,
+                caption: format!("the last barrier that both pass is on line {}", first.line),
+                cells: [first, second]
+                    .map(|at| Some(cell(at, releases.len())))
+                    .into(),
+            });
+        }
+        let places = self
+            .module
+            .locator
+            .race(self.kernel, &witness.fault.notes());
+        for (lane, (access, at)) in race.accesses.iter().zip(places).enumerate() {
+            let order = if lane == 0 {
+                ""
+            } else {
+                ", which may be before or after that"
+            };
+            let caption = format!("line {}: {}{order}", at.line, at.label);
+            let mut cells = vec![None, None];
+            cells[lane] = Some(cell(at, 0));
+            let kind = if access.kind.is_write() {
+                "write"
+            } else {
+                "read"
+            };
+            story.steps.push(Scene {
+                kind: kind.into(),
+                is_intended: false,
+                caption,
+                cells,
+            });
+        }
+        story
     }
 
     fn draw(
@@ -210,6 +289,7 @@ impl Subject<'_> {
             };
             story.steps.push(Scene {
                 kind: kind.into(),
+                is_intended: kind == "barrier" && witness.fault.rule <= Rule::SkippedBarrier,
                 caption: told.chain(remark).collect::<Vec<_>>().join("; "),
                 cells: lanes.iter().map(cell).collect(),
             });

@@ -50,7 +50,11 @@ pub fn execute(command: Check) -> Result<u8> {
     }
     let status = conclude(&report, &command.report)?;
     command.html.map_or(Ok(()), |path| {
-        write_page(&path, &Explained { report, insight })
+        write_page(
+            &path,
+            &Explained { report, insight },
+            &session.own_folders(&jobs),
+        )
     })?;
     Ok(status)
 }

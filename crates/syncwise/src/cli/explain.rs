@@ -53,7 +53,7 @@ pub fn execute(command: Explain) -> Result<u8> {
     command
         .html
         .iter()
-        .try_for_each(|path| write_page(path, &explained))?;
+        .try_for_each(|path| write_page(path, &explained, &session.own_folders(&jobs)))?;
     match (command.format, command.line) {
         (Format::Json, _) => print_json(&wire::Explained::from_core(explained.clone()))?,
         (_, Some(line)) => print(&view::explain::line(

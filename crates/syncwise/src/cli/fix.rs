@@ -5,6 +5,7 @@ use crate::check::CheckOptions;
 use crate::findings::Severity;
 use crate::fix::{self, patch};
 use crate::session::{BuildOptions, Session};
+use crate::terminal::say;
 use crate::{Result, view};
 use clap::Args;
 use std::io::{self, Write};
@@ -34,7 +35,7 @@ pub fn deliver(patches: &[patch::Patch], writes: bool) -> Result<()> {
         patch::write(patches)?;
         patches
             .iter()
-            .for_each(|patch| eprintln!("wrote {}", crate::paths::shown(&patch.path)));
+            .for_each(|patch| say(&format!("wrote {}", crate::paths::shown(&patch.path))));
         return Ok(());
     }
     patches
@@ -53,7 +54,7 @@ pub fn execute(command: Fix) -> Result<u8> {
         deliver(&report.patches, command.write)?;
     }
     match command.format {
-        Format::Text => anstream::eprint!("{}", view::text::fix(&report, command.write)),
+        Format::Text => say(view::text::fix(&report, command.write).trim_end()),
         Format::Json => print_json(&report)?,
     }
     Ok(status(

@@ -12,6 +12,7 @@ mod unroll;
 mod warps;
 
 use crate::Result;
+use crate::terminal::say;
 use clap::{CommandFactory, Parser};
 use output::{CLEAN, NOT_DONE, written};
 use std::ffi::OsString;
@@ -50,7 +51,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
     match Command::try_parse_from(&args).map(|command| execute(command, &args)) {
         Ok(Ok(status)) => status,
         Ok(Err(error)) => {
-            anstream::eprintln!("error: {error}");
+            say(&format!("error: {error}"));
             NOT_DONE
         }
         Err(usage) => usage.print().map_or(NOT_DONE, |()| usage.exit_code() as u8),

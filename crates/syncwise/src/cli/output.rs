@@ -1,10 +1,12 @@
 //! Printing, and the exit status.
 
 use crate::explain::Explained;
+use crate::terminal::say;
 use crate::{Error, Result, view};
 use clap::ValueEnum;
+use std::collections::BTreeSet;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub const CLEAN: u8 = 0;
 pub const FOUND_ERRORS: u8 = 1;
@@ -43,10 +45,10 @@ pub fn status(is_done: bool, fails: bool) -> u8 {
     }
 }
 
-pub fn write_page(path: &Path, explained: &Explained) -> Result<()> {
-    let page = view::html::page(explained);
+pub fn write_page(path: &Path, explained: &Explained, folders: &BTreeSet<PathBuf>) -> Result<()> {
+    let page = view::html::page(explained, folders);
     syncwise_toolchain::write_whole(path, &[page.as_bytes()])
         .map_err(|error| Error(format!("{}: {error}", path.display())))?;
-    eprintln!("wrote {}", path.display());
+    say(&format!("wrote {}", path.display()));
     Ok(())
 }

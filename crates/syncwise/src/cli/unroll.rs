@@ -42,13 +42,13 @@ pub fn execute(command: Unroll) -> Result<u8> {
         Unrolled::Verified(patch, verified) => {
             deliver(&[patch], command.write)?;
             for fact in verified {
-                eprintln!("verified: {fact}");
+                crate::terminal::say(&format!("verified: {fact}"));
             }
             Ok(CLEAN)
         }
         Unrolled::SplitsThreads(places) => {
             let title = "threads may not agree on entering the loop, or on its trip count";
-            let causes = snippet::note(title, &places);
+            let causes = anstream::adapter::strip_str(&snippet::note(title, &places)).to_string();
             let why = format!("{SPREADS_THREADS}\n{}", causes.trim_end());
             Err(refusal(&command.file, command.line, &why))
         }

@@ -48,8 +48,7 @@ impl Config {
 
     pub fn read(path: &Path) -> Result<Config> {
         let unreadable = |error| Error(format!("{}: {error}", shown(path)));
-        let bytes = std::fs::read(path).map_err(unreadable)?;
-        let text = String::from_utf8_lossy(&bytes);
+        let text = syncwise_toolchain::read_text(path).map_err(unreadable)?;
         let config: Config = toml::from_str(&text).map_err(|error| {
             let before = text
                 .get(..error.span().map_or(0, |span| span.start))

@@ -42,11 +42,24 @@ pub struct Finding {
     pub toolkit: bool,
     /// Names the finding, and stays the same when its line moves. A run's findings have none.
     pub fingerprint: String,
+    /// What to change, in general terms.
+    pub help: Option<String>,
+    /// The file and the symbol of each of its kernels, whose names may not be unique.
+    pub owners: Vec<(String, String)>,
+    pub former_sites: Vec<FormerSite>,
     /// What `fix` would try first.
     pub repair: Option<String>,
     pub suggestion: Option<Suggestion>,
     #[serde(skip)]
     pub lead: Lead,
+}
+
+/// The line of a race's first access, by which older baselines know the race.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FormerSite {
+    /// Its fingerprint, without the number.
+    pub stem: String,
+    pub line: u32,
 }
 
 /// A launch that shows a fault.
@@ -88,6 +101,9 @@ impl Finding {
             witness: None,
             toolkit: false,
             fingerprint: String::new(),
+            help: None,
+            owners: Vec::new(),
+            former_sites: Vec::new(),
             repair: None,
             suggestion: None,
             lead: Lead::default(),
@@ -111,13 +127,20 @@ impl Finding {
         }
     }
 
+    pub fn is_race(&self) -> bool {
+        matches!(self.rule, Rule::SharedRace | Rule::GlobalRace)
+    }
+
     pub fn is_at(&self, rule: Rule, site: &Location) -> bool {
         self.rule == rule && self.locations[0].line_key() == site.line_key()
     }
 }
 
+/// How many causes of errors, and how many of warnings.
 pub fn tally<'a>(findings: impl Iterator<Item = &'a Finding>) -> [usize; 2] {
     let mut counts = [0; 2];
-    findings.for_each(|finding| counts[finding.severity as usize] += 1);
+    for cause in super::by_cause(findings) {
+        counts[cause.finding.severity as usize] += 1;
+    }
     counts
 }

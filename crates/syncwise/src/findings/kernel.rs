@@ -40,9 +40,18 @@ pub struct KernelReport {
     pub launches: Vec<LaunchSite>,
     /// Why it is unproven.
     pub reason: Option<String>,
+    /// The place of the reason, with the rest of it as its label.
+    pub doubt: Option<Location>,
     /// It is wholly the toolkit's own.
     pub toolkit: bool,
     pub search: Option<SearchReport>,
+}
+
+impl KernelReport {
+    /// As its findings name it.
+    pub fn owner(&self) -> (String, String) {
+        (self.file.clone(), self.symbol.clone())
+    }
 }
 
 /// A launch in the host code.

@@ -1,63 +1,71 @@
 //! Decides which findings are one.
 
 use super::{Finding, Location, Role};
-use syncwise_ir::Rule;
+use std::collections::{HashMap, HashSet};
 
 impl Finding {
-    fn is_same_site(&self, other: &Finding) -> bool {
-        // A helper that several kernels share can be misused by each for a reason of its own.
-        let [mine, theirs] = [self, other].map(|finding| {
-            finding
-                .locations
-                .iter()
-                .find(|at| at.role == Role::Condition)
-                .map(Location::line_key)
-        });
+    fn condition(&self) -> Option<(&str, u32)> {
+        let condition = self.locations.iter().find(|at| at.role == Role::Condition);
+        condition.map(Location::line_key)
+    }
+
+    /// A helper that several kernels share can be misused by each for a reason of its own.
+    fn has_same_reason(&self, other: &Finding) -> bool {
         let is_helper = self.locations.iter().any(|at| at.role == Role::Call);
-        self.rule.family() == other.rule.family()
-            && self.locations[0].line_key() == other.locations[0].line_key()
-            && (!is_helper || mine.zip(theirs).is_none_or(|(mine, theirs)| mine == theirs))
+        let conditions = self.condition().zip(other.condition());
+        !is_helper || conditions.is_none_or(|(mine, theirs)| mine == theirs)
+    }
+
+    fn absorb(&mut self, other: Finding) {
+        self.toolkit &= other.toolkit;
+        if self.kernels.first() == other.kernels.first() && self.is_race() {
+            let mut accesses = other.locations;
+            let is_known = |at: &Location| {
+                self.locations
+                    .iter()
+                    .any(|known| known.line_key() == at.line_key())
+            };
+            accesses.retain(|at| at.role == Role::Other && !is_known(at));
+            self.add_locations(accesses);
+        }
+        self.kernels.extend(other.kernels);
+        self.owners.extend(other.owners);
+        self.former_sites.extend(other.former_sites);
     }
 }
 
+fn keep_firsts<T: Clone + Eq + std::hash::Hash>(items: &mut Vec<T>) {
+    let mut seen = HashSet::new();
+    items.retain(|item| seen.insert(item.clone()));
+}
+
 /// Leaves one finding for each site and rule: the one with the strongest evidence, naming every kernel.
+/// Errors come first.
 pub fn merge(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings.sort_by_key(|finding| (finding.severity, finding.witness.is_none(), finding.rule));
-    let mut merged: Vec<Finding> = Vec::new();
+    let mut by_site = HashMap::<_, Vec<Finding>>::new();
     for finding in findings {
-        let Some(kept) = merged.iter_mut().find(|kept| kept.is_same_site(&finding)) else {
-            merged.push(finding);
-            continue;
-        };
-        kept.toolkit &= finding.toolkit;
-        if kept.kernels[0] == finding.kernels[0]
-            && matches!(kept.rule, Rule::SharedRace | Rule::GlobalRace)
-        {
-            let is_new = |at: &Location| {
-                at.role == Role::Other
-                    && kept
-                        .locations
-                        .iter()
-                        .all(|known| known.line_key() != at.line_key())
-            };
-            kept.add_locations(
-                finding
-                    .locations
-                    .into_iter()
-                    .filter(is_new)
-                    .collect::<Vec<_>>(),
-            );
+        let site = &finding.locations[0];
+        let here = by_site
+            .entry((site.file.clone(), site.line, finding.rule.family()))
+            .or_default();
+        match here.iter_mut().find(|kept| kept.has_same_reason(&finding)) {
+            Some(kept) => kept.absorb(finding),
+            None => here.push(finding),
         }
-        kept.kernels.extend(
-            finding
-                .kernels
-                .into_iter()
-                .filter(|name| !kept.kernels.contains(name))
-                .collect::<Vec<_>>(),
-        );
+    }
+    let mut merged: Vec<Finding> = by_site.into_values().flatten().collect();
+    for finding in &mut merged {
+        keep_firsts(&mut finding.kernels);
+        keep_firsts(&mut finding.owners);
+        keep_firsts(&mut finding.former_sites);
     }
     merged.sort_by(|a, b| {
-        (a.locations[0].line_key(), a.rule).cmp(&(b.locations[0].line_key(), b.rule))
+        (a.severity, a.locations[0].line_key(), a.rule).cmp(&(
+            b.severity,
+            b.locations[0].line_key(),
+            b.rule,
+        ))
     });
     merged
 }

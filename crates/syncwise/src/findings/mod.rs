@@ -3,7 +3,9 @@
 //! They derive serde's traits for the cache, whose entries only the build that wrote them reads.
 
 mod allowance;
+mod causes;
 mod finding;
+mod gaps;
 pub mod insight;
 mod kernel;
 mod location;
@@ -14,7 +16,9 @@ mod set_aside;
 pub mod story;
 
 pub use allowance::Allowance;
-pub use finding::{Finding, Severity, Witness, tally};
+pub use causes::{Cause, by_cause, cause_numbers};
+pub use finding::{Finding, FormerSite, Severity, Witness, tally};
+pub use gaps::Partial;
 pub use kernel::{KernelReport, LaunchSite, SearchReport, Verdict};
 pub use location::{Location, Role};
 pub use merge::merge;
@@ -23,6 +27,7 @@ pub use run::RunReport;
 pub use set_aside::SetAside;
 
 use serde::{Deserialize, Serialize};
+use std::collections::{BTreeSet, HashSet};
 
 /// Of every JSON format that the commands print.
 pub const VERSION: u32 = 1;
@@ -42,6 +47,12 @@ pub struct Report {
     pub set_aside: Vec<Finding>,
     /// Files whose host code could not be read, so that their launches were guessed.
     pub unread_hosts: Vec<Skipped>,
+    /// Files whose kernels were checked without some of their headers or host code.
+    pub partial: Vec<Partial>,
+    /// Entries of the baseline whose findings are gone.
+    pub stale: Vec<StaleEntry>,
+    /// The files and folders that were checked, within their project.
+    pub covered: BTreeSet<String>,
     /// Findings that a comment allows.
     pub allowed: Vec<Finding>,
     /// Findings that the baseline lists.
@@ -61,6 +72,18 @@ pub struct Skipped {
     pub file: String,
     /// The cause, such as the compiler's message.
     pub reason: String,
+}
+
+/// An entry of the baseline that matches no finding, and would hide the finding if it came back.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct StaleEntry {
+    /// Within its project.
+    pub file: String,
+    /// The rule that it broke.
+    pub rule: syncwise_ir::Rule,
+    /// As the baseline has it.
+    pub fingerprint: String,
 }
 
 /// A kernel template that nothing instantiates.
@@ -84,6 +107,8 @@ impl Report {
         self.uninstantiated.extend(other.uninstantiated);
         self.set_aside.extend(other.set_aside);
         self.unread_hosts.extend(other.unread_hosts);
+        self.partial.extend(other.partial);
+        self.covered.extend(other.covered);
         self.allowed.extend(other.allowed);
         self.baselined.extend(other.baselined);
         self.allow_comments.extend(other.allow_comments);
@@ -99,15 +124,17 @@ impl Report {
         ] {
             *findings = merge(std::mem::take(findings));
         }
-        let reported = || {
-            self.findings
-                .iter()
-                .chain(&self.allowed)
-                .chain(&self.baselined)
-        };
-        self.set_aside.retain(|fault| {
-            !reported().any(|finding| finding.is_at(fault.rule, &fault.locations[0]))
-        });
+        let reported = self
+            .findings
+            .iter()
+            .chain(&self.allowed)
+            .chain(&self.baselined);
+        let sites: HashSet<_> = reported
+            .map(|finding| (finding.rule, finding.locations[0].line_key()))
+            .collect();
+        self.set_aside
+            .retain(|fault| !sites.contains(&(fault.rule, fault.locations[0].line_key())));
+        self.partial.dedup();
         self.uninstantiated.sort();
         self.uninstantiated.dedup();
         self.allow_comments
@@ -120,6 +147,11 @@ impl Report {
         self.findings.iter().filter(move |finding| {
             with_toolkit || !finding.toolkit || finding.severity == Severity::Error
         })
+    }
+
+    /// What is shown, with the findings of one cause together.
+    pub fn causes(&self, with_toolkit: bool) -> Vec<Cause<'_>> {
+        by_cause(self.shown(with_toolkit))
     }
 
     /// Allow comments to mend or remove, each with the reason.

@@ -27,8 +27,11 @@ pub struct Ending {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Scene {
-    /// `barrier`, `fault` or `hang`.
+    /// `barrier`, `fault`, `hang`, or a race's `write` or `read`.
     pub kind: String,
+    /// The source asks for it. Otherwise it is what the hardware does.
+    #[serde(default)]
+    pub is_intended: bool,
     pub caption: String,
     /// One for each lane. `None` where it takes no part.
     pub cells: Vec<Option<Cell>>,

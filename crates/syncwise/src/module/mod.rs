@@ -1,7 +1,9 @@
 //! One job's PTX, with what its source says about the kernels in it.
 
 mod launches;
+mod memory_names;
 mod parameters;
+mod templates;
 
 pub use parameters::Parameter;
 
@@ -10,12 +12,16 @@ use crate::locate::Locator;
 use crate::names::{bare, demangle};
 use crate::session::Session;
 use crate::{Error, Result};
+use std::collections::HashSet;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use syncwise_ir::{Kernel, Program};
 use syncwise_source::{Definition, Sources};
-use syncwise_toolchain::{Cache, Compiled, MAX_PTX_BYTES, Request, Roots, project_root};
+use syncwise_toolchain::{
+    Cache, Compiled, LeftOut, MAX_PTX_BYTES, Request, Roots, project_root, read_regular,
+    refuse_utf16,
+};
 
 pub struct Module<'s> {
     session: &'s Session,
@@ -28,6 +34,8 @@ pub struct Module<'s> {
     compiled: Option<Compiled>,
     given: Option<Vec<u8>>,
     sources: OnceLock<Sources>,
+    /// The names that several kernels have.
+    overloads: OnceLock<HashSet<String>>,
     host_code: OnceLock<launches::HostCode>,
 }
 
@@ -60,6 +68,7 @@ impl<'s> Module<'s> {
             compiled: None,
             given: None,
             sources: OnceLock::new(),
+            overloads: OnceLock::new(),
             host_code: OnceLock::new(),
         };
         let unreadable = |error: std::io::Error| Error(error.to_string());
@@ -81,37 +90,21 @@ impl<'s> Module<'s> {
                 return Err(Error("it is larger than 2 GiB".into()));
             }
             Input::Ptx => Some(std::fs::read(&job.path).map_err(unreadable)?),
-            Input::Source { .. } => None,
+            Input::Source { .. } => {
+                let source = read_regular(&job.path).map_err(unreadable)?;
+                refuse_utf16(&source).map_err(unreadable)?;
+                None
+            }
         };
         if let Some(bytes) = &module.given {
+            refuse_utf16(bytes).map_err(unreadable)?;
             module.key = Cache::key(&[bytes]);
             return Ok(module);
         }
 
         module.locator.headers = Some(session.nvcc()?.headers());
         module.compile()?;
-        let defines = |instance: &&String| {
-            module
-                .sources()
-                .kernels
-                .iter()
-                .any(|(_, kernel)| kernel.name == bare(instance))
-        };
-        let instances = session
-            .options
-            .instantiate
-            .iter()
-            .chain(&job.config.instantiate)
-            .filter(defines)
-            .enumerate();
-        module.appendix = instances
-            .map(|(number, instance)| {
-                format!("void* syncwise_instance_{number}() {{ return (void*)&{instance}; }}\n")
-            })
-            .collect();
-        if !module.appendix.is_empty() {
-            module.compile()?;
-        }
+        module.add_named_instances()?;
         Ok(module)
     }
 
@@ -145,6 +138,14 @@ impl<'s> Module<'s> {
 
     /// Hands the text over. It is read from the cache only now.
     pub fn take_ptx(&mut self) -> Result<String> {
+        let ptx = self.take_compiled_ptx()?;
+        if self.job.is_source() && self.add_default_instances(&ptx) {
+            return self.take_compiled_ptx();
+        }
+        Ok(ptx)
+    }
+
+    fn take_compiled_ptx(&mut self) -> Result<String> {
         let Some(mut compiled) = self.compiled.take() else {
             return Ok(String::from_utf8(self.given.take().unwrap_or_default())
                 .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into()));
@@ -155,6 +156,26 @@ impl<'s> Module<'s> {
             .ptx(&self.request()?, &mut compiled, &self.session.cache);
         self.compiled = Some(compiled);
         ptx
+    }
+
+    /// `None` if it compiled as it is.
+    pub fn left_out(&self) -> Option<&LeftOut> {
+        Some(&self.compiled.as_ref()?.left_out).filter(|left_out| !left_out.is_empty())
+    }
+
+    pub fn note_overloads(&self, program: &Program) {
+        self.overloads.get_or_init(|| {
+            let mut seen = HashSet::new();
+            let names = program.kernels().into_iter().map(demangle);
+            names.filter(|name| !seen.insert(name.clone())).collect()
+        });
+    }
+
+    /// Whether only its symbol can name a kernel.
+    pub fn is_overloaded(&self, name: &str) -> bool {
+        self.overloads
+            .get()
+            .is_none_or(|names| names.contains(name))
     }
 
     pub fn roots(&self) -> Result<Roots> {
@@ -170,7 +191,7 @@ impl<'s> Module<'s> {
             .iter()
             .find(|(other, _)| other == path)
             .map(|(_, bytes)| bytes.clone())
-            .or_else(|| std::fs::read(path).ok())
+            .or_else(|| read_regular(path).ok())
     }
 
     /// Repairs stay within the user's own project.

@@ -1,10 +1,12 @@
 //! The text of `explain`: the source with a gutter, one line's causes, and each witness step by step.
 
 use super::snippet;
-use super::text::verdicts_and_summary;
+use super::summary::{Detail, closing};
 use crate::explain::{Explained, rules};
 use crate::findings::insight::{Barrier, Insight, Line, Loop};
 use crate::findings::{Finding, Location, Role, Verdict};
+use crate::source_text::SourceText;
+use crate::terminal::printable;
 use crate::words::counted;
 use crate::{Error, Result};
 use anstyle::{AnsiColor, Style};
@@ -88,21 +90,23 @@ fn about_barrier(barrier: &Barrier) -> String {
     format!("{}: {verdict}{reason}{copies}", barrier.kind)
 }
 
+/// An insight's lists are sorted, and have one entry for each line.
+fn on_line<'a, T>(
+    entries: &'a [T],
+    place: (&str, u32),
+    key: fn(&T) -> (&str, u32),
+) -> Option<&'a T> {
+    let found = entries.binary_search_by(|entry| key(entry).cmp(&place));
+    Some(&entries[found.ok()?])
+}
+
 /// What there is to say of the loop and the barrier on a line.
 fn remarks(insight: &Insight, file: &str, line: u32) -> Vec<String> {
-    let loops = insight
-        .loops
-        .iter()
-        .filter(|this| this.line == line && this.file == file)
-        .flat_map(about_loop);
-    loops
-        .chain(
-            insight
-                .barriers
-                .iter()
-                .filter(|this| this.line == line && this.file == file)
-                .map(about_barrier),
-        )
+    let this = on_line(&insight.loops, (file, line), |at| (&at.file, at.line));
+    let barrier = on_line(&insight.barriers, (file, line), |at| (&at.file, at.line));
+    this.into_iter()
+        .flat_map(about_loop)
+        .chain(barrier.map(about_barrier))
         .collect()
 }
 
@@ -112,10 +116,7 @@ pub fn facts<'a>(
     file: &str,
     line: u32,
 ) -> Option<(Vec<String>, &'a [Location])> {
-    let known = insight
-        .lines
-        .iter()
-        .find(|known| known.line == line && known.file == file)?;
+    let known = on_line(&insight.lines, (file, line), |at| (&at.file, at.line))?;
     Some((
         [about_line(known), remarks(insight, file, line)].concat(),
         &known.causes,
@@ -142,9 +143,9 @@ pub fn line(explained: &Explained, file: &str, line: u32) -> Result<String> {
     );
     text.extend(causes.iter().enumerate().map(|(step, at)| {
         format!(
-            "{} {at}: {}\n",
+            "{} {}\n",
             if step == 0 { "because" } else { "     and" },
-            at.label
+            printable(&format!("{at}: {}", at.label))
         )
     }));
     let findings = explained
@@ -156,10 +157,10 @@ pub fn line(explained: &Explained, file: &str, line: u32) -> Result<String> {
 
 fn gutter(insight: &Insight, lines: &[Line]) -> String {
     let file = &lines[0].file;
-    let source = crate::paths::source_text(file);
-    let mut text = format!("runs    value   {file}\n");
+    let source = SourceText::of(file);
+    let mut text = format!("runs    value   {}\n", printable(file));
     let numbered: Vec<(u32, &str)> = match &source {
-        Some(source) => (1..).zip(source.lines()).collect(),
+        Some(source) => (1..).zip(source.text.lines()).collect(),
         None => lines.iter().map(|known| (known.line, "")).collect(),
     };
     let mut last_shown = 0;
@@ -194,6 +195,7 @@ fn gutter(insight: &Insight, lines: &[Line]) -> String {
         text.extend(
             remarks(insight, file, number)
                 .iter()
+                .map(|remark| printable(remark))
                 .map(|remark| format!("\n{:20} | {:indent$}{bold}^ {remark}{bold:#}", "", "")),
         );
         text += "\n";
@@ -219,11 +221,16 @@ fn told(finding: &Finding) -> String {
     );
     if !story.steps.is_empty() {
         text += &format!("{}, in block {}:\n", story.title, story.block);
-        text.extend(
-            (1..)
-                .zip(&story.steps)
-                .map(|(number, step)| format!("  {number:>2}. {}\n", step.caption)),
-        );
+        let has_intended = story.steps.iter().any(|step| step.is_intended);
+        for (number, step) in (1..).zip(&story.steps) {
+            let is_contrast = has_intended && !step.is_intended;
+            let status = if is_contrast {
+                "what really happens: "
+            } else {
+                ""
+            };
+            text += &format!("  {number:>2}. {status}{}\n", printable(&step.caption));
+        }
         text.extend((story.steps_left_out > 0).then(|| {
             format!(
                 "      and {} left out\n",
@@ -246,15 +253,18 @@ fn told(finding: &Finding) -> String {
 
 pub fn listing(explained: &Explained) -> String {
     let Explained { report, insight } = explained;
-    let files = insight
-        .lines
-        .chunk_by(|a, b| a.file == b.file)
-        .map(|lines| gutter(insight, lines));
-    let legend = (!insight.lines.is_empty()).then(|| LEGEND.to_string());
-    legend
-        .into_iter()
-        .chain(files)
-        .chain(report.shown(false).map(told))
-        .collect::<String>()
-        + &verdicts_and_summary(report, false)
+    let mut text = String::from(if insight.lines.is_empty() { "" } else { LEGEND });
+    for lines in insight.lines.chunk_by(|a, b| a.file == b.file) {
+        text += &gutter(insight, lines);
+    }
+    for cause in report.causes(false) {
+        text += &told(&cause.as_one());
+    }
+    text + &closing(
+        report,
+        Detail {
+            shows_toolkit: false,
+            is_verbose: true,
+        },
+    )
 }

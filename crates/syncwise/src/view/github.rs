@@ -1,12 +1,11 @@
 //! Workflow commands, which GitHub Actions shows beside the lines of a pull request.
 
-use super::{snippet, text};
-use crate::findings::Report;
+use super::{snippet, summary};
+use crate::findings::{Finding, Report};
+use crate::terminal::printable;
 
 fn escaped(text: &str) -> String {
-    text.replace('%', "%25")
-        .replace('\r', "%0D")
-        .replace('\n', "%0A")
+    printable(text).replace('%', "%25").replace('\n', "%0A")
 }
 
 fn annotation(
@@ -23,36 +22,45 @@ fn annotation(
     )
 }
 
+fn finding(finding: &Finding) -> String {
+    let site = &finding.locations[0];
+    let mut lines = vec![finding.message.clone()];
+    lines.extend(
+        finding
+            .locations
+            .iter()
+            .map(|at| format!("{at}: {}", at.label)),
+    );
+    lines.extend(snippet::remarks(finding));
+    let (level, title) = (finding.severity.name(), finding.rule.name());
+    annotation(
+        level,
+        &site.file,
+        [site.line, site.column],
+        title,
+        &lines.join("\n"),
+    )
+}
+
 pub fn annotations(report: &Report, with_toolkit: bool) -> String {
-    let findings = report.shown(with_toolkit).map(|finding| {
-        let (site, places) = (
-            &finding.locations[0],
-            finding
-                .locations
-                .iter()
-                .map(|at| format!("{at}: {}", at.label)),
-        );
-        let lines: Vec<String> = [finding.message.clone()]
-            .into_iter()
-            .chain(places)
-            .chain(snippet::remarks(finding))
-            .collect();
-        annotation(
-            finding.severity.name(),
-            &site.file,
-            [site.line, site.column],
-            finding.rule.name(),
-            &lines.join("\n"),
-        )
-    });
-    let comments = report.complaints().map(|(comment, why)| {
-        annotation("warning", &comment.file, [comment.line, 1], "allow", &why)
-    });
-    let skipped = report
-        .skipped
+    let causes = report.causes(with_toolkit);
+    let mut text: String = causes
         .iter()
-        .map(|skipped| annotation("error", &skipped.file, [1, 1], "skipped", &skipped.reason));
-    findings.chain(comments).chain(skipped).collect::<String>()
-        + &text::totals(report.tally(with_toolkit))
-        + "\n"
+        .map(|cause| finding(&cause.as_one()))
+        .collect();
+    for notice in summary::notices(report) {
+        let level = if notice.level == "note" {
+            "notice"
+        } else {
+            notice.level
+        };
+        text += &annotation(
+            level,
+            notice.file,
+            [notice.line, 1],
+            notice.title,
+            &notice.text,
+        );
+    }
+    text + &summary::totals(report.tally(with_toolkit)) + "\n"
 }

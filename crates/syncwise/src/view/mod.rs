@@ -5,5 +5,6 @@ pub mod github;
 pub mod html;
 pub mod sarif;
 pub mod snippet;
+pub mod summary;
 pub mod text;
 pub mod warps;

@@ -1,6 +1,7 @@
 //! SARIF 2.1.0, for code scanning services.
 
 use super::snippet;
+use super::summary::{Notice, notices};
 use crate::explain::rules;
 use crate::findings::Suggestion;
 use crate::findings::{Finding, Location, Report, Role};
@@ -86,18 +87,11 @@ pub fn log(report: &Report, with_toolkit: bool) -> Value {
             "help": { "text": rules::summary(rule), "markdown": rules::page(rule).replace('{', "{{").replace('}', "}}") },
         })
     };
-    let notice = |level: &str, file: &str, line: u32, text: &str| json!({ "level": level, "message": message(text), "locations": [{ "physicalLocation": place(file, line, 1) }] });
-    let skipped = report
-        .skipped
-        .iter()
-        .map(|skipped| notice("error", &skipped.file, 1, &skipped.reason));
-    let notices: Vec<Value> = skipped
-        .chain(
-            report
-                .complaints()
-                .map(|(comment, why)| notice("warning", &comment.file, comment.line, &why)),
-        )
-        .collect();
+    let notice = |notice: &Notice| {
+        let locations = json!([{ "physicalLocation": place(notice.file, notice.line, 1) }]);
+        json!({ "level": notice.level, "message": message(&notice.text), "locations": locations })
+    };
+    let notices: Vec<Value> = notices(report).iter().map(notice).collect();
     json!({
         "$schema": "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",
         "version": "2.1.0",

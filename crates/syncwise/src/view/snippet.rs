@@ -1,25 +1,17 @@
 //! A finding in the style of rustc.
 
 use crate::findings::{Finding, Location, Role, Severity};
-use crate::paths::source_text;
-use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use crate::source_text::SourceText;
+use crate::terminal::printable;
+use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use std::ops::Range;
 use syncwise_ir::Rule;
 
 /// Positions mark where a statement starts. The span runs to the end of its code on that line.
-fn span(text: &str, at: &Location) -> Option<Range<usize>> {
-    let start: usize = text
-        .split_inclusive('\n')
-        .take(at.line.checked_sub(1)? as usize)
-        .map(str::len)
-        .sum();
-    let code = text
-        .get(start..)?
-        .lines()
-        .next()?
-        .split("//")
-        .next()?
-        .trim_end_matches([' ', '\t', '{', ';', '\\']);
+fn span(source: &SourceText, at: &Location) -> Option<Range<usize>> {
+    let start = source.line_range(at.line)?.start;
+    let without_comment = source.line(at.line)?.split("//").next()?;
+    let code = without_comment.trim_end_matches([' ', '\t', '{', ';', '\\']);
     let indent = code.len() - code.trim_start().len();
     let column = Some(at.column.saturating_sub(1) as usize)
         .filter(|&offset| offset < code.len())
@@ -31,29 +23,29 @@ fn span(text: &str, at: &Location) -> Option<Range<usize>> {
 
 /// How long a place's line is up to the start and to the end of its span.
 pub fn columns(at: &Location, length: impl Fn(&str) -> usize) -> Option<[usize; 2]> {
-    let text = source_text(&at.file)?;
-    let span = span(&text, at)?;
-    Some(
-        [span.start, span.end]
-            .map(|offset| length(text[..offset].rsplit('\n').next().unwrap_or_default())),
-    )
+    let source = SourceText::of(&at.file)?;
+    let (line, span) = (source.line_range(at.line)?, span(&source, at)?);
+    Some([span.start, span.end].map(|offset| length(&source.text[line.start..offset])))
+}
+
+fn shell_word(word: &str) -> String {
+    let is_plain = |letter: char| letter.is_alphanumeric() || "-_=+.,:/".contains(letter);
+    if word.contains(char::is_control) {
+        let escape = |byte: u8| match is_plain(byte.into()) && byte.is_ascii() {
+            true => char::from(byte).to_string(),
+            false => format!("\\x{byte:02x}"),
+        };
+        format!("$'{}'", word.bytes().map(escape).collect::<String>())
+    } else if !word.is_empty() && word.chars().all(is_plain) {
+        word.into()
+    } else {
+        shlex::try_quote(word).unwrap_or_default().into()
+    }
 }
 
 pub fn shell_command(words: &[String]) -> String {
-    let is_plain = |word: &str| {
-        !word.is_empty()
-            && word
-                .chars()
-                .all(|letter| letter.is_alphanumeric() || "-_=+.,:/".contains(letter))
-    };
-    let quoted = words.iter().map(|word| {
-        if is_plain(word) {
-            word.into()
-        } else {
-            shlex::try_quote(word).unwrap_or_default()
-        }
-    });
-    format!("syncwise {}", quoted.collect::<Vec<_>>().join(" "))
+    let quoted: Vec<String> = words.iter().map(|word| shell_word(word)).collect();
+    format!("syncwise {}", quoted.join(" "))
 }
 
 /// The first few names, and how many more there are.
@@ -98,43 +90,38 @@ pub fn finding(finding: &Finding) -> String {
     )
 }
 
+pub fn replay_remark(finding: &Finding) -> Option<String> {
+    Some(format!(
+        "replay: {}",
+        shell_command(&finding.witness.as_ref()?.replay)
+    ))
+}
+
 /// All that a finding says besides its message and its places.
 pub fn remarks(finding: &Finding) -> Vec<String> {
-    let mut notes = vec![format!(
-        "in {}{}",
-        listed(&finding.kernels),
-        finding
-            .witness
-            .as_ref()
-            .map(|witness| format!(", with {}", witness.launch))
-            .unwrap_or_default()
-    )];
+    let kernels = listed(&finding.kernels);
+    let mut notes = vec![match &finding.witness {
+        Some(witness) => format!("in {kernels}, with {}", witness.launch),
+        None => format!("in {kernels}"),
+    }];
     notes.extend(finding.notes.iter().cloned());
-    let set_aside = finding.set_aside.iter();
-    notes.extend(set_aside.map(|why| format!("set aside as {}: {}", why.filter, why.reason)));
-    notes.extend(
-        finding
-            .safe_if
-            .iter()
-            .map(|condition| format!("safe if: {condition}")),
-    );
-    notes.extend(
-        finding
-            .witness
-            .iter()
-            .map(|witness| format!("replay: {}", shell_command(&witness.replay))),
-    );
+    if let Some(why) = &finding.set_aside {
+        notes.push(format!("set aside as {}: {}", why.filter, why.reason));
+    }
+    if let Some(condition) = &finding.safe_if {
+        notes.push(format!("safe if: {condition}"));
+    }
+    notes.extend(replay_remark(finding));
     let flag = if finding.rule == Rule::UninitShared {
         " --unsafe"
     } else {
         ""
     };
-    notes.extend(
-        finding
-            .repair
-            .iter()
-            .map(|action| format!("help: `syncwise fix{flag}` will try to {action}")),
-    );
+    match (&finding.repair, &finding.help) {
+        (Some(action), _) => notes.push(format!("help: `syncwise fix{flag}` will try to {action}")),
+        (None, Some(help)) if finding.set_aside.is_none() => notes.push(format!("help: {help}")),
+        _ => {}
+    }
     notes
 }
 
@@ -146,36 +133,61 @@ pub fn note(title: &str, locations: &[Location]) -> String {
     render(titled(title), locations, &[])
 }
 
-pub fn render(group: Group<'_>, locations: &[Location], notes: &[String]) -> String {
-    let mut files: Vec<(&str, Option<String>)> = Vec::new();
+/// The lines of one file that hold some places. Handing the renderer the whole file would cost its length each time.
+fn excerpt<'a>(
+    source: &SourceText,
+    places: &[(&Location, Range<usize>)],
+    site: &Location,
+) -> Option<Snippet<'a, Annotation<'a>>> {
+    let lines = || places.iter().map(|(at, _)| at.line);
+    let (first, last) = (lines().min()?, lines().max()?);
+    let (start, end) = (
+        source.line_range(first)?.start,
+        source.line_range(last)?.end,
+    );
+    let annotate = |(at, span): &(&Location, Range<usize>)| {
+        let is_primary = at.role == Role::Site || *at == site;
+        let kind = if is_primary {
+            AnnotationKind::Primary
+        } else {
+            AnnotationKind::Context
+        };
+        kind.span(span.start - start..span.end - start)
+            .label(printable(&at.label))
+    };
+    let snippet = Snippet::source(source.text[start..end].to_string()).line_start(first as usize);
+    Some(
+        snippet
+            .path(printable(&places[0].0.file))
+            .annotations(places.iter().map(annotate)),
+    )
+}
+
+pub fn render(mut group: Group<'_>, locations: &[Location], notes: &[String]) -> String {
+    let mut files: Vec<&str> = Vec::new();
     for at in locations {
-        if files.iter().all(|(file, _)| *file != at.file) {
-            files.push((&at.file, source_text(&at.file)));
+        if !files.contains(&at.file.as_str()) {
+            files.push(&at.file);
         }
     }
-    let mut group: Group<'_> = group;
-    for (file, text) in &files {
-        let here = locations.iter().filter(|at| at.file == *file);
-        let (shown, unseen): (Vec<_>, Vec<_>) = here
-            .map(|at| (at, text.as_ref().and_then(|text| span(text, at))))
-            .partition(|(_, span)| span.is_some());
-        let annotations = shown.iter().filter_map(|(at, span)| {
-            let kind = if at.role == Role::Site || *at == &locations[0] {
-                AnnotationKind::Primary
-            } else {
-                AnnotationKind::Context
-            };
-            Some(kind.span(span.clone()?).label(&at.label))
-        });
-        if let Some(text) = text.as_ref().filter(|_| !shown.is_empty()) {
-            group = group.element(Snippet::source(text).path(*file).annotations(annotations));
+    for file in files {
+        let source = SourceText::of(file);
+        let (mut shown, mut unseen) = (Vec::new(), Vec::new());
+        for at in locations.iter().filter(|at| at.file == file) {
+            match source.as_ref().and_then(|source| span(source, at)) {
+                Some(span) => shown.push((at, span)),
+                None => unseen.push(at),
+            }
         }
-        for (at, _) in unseen {
+        group = group.elements(source.and_then(|source| excerpt(&source, &shown, &locations[0])));
+        for at in unseen {
             group = group
-                .element(Origin::path(*file).line(at.line as usize))
-                .element(Level::NOTE.no_name().message(&at.label));
+                .element(Origin::path(printable(file)).line(at.line as usize))
+                .element(Level::NOTE.no_name().message(printable(&at.label)));
         }
     }
-    let group = group.elements(notes.iter().map(|note| Level::NOTE.no_name().message(note)));
-    Renderer::styled().render(&[group]) + "\n\n"
+    let notes = notes
+        .iter()
+        .map(|note| Level::NOTE.no_name().message(printable(note)));
+    Renderer::styled().render(&[group.elements(notes)]) + "\n\n"
 }

@@ -1,7 +1,7 @@
 //! A finding and its witness.
 
 use crate::findings::story::Story;
-use crate::findings::{self, Location, SetAside, Severity, Suggestion};
+use crate::findings::{self, FormerSite, Location, SetAside, Severity, Suggestion};
 use serde::{Deserialize, Serialize};
 use syncwise_ir::Rule;
 
@@ -36,6 +36,14 @@ pub struct Finding {
     /// Names the finding, and stays the same when its line moves. A run's findings have none.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub fingerprint: String,
+    /// What to change, in general terms.
+    #[serde(default)]
+    pub help: Option<String>,
+    /// Those of a report's `findings` that have the same number have one cause, and the text shows them as one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<usize>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) former_sites: Vec<FormerSite>,
     /// What `fix` would try first.
     pub(crate) repair: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -43,6 +51,15 @@ pub struct Finding {
 }
 
 impl Finding {
+    pub(crate) fn with_causes(all: Vec<findings::Finding>) -> Vec<Finding> {
+        let numbers = findings::cause_numbers(&Vec::from_iter(&all));
+        let numbered = |(finding, number)| Finding {
+            cause: Some(number),
+            ..Finding::from_core(finding)
+        };
+        all.into_iter().zip(numbers).map(numbered).collect()
+    }
+
     pub(crate) fn from_core(finding: findings::Finding) -> Finding {
         Finding {
             rule: finding.rule,
@@ -57,6 +74,9 @@ impl Finding {
             witness: finding.witness.map(Witness::from_core),
             toolkit: finding.toolkit,
             fingerprint: finding.fingerprint,
+            help: finding.help,
+            cause: None,
+            former_sites: finding.former_sites,
             repair: finding.repair,
             suggestion: finding.suggestion,
         }
@@ -76,6 +96,9 @@ impl Finding {
             witness: self.witness.map(Witness::into_core),
             toolkit: self.toolkit,
             fingerprint: self.fingerprint,
+            help: self.help,
+            owners: Vec::new(),
+            former_sites: self.former_sites,
             repair: self.repair,
             suggestion: self.suggestion,
             lead: findings::Lead::default(),

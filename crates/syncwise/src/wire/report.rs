@@ -2,9 +2,11 @@
 
 use super::{Finding, each};
 use crate::findings::{
-    self, Allowance, LaunchSite, Location, SearchReport, Skipped, Uninstantiated, Verdict,
+    self, Allowance, LaunchSite, Location, Partial, SearchReport, Skipped, StaleEntry,
+    Uninstantiated, Verdict,
 };
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 /// What a check found.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -26,6 +28,15 @@ pub struct Report {
     /// Files whose host code could not be read, so that their launches were guessed.
     #[serde(default)]
     pub unread_hosts: Vec<Skipped>,
+    /// Files whose kernels were checked without some of their headers or host code.
+    #[serde(default)]
+    pub partial: Vec<Partial>,
+    /// Entries of the baseline whose findings are gone.
+    #[serde(default)]
+    pub stale: Vec<StaleEntry>,
+    /// The files and folders that were checked, within their project.
+    #[serde(default)]
+    pub(crate) covered: BTreeSet<String>,
     /// Findings that a comment allows.
     pub allowed: Vec<Finding>,
     /// Findings that the baseline lists.
@@ -42,8 +53,11 @@ impl Report {
         Report {
             version: findings::VERSION,
             kernels: each(report.kernels, KernelReport::from_core),
-            findings: each(report.findings, Finding::from_core),
+            findings: Finding::with_causes(report.findings),
             skipped: report.skipped,
+            partial: report.partial,
+            stale: report.stale,
+            covered: report.covered,
             uninstantiated: report.uninstantiated,
             set_aside: each(report.set_aside, Finding::from_core),
             unread_hosts: report.unread_hosts,
@@ -60,6 +74,9 @@ impl Report {
             kernels: each(self.kernels, KernelReport::into_core),
             findings: each(self.findings, Finding::into_core),
             skipped: self.skipped,
+            partial: self.partial,
+            stale: self.stale,
+            covered: self.covered,
             uninstantiated: self.uninstantiated,
             set_aside: each(self.set_aside, Finding::into_core),
             unread_hosts: self.unread_hosts,
@@ -137,6 +154,7 @@ impl KernelReport {
             given: self.given,
             launches: self.launches,
             reason: self.reason,
+            doubt: None,
             toolkit: self.toolkit,
             search: self.search,
         }

@@ -1,6 +1,6 @@
 //! The report of `run`.
 
-use super::{Finding, each};
+use super::Finding;
 use crate::findings::{self, Location};
 use serde::Serialize;
 
@@ -37,7 +37,7 @@ impl RunReport {
             outcome: report.outcome,
             cause: report.cause,
             waiting: report.waiting,
-            findings: each(report.findings, Finding::from_core),
+            findings: Finding::with_causes(report.findings),
             output: report.output,
             steps: report.steps,
         }

@@ -1,0 +1,43 @@
+//! What a check left unchecked.
+
+use super::{KernelReport, Location, Report, Verdict};
+use serde::{Deserialize, Serialize};
+
+/// A file whose kernels were checked, though it does not compile as it is.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Partial {
+    /// The file that was compiled.
+    pub file: String,
+    /// The headers that were not found.
+    pub missing_headers: Vec<String>,
+    /// The host code that was left out, with any template instance that only it makes.
+    pub host_code: Vec<Location>,
+}
+
+impl KernelReport {
+    /// The search saw no fault, but it did not see all of the kernel either.
+    pub fn is_partly_searched(&self) -> bool {
+        let is_short = self.search.is_some_and(|search| {
+            !search.finished || search.shared_accesses_reached < search.shared_accesses
+        });
+        is_short && self.verdict != Verdict::Fault && !self.toolkit
+    }
+}
+
+impl Report {
+    /// What `--deny unchecked` fails on.
+    pub fn has_unchecked(&self) -> bool {
+        (self.kernels.is_empty() && self.shard.is_none())
+            || !self.uninstantiated.is_empty()
+            || !self.partial.is_empty()
+            || self.kernels.iter().any(KernelReport::is_partly_searched)
+    }
+
+    /// What `--deny unproven` fails on.
+    pub fn has_unproven(&self) -> bool {
+        self.kernels
+            .iter()
+            .any(|kernel| kernel.verdict == Verdict::Unproven && !kernel.toolkit)
+    }
+}
