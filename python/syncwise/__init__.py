@@ -5,7 +5,7 @@ Each call runs the `syncwise` command of this package, so other threads go on me
 
 from ._check import check
 from ._command import Error
-from ._report import Finding, Kernel, Location, Report, RunReport, Skipped, Uninstantiated
+from ._report import Finding, Kernel, Location, Partial, Report, RunReport, Skipped, Uninstantiated
 from ._run import LaunchError, run
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Kernel",
     "LaunchError",
     "Location",
+    "Partial",
     "Report",
     "RunReport",
     "Skipped",

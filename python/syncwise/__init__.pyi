@@ -3,6 +3,7 @@ from ._command import Error as Error
 from ._report import Finding as Finding
 from ._report import Kernel as Kernel
 from ._report import Location as Location
+from ._report import Partial as Partial
 from ._report import Report as Report
 from ._report import RunReport as RunReport
 from ._report import Skipped as Skipped

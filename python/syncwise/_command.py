@@ -20,7 +20,20 @@ class CompiledKernel(Protocol):
     def asm(self) -> Mapping[str, Any]: ...
 
 
-Target = str | os.PathLike[str] | CompiledKernel
+class KernelFunction(Protocol):
+    """A `@triton.jit` or `@cuda.jit` function, or a CuPy `RawKernel`."""
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any: ...
+
+
+class RawModule(Protocol):
+    """CuPy's."""
+
+    @property
+    def code(self) -> str: ...
+
+
+Target = str | os.PathLike[str] | CompiledKernel | KernelFunction | RawModule
 
 
 class Error(Exception):
@@ -33,12 +46,9 @@ def program() -> str:
     return next(str(file.locate()) for file in installed if file.name == "syncwise")
 
 
-def as_file(target: Target, scratch: Path) -> Path:
-    if isinstance(target, os.PathLike):
-        return Path(target).absolute()
-    if not isinstance(target, str) and "ptx" not in getattr(target, "asm", {}):
-        raise TypeError(f"expected a path, CUDA source, PTX or a compiled Triton kernel, not {type(target).__name__}")
-    text = target if isinstance(target, str) else target.asm["ptx"]
+def as_file(text: str | os.PathLike[str], scratch: Path) -> Path:
+    if isinstance(text, os.PathLike):
+        return Path(text).absolute()
     if "\n" not in text and "__global__" not in text:
         return Path(text).absolute()
     text = text.removeprefix("\ufeff")

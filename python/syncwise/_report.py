@@ -62,11 +62,21 @@ class Uninstantiated:
 
 
 @dataclass(frozen=True)
+class Partial:
+    """A file whose kernels were checked without some of its headers or host code."""
+
+    file: str
+    missing_headers: list[str]
+    host_code: list[Location]
+
+
+@dataclass(frozen=True)
 class Report:
     kernels: list[Kernel]
     findings: list[Finding]
     skipped: list[Skipped]
     uninstantiated: list[Uninstantiated]
+    partial: list[Partial] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
@@ -75,6 +85,8 @@ class Report:
 
     def __str__(self) -> str:
         skipped = [f"skipped: {entry.file}: {entry.reason}" for entry in self.skipped]
+        skipped += [f"partly checked: {entry.file}" for entry in self.partial]
+        skipped += [f"not checked: nothing instantiates {entry.name}" for entry in self.uninstantiated]
         verdicts = [f"{kernel.name}: {kernel.verdict}" for kernel in self.kernels]
         return "\n".join([*map(str, self.findings), *skipped, *verdicts])
 
@@ -111,3 +123,15 @@ def findings_of(report: dict[str, Any]) -> list[Finding]:
         )
         for finding in report["findings"]
     ]
+
+
+def report_of(parts: list[dict[str, Any]]) -> Report:
+    report = Report([], [], [], [])
+    for data in parts:
+        report.kernels.extend(build(Kernel, entry) for entry in data["kernels"])
+        report.findings.extend(findings_of(data))
+        report.skipped.extend(build(Skipped, entry) for entry in data["skipped"])
+        report.uninstantiated.extend(build(Uninstantiated, entry) for entry in data["uninstantiated"])
+        for entry in data["partial"]:
+            report.partial.append(build(Partial, entry, host_code=[build(Location, at) for at in entry["host_code"]]))
+    return report

@@ -52,7 +52,7 @@ def test_run_takes_structs_views_and_either_byte_order():
     syncwise.run(SCALE, x[::-1], y[::2], LINE, grid=1, block=8)
     assert list(y[::2]) == list(x[::-1] * 2.5 + 3) and not y[1::2].any()
     with pytest.raises(syncwise.Error, match="overlaps"):
-        syncwise.run(SCALE, y, y, LINE, grid=1, block=8)
+        syncwise.run(SCALE, y[::2], y, LINE, grid=1, block=8)
     with pytest.raises(syncwise.Error, match="takes 3 arguments"):
         syncwise.run(SCALE, y, grid=1, block=8)
 
@@ -76,6 +76,45 @@ def test_a_triton_kernel_is_checked_and_run():
 
 
 def test_other_threads_run_and_can_interrupt():
+    # A shell starts a background job with SIGINT ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.5, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
-    with pytest.raises(KeyboardInterrupt):
-        syncwise.run(PTX.replace("COUNT", "1000000000000"), grid=1, block=64, max_steps=10**15)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            syncwise.run(PTX.replace("COUNT", "1000000000000"), grid=1, block=64, max_steps=2 * 10**9)
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+class Tensor:
+    """All that another library's tensor shows of itself."""
+
+    def __init__(self, array, device=1):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, lambda: (device, 0)
+
+
+def test_a_tensor_is_passed_as_it_lies_in_memory():
+    x, y = np.arange(6, dtype=np.float32).reshape(2, 3), np.zeros(6, np.float32)
+    syncwise.run(SCALE, Tensor(x.T), Tensor(y), LINE, grid=1, block=6)
+    assert list(y) == list(x.ravel() * 2.5 + 3)
+    with pytest.raises(TypeError, match="on the CPU"):
+        syncwise.run(SCALE, Tensor(x, device=2), y, LINE, grid=1, block=6)
+
+
+def test_arguments_may_share_memory_and_then_race():
+    y = np.arange(9, dtype=np.float32)
+    syncwise.run(SCALE, y, y, LINE, grid=1, block=9)
+    assert list(y) == list(np.arange(9) * 2.5 + 3)
+    for pair in ((y[1:], y[:-1]), (y[:-1], y[1:])):
+        with pytest.raises(syncwise.LaunchError, match="global-race"):
+            syncwise.run(SCALE, *pair, LINE, grid=1, block=8)
+
+
+def test_an_array_of_the_wrong_type_is_refused():
+    sources = ['extern "C" __global__ void k(float* x) {}', "using real = float; __global__ void k(const real* x) {}"]
+    for source in sources:
+        for wrong in (np.float64, np.int32):
+            with pytest.raises(syncwise.Error, match=f"holds {wrong.__name__}.*float32"):
+                syncwise.run(source, np.zeros(4, wrong), grid=1, block=1)
+        for right in (np.float32, np.uint8, np.complex64):
+            assert syncwise.run(source, np.zeros(4, right), grid=1, block=1).ok
