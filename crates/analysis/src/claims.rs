@@ -30,6 +30,8 @@ pub struct ValueClaim {
     table: Option<Rc<[i64]>>,
     /// Whether the sum holds as integers, and not only in the value's bits.
     pub is_exact: bool,
+    /// It is not derived: the host guarantees it, or the kernel tests it before any site.
+    pub is_given: bool,
     pub rest_sharing: Sharing,
     pub rest_range: Interval,
     /// The rest is a multiple of this. With 0, there is none.
@@ -119,6 +121,13 @@ impl Claims<'_> {
             constant: form.constant,
             table: form.table.map(|table| self.0.threads.table(table).clone()),
             is_exact: self.0.fidelity[value] == Fidelity::Exact,
+            is_given: self.0.analysis.fact(value).is_some()
+                || self
+                    .0
+                    .analysis
+                    .premises
+                    .iter()
+                    .any(|premise| premise.parameter == value),
             rest_sharing: self.sharing(agreement),
             rest_range: self.0.range(&rest),
             rest_factor: multiple.factor,

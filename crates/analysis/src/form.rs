@@ -84,6 +84,16 @@ impl Multiple {
         }
     }
 
+    /// For a number that is a multiple of each.
+    pub fn both(self, other: Multiple) -> Multiple {
+        let shared = gcd(self.factor, other.factor).max(1);
+        Multiple {
+            factor: self.factor / shared,
+            ..self
+        }
+        .times(other)
+    }
+
     pub fn times(self, other: Multiple) -> Multiple {
         let product = self
             .factor

@@ -9,6 +9,7 @@ mod form;
 mod inference;
 mod memory;
 mod phases;
+mod premises;
 mod proof;
 mod shape;
 mod sites;

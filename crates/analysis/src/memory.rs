@@ -164,6 +164,15 @@ impl<'k> Memory<'k> {
         writes.iter().flatten().map(|write| write.inst).collect()
     }
 
+    /// Whether another block or an asynchronous copy may write what an instruction reads.
+    pub fn has_unordered_writer(&self, read: Value) -> bool {
+        self.footprint(read).is_some_and(|read| {
+            self.overlapping(&read)
+                .iter()
+                .any(|write| write.is_unordered)
+        })
+    }
+
     /// Whether no block-wide barrier is sure to lie between two accesses.
     pub fn may_coincide(&self, a: Value, b: Value) -> bool {
         self.phases.may_coincide(a, b)

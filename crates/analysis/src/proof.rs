@@ -2,6 +2,7 @@
 
 use crate::control::{Control, synchronises};
 use crate::memory::{Memory, Sources};
+use crate::premises::{Premise, premises};
 use crate::shape::{Family, Layout, Requirement};
 use crate::sites::Doubt;
 use crate::sizes::Sizes;
@@ -47,6 +48,7 @@ pub struct Analysis<'k> {
     /// The instructions at which threads meet.
     pub(crate) meetings: Vec<Value>,
     pub(crate) waits: Vec<Wait>,
+    pub(crate) premises: Vec<Premise>,
     /// The values that branches and sites depend on, in layout order.
     pub(crate) steering: Vec<Value>,
     sites: Vec<Value>,
@@ -70,7 +72,13 @@ impl<'k> Analysis<'k> {
             .collect();
         sites.sort_unstable_by_key(|&site| (function[site].block, site));
         sites.dedup();
+        let site_blocks = meetings.iter().map(|&site| function[site].block);
+        let premises = premises(
+            kernel,
+            site_blocks.chain(waits.iter().map(|wait| wait.block)),
+        );
         let mut analysis = Analysis {
+            premises,
             kernel,
             control,
             memory,

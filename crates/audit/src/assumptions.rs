@@ -8,6 +8,8 @@ use syncwise_sim::{Outcome, Run};
 pub enum Assumption {
     /// Arithmetic on arguments that is read as signed, or on block indices and loop counters, overflowed.
     NoOverflow,
+    /// An argument broke a guarantee, or failed a test that the kernel makes before any site.
+    Given,
     /// An access left its object.
     InBounds,
     /// Shared memory that nobody wrote was used.

@@ -289,7 +289,12 @@ impl Observer for Watcher<'_> {
         } else if self.is_doubted_loose_barrier(executed.value) {
             self.judgement = Some(Judgement::FailedWhereDoubted);
         } else if let Err(message) = self.check(executed) {
-            self.contradict(self.auditor.kernel.function[executed.value].pos, message);
+            match &self.auditor.values[executed.value] {
+                Some(claim) if claim.is_given => {
+                    self.judgement = Some(Judgement::Outside(Assumption::Given))
+                }
+                _ => self.contradict(self.auditor.kernel.function[executed.value].pos, message),
+            }
         }
     }
 }

@@ -9,6 +9,7 @@ mod registers;
 
 use crate::form::{Fidelity, Form, Multiple, Unknown, reading};
 use crate::memory::Sources;
+use crate::premises::Divisor;
 use crate::threads::Agreement;
 use crate::uniformity::Uniformity;
 use syncwise_ir::{Interval, LoopId, Op, Value, mask};
@@ -58,8 +59,7 @@ impl Uniformity<'_> {
             Op::Alu(alu) => return self.alu(value, alu),
             Op::Phi => return self.merge(value),
             Op::Address(_) | Op::Param { .. } => {
-                let factor = self.analysis.fact(value).map_or(1, |fact| fact.multiple_of);
-                return self.fresh(value, Agreement::GRID, Multiple::of(factor));
+                return self.fresh(value, Agreement::GRID, self.promised_multiple(value));
             }
             Op::MapShared => self.operands_agreement(value),
             // `reload` lowers its agreement, once the stores that follow it are known too.
@@ -76,6 +76,37 @@ impl Uniformity<'_> {
             _ => self.threads.nobody,
         };
         self.fresh(value, agreement, Multiple::ONE)
+    }
+
+    /// What the host guarantees of a parameter, together with what the kernel checks.
+    fn promised_multiple(&self, parameter: Value) -> Multiple {
+        let guaranteed = self
+            .analysis
+            .fact(parameter)
+            .map_or(1, |fact| fact.multiple_of);
+        let mut multiple = Multiple::of(guaranteed);
+        for premise in self
+            .analysis
+            .premises
+            .iter()
+            .filter(|premise| premise.parameter == parameter)
+        {
+            let mut tested = match premise.divisor {
+                Divisor::Constant(divisor) => Multiple::of(divisor),
+                Divisor::BlockWidth(width) => {
+                    let factor = self.ranges.of(width).single().unwrap_or(1);
+                    Multiple {
+                        factor: factor as u64,
+                        of_block_width: true,
+                    }
+                }
+            };
+            if premise.is_unsigned && self.ranges.of(parameter).low < 0 {
+                tested = Multiple::of(tested.power_of_two());
+            }
+            multiple = multiple.both(tested);
+        }
+        multiple
     }
 
     /// An unknown that is the value itself.

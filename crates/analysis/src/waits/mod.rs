@@ -3,13 +3,15 @@
 //! A loop is a wait if what ends it can depend on another thread's write, however the value gets there,
 //! unless [`progress`] shows that it ends whatever the others do.
 
+mod bisection;
 mod progress;
 
 use crate::conditions::{Condition, established};
 use crate::control::Control;
 use crate::memory::{Memory, Sources};
+use crate::phases::is_block_barrier;
 use rustc_hash::FxHashSet;
-use syncwise_ir::{Block, Kernel, Loop, LoopId, Op, Scope, Source, Special, Value};
+use syncwise_ir::{Block, Kernel, Loop, LoopId, Op, Scope, Source, Space, Special, Value};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Wait {
@@ -34,7 +36,10 @@ pub(crate) fn waits(kernel: &Kernel, control: &Control, memory: &Memory) -> Vec<
             this,
             staying,
         };
-        if !control.doomed[this.header] && !subject.counts_to_an_end() && !subject.retries_a_swap()
+        if !control.doomed[this.header]
+            && !subject.counts_to_an_end()
+            && !subject.bisects()
+            && !subject.retries_a_swap()
         {
             found.extend(subject.waits(id));
         }
@@ -202,6 +207,32 @@ impl Subject<'_> {
         }
     }
 
+    /// Whether a read sees only what the block writes in this loop, which it goes round in step. Nobody outside can be awaited.
+    fn is_blocks_own_work(&self, read: Value) -> bool {
+        let (kernel, function) = (self.kernel, &self.kernel.function);
+        let op = function[read].op;
+        let is_for_this_block = op
+            .access()
+            .is_some_and(|access| !op.is_strong() || access.space == Some(Space::Shared));
+        let mut on_every_round = self
+            .this
+            .blocks()
+            .filter(|&block| kernel.cfg.dominates(block, self.this.latch));
+        let writers = self.memory.writers(read);
+        is_for_this_block
+            && on_every_round.any(|block| {
+                function[block]
+                    .insts
+                    .iter()
+                    .any(|&value| is_block_barrier(kernel, value))
+            })
+            && writers.iter().any(|&writer| self.contains(writer))
+            && writers
+                .iter()
+                .all(|&writer| function[writer].block <= self.this.latch)
+            && !self.memory.has_unordered_writer(read)
+    }
+
     /// Whether a load looks at one place again and again, which code after the loop writes.
     fn awaits_later_write(&self, load: Value) -> bool {
         let function = &self.kernel.function;
@@ -217,6 +248,7 @@ impl Subject<'_> {
             return;
         }
         let is_poll = match self.memory.sources(read) {
+            _ if self.is_blocks_own_work(read) => false,
             _ if !matches!(op, Op::Load(_)) => true,
             Sources::Changing(_) => true,
             Sources::Settled => {

@@ -28,7 +28,7 @@ fn way_out(relation: Relation, ty: Ty) -> Option<Direction> {
 
 impl Subject<'_> {
     /// Each comparison that holds when the loop repeats, read from both sides.
-    fn staying_comparisons(&self) -> impl Iterator<Item = (Value, Relation, Value, Ty)> {
+    pub(super) fn staying_comparisons(&self) -> impl Iterator<Item = (Value, Relation, Value, Ty)> {
         let comparisons = self
             .staying
             .iter()

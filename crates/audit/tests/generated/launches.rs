@@ -30,7 +30,8 @@ pub fn shapes(generated: &Generated, rng: &mut Rng) -> Vec<[u32; 3]> {
 
 fn number(rng: &mut Rng) -> i32 {
     match rng.u32(..16) {
-        0..=5 => rng.i32(0..130),
+        0..=4 => rng.i32(0..130),
+        5 => 96 * rng.i32(-2..3),
         6 | 7 => rng.i32(0..3),
         8..=10 => rng.i32(-70..0),
         11 => -1,

@@ -56,7 +56,9 @@ fn try_seed(seed: u64, tally: &mut Tally) {
         let judgement = auditor.audit(&launch, options);
         let judgement = match judgement {
             // These kernels keep every other assumption by construction.
-            Judgement::Outside(assumption) if assumption != Assumption::NoOverflow => {
+            Judgement::Outside(assumption)
+                if !matches!(assumption, Assumption::NoOverflow | Assumption::Given) =>
+            {
                 Judgement::Contradicted(Contradiction {
                     pos: kernel.start(),
                     message: format!("the run went outside {assumption:?}"),

@@ -70,7 +70,17 @@ impl Generator {
     }
 
     fn leave(&mut self) {
-        let condition = self.condition(1);
+        let condition = if self.chance(20) {
+            let test = self.pick(&[
+                "rem.s32 %r0, %n, 24",
+                "rem.u32 %r0, %n, 24",
+                "and.b32 %r0, %m, 1",
+                "mov.u32 %r0, %ntid.x; rem.s32 %r0, %n, %r0",
+            ]);
+            self.predicate(&format!("{test}; setp.ne.u32 #, %r0, 0"))
+        } else {
+            self.condition(1)
+        };
         let way = match self.loops.len() {
             depth @ 1.. if self.chance(75) => format!(
                 "bra {}",
