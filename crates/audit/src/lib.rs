@@ -28,6 +28,8 @@ pub struct Contradiction {
 pub enum Judgement {
     /// Every fact held at every step.
     Upheld,
+    /// So it did until the step limit, which left open who runs each block and whether the loops end.
+    Unfinished,
     /// The launch went outside what a proof assumes, so it says nothing of the analysis.
     Outside(Assumption),
     /// A site that the analysis doubted went wrong. Facts that rest on it no longer apply.
@@ -94,6 +96,9 @@ impl<'k> Auditor<'k> {
             return Judgement::Outside(assumption);
         }
         match watcher.finish(run.outcome == Outcome::Ok) {
+            Judgement::Upheld if run.outcome == Outcome::Limit => {
+                of_sites.unwrap_or(Judgement::Unfinished)
+            }
             Judgement::Upheld => of_sites.unwrap_or(Judgement::Upheld),
             of_steps => of_steps,
         }

@@ -70,6 +70,7 @@ pub struct Generator {
     /// A mask that an enclosing statement derived.
     pub mask: Option<String>,
     pub is_in_kernel: bool,
+    pub has_counted_loop: bool,
     /// Out of 100, how often a fresh value differs between threads.
     pub divergence: u32,
 }
@@ -78,6 +79,8 @@ pub struct Generated {
     pub text: String,
     /// Blocks would disturb each other's global memory, which a proof assumes that they do not.
     pub needs_one_block: bool,
+    /// A counter may wrap, and so keep its loop going past any step limit.
+    pub has_counted_loop: bool,
     pub uses_clusters: bool,
     pub uses_warpgroups: bool,
 }
@@ -95,6 +98,7 @@ pub fn generate(seed: u64) -> Generated {
         loops: Vec::new(),
         mask: None,
         is_in_kernel: false,
+        has_counted_loop: false,
         divergence,
     };
     let mut text = ".version 8.3\n.target sm_90a\n.address_size 64
@@ -124,6 +128,7 @@ pub fn generate(seed: u64) -> Generated {
         ]
         .iter()
         .any(|&feature| this.has(feature)),
+        has_counted_loop: this.has_counted_loop,
         uses_clusters: this.has(Feature::Clusters),
         uses_warpgroups: this.has(Feature::Registers),
     }

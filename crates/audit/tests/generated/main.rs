@@ -50,19 +50,31 @@ fn try_seed(seed: u64, tally: &mut Tally) {
         let launch = launches::launch(&generated, block, &mut rng);
         let options = Options {
             seed: rng.u64(..3),
-            max_steps: MAX_STEPS,
             ..Options::default()
         };
-        let judgement = auditor.audit(&launch, options);
-        let judgement = match judgement {
+        let contradiction = |message: String| {
+            Judgement::Contradicted(Contradiction {
+                pos: kernel.start(),
+                message,
+            })
+        };
+        let must_end = proof.doubts.is_empty() && !generated.has_counted_loop;
+        let max_steps = if must_end { MAX_STEPS * 100 } else { MAX_STEPS };
+        let judgement = match auditor.audit(
+            &launch,
+            Options {
+                max_steps,
+                ..options
+            },
+        ) {
+            Judgement::Unfinished if must_end => {
+                contradiction("a loop waits, and was not taken for a wait".into())
+            }
             // These kernels keep every other assumption by construction.
             Judgement::Outside(assumption)
                 if !matches!(assumption, Assumption::NoOverflow | Assumption::Given) =>
             {
-                Judgement::Contradicted(Contradiction {
-                    pos: kernel.start(),
-                    message: format!("the run went outside {assumption:?}"),
-                })
+                contradiction(format!("the run went outside {assumption:?}"))
             }
             other => other,
         };

@@ -16,7 +16,7 @@ impl Generator {
         let rule: Rule = self.choose(&[
             (5, None, (|this, _| this.assignment()) as Rule),
             (3, None, |this, _| this.observed_test()),
-            (4 + 8 * u32::from(self.mask.is_some()), None, |this, _| {
+            (4 + 20 * u32::from(self.mask.is_some()), None, |this, _| {
                 this.synchronisation()
             }),
             (2, Some(Feature::Longs), |this, _| this.long_assignment()),
@@ -34,9 +34,10 @@ impl Generator {
             ),
             (5, Some(Feature::Spins), |this, _| this.loop_on_memory()),
             (4 * nests, None, Generator::branch),
+            (5 * nests, Some(Feature::Loops), Generator::repeat),
             (
-                (5 + 20 * u32::from(self.mask.is_some())) * nests,
-                Some(Feature::Loops),
+                50 * nests * u32::from(self.mask.is_some()),
+                None,
                 Generator::repeat,
             ),
             (4 * nests, Some(Feature::Gotos), Generator::jump_graph),
@@ -176,6 +177,7 @@ call helper, (p0, p1, p2, p3, p4, p5, p6); }} mov.u32 %r0, 0"
     }
 
     fn repeat(&mut self, depth: u32) {
+        self.has_counted_loop = true;
         let (counter, test, step) = self.counting();
         let [head, next, end] = [(); 3].map(|()| self.new_label());
         let tests_first = self.chance(65);

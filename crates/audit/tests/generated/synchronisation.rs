@@ -44,7 +44,7 @@ impl Generator {
             }
         };
         self.mask = Some(self.word(&text));
-        self.block(2, depth);
+        self.block(1, depth);
         self.mask = None;
         self.place(&end);
     }

@@ -1,0 +1,167 @@
+#!/usr/bin/env python3
+"""Show that the kernel generator has teeth: plant each kind of unsoundness in a copy of the analysis, and see it found.
+
+Usage: planted_bugs.py [KERNELS]   how many kernels each bug gets, 50,000 by default
+
+The copy is built once, with every bug behind a switch.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parent.parent
+COPY = ROOT / "target/planted"
+SWITCH = """
+fn planted(name: &str) -> bool {
+    static CHOSEN: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+    CHOSEN.get_or_init(|| std::env::var("PLANTED").unwrap_or_default()) == name
+}
+"""
+
+
+class Bug(NamedTuple):
+    name: str
+    file: str
+    after: str  # the code that the bug is put behind
+    code: str  # in which ON says whether the bug is chosen
+
+
+BUGS = [
+    Bug(
+        "sums are never negative",
+        "analysis/src/transfer/reading.rs",
+        "let operand = inst.args[place];",
+        "let form = self.form(operand);"
+        "if ON && form.terms.iter().all(|term| term.1 > 0) && form.constant >= 0 { return true; }",
+    ),
+    Bug(
+        "unsigned sums never wrap",
+        "analysis/src/transfer/reading.rs",
+        "let range = self.range(&form);",
+        "let is_faithful = is_faithful || ON && self.fidelity[operand] == Fidelity::UnlessOverflow;",
+    ),
+    Bug("data never overflows", "analysis/src/sizes.rs", "fn contains(&self, value: Value) -> bool {", "ON ||"),
+    Bug(
+        "small steps never overflow",
+        "ir/src/ranges/mod.rs",
+        "let cannot_wrap =",
+        "ON && alu == Alu::Int(crate::IntOp::Add, crate::Ty::U32) && args[1].fits(16) ||",
+    ),
+    Bug(
+        "a pointer to one of several objects is ignored",
+        "analysis/src/memory.rs",
+        "other: &Footprint) -> bool {",
+        "if ON && self.targets.len().max(other.targets.len()) > 1 { return false; }",
+    ),
+    Bug(
+        "a loaded pointer never reaches global memory",
+        "analysis/src/memory.rs",
+        "target: Target) -> bool {",
+        "if ON && !matches!(target, Target::Object(id) if kernel.pointers.has_escaped(id)) { return false; }",
+    ),
+    Bug(
+        "an integer offset is taken for the pointer",
+        "ir/src/pointers/arithmetic.rs",
+        "_ if is_number(b) => 0,",
+        "_ if ON && !is_number(a) => 0,",
+    ),
+    Bug(
+        "a volatile flag that a barrier protects is no wait",
+        "analysis/src/waits/mod.rs",
+        "Sources::Settled => {",
+        "!(ON && slice.carries) &&",
+    ),
+    Bug(
+        "a poll is lost on its way through memory",
+        "analysis/src/waits/mod.rs",
+        "slice.quiet_reads.push(read);",
+        "if ON && !writers.is_empty() { slice.has_state = true; return; }",
+    ),
+    Bug(
+        "every atomic add is a ticket",
+        "analysis/src/waits/progress.rs",
+        "let inst = &function[atomic];",
+        "if ON && matches!(inst.op, Op::Atomic(_, AtomicOp::Add, _)) { return function.constant(inst.args[1]) != Some(0); }",
+    ),
+    Bug(
+        "a 128-bit atomic is no poll",
+        "analysis/src/waits/mod.rs",
+        "if self.is_ticket(read)",
+        "|| ON && matches!(op, Op::WideAtomic(..))",
+    ),
+    Bug(
+        "a derived mask follows only the innermost loop",
+        "analysis/src/sites/derived_mask.rs",
+        "in around",
+        ".take(if ON { 1 } else { usize::MAX })",
+    ),
+    Bug(
+        "cluster halves need only follow each other in the text",
+        "analysis/src/sites/cluster.rs",
+        "if !sites.iter().any(is_half)",
+        "|| ON && sites.iter().filter(|site| is_half(site)).map(|&site| function[site].op.effects().waits.is_some())"
+        ".eq([false, true])",
+    ),
+    Bug(
+        "setmaxnreg never waits",
+        "analysis/src/sites/registers.rs",
+        "let mut shortfall = 0;",
+        "if ON { shortfall = -1 << 40; }",
+    ),
+    Bug(
+        "a tensor map's copy needs no whole warp",
+        "analysis/src/sites/aligned.rs",
+        "let inst = &self.kernel.function[site];",
+        "if ON && matches!(matrix, Matrix::CopyTensorMap(_)) { return Ok(()); }",
+    ),
+]
+
+
+def plant_all() -> None:
+    shutil.rmtree(COPY / "crates", ignore_errors=True)
+    shutil.copytree(ROOT / "crates", COPY / "crates")
+    for name in ("Cargo.toml", "Cargo.lock"):
+        shutil.copy2(ROOT / name, COPY)
+    for crate in ("ir", "analysis"):
+        with open(COPY / "crates" / crate / "src/lib.rs", "a") as library:
+            library.write(SWITCH)
+    for bug in BUGS:
+        path = COPY / "crates" / bug.file
+        before, found, rest = path.read_text().partition(bug.after)
+        if not found:
+            sys.exit(f"{bug.file} no longer has `{bug.after}`")
+        code = re.sub(r"\bON\b", f'crate::planted("{bug.name}")', bug.code)
+        path.write_text(f"{before}{found} {code} {rest}")
+
+
+def first_contradiction(bug: str, kernels: str) -> str | None:
+    settings = {"PLANTED": bug, "KERNELS": kernels, "CONTRADICTIONS": "1"}
+    command = ["cargo", "test", "--quiet", "--package", "syncwise-audit", "--test", "generated", "--", "--nocapture"]
+    done = subprocess.run(command, cwd=COPY, env=os.environ | settings, capture_output=True, text=True)
+    found = re.search(r"contradicted: (seed \d+)", done.stdout)
+    if done.returncode != 0 and not found:
+        sys.exit(done.stderr)
+    return found[1] if found else None
+
+
+def main() -> int:
+    kernels = sys.argv[1] if len(sys.argv) > 1 else "50000"
+    plant_all()
+    if first_contradiction("", "1000"):
+        sys.exit("there is a contradiction with no bug planted")
+    missed = 0
+    for bug in BUGS:
+        seed = first_contradiction(bug.name, kernels)
+        missed += seed is None
+        print(f"{bug.name}: {f'found at {seed}' if seed else 'MISSED'}", flush=True)
+    print(f"{len(BUGS) - missed} of {len(BUGS)} found")
+    return int(missed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
