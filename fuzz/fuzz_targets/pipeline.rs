@@ -22,11 +22,15 @@ fuzz_target!(|text: &str| -> Corpus {
             kernel: &kernel,
             proof: &proof,
             blocks: &[[40, 1, 1]],
+            grid: None,
+            launches: &[],
+            is_toolkit: &|_| false,
             widths: &analysis.implied_widths(),
             facts: &[],
             admits: &|_, _| true,
             parameters: &vec![(String::new(), None); kernel.params.len()],
             budget: 1500,
+            keeps_launches: false,
         });
     }
     Corpus::Keep

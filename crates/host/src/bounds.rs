@@ -60,6 +60,13 @@ impl Bounds {
         (self.low == self.high).then_some(self.low)
     }
 
+    /// The nearest value inside, rounding up.
+    pub(crate) fn nearest(self, value: i64) -> i64 {
+        let step = self.multiple_of.max(1);
+        let raised = (i128::from(value).max(self.low) + step - 1).div_euclid(step) * step;
+        raised.min(self.high.div_euclid(step) * step) as i64
+    }
+
     pub fn union(self, other: Bounds) -> Bounds {
         let step = gcd(self.multiple_of, other.multiple_of);
         Bounds::new(self.low.min(other.low), self.high.max(other.high), step)

@@ -26,11 +26,15 @@ impl Launch {
     }
 
     /// The value of each wished part in a launch that the host can make. Earlier wishes outrank later ones.
-    /// A part that cannot be worked out gets its wish.
+    /// A part that cannot be worked out is only kept within its bounds.
     pub fn nearest(&self, wishes: &[(Part, i64)]) -> Vec<i64> {
         let term = |part: Part| self.parts.get(part.index());
+        let bounded = |part, wish| {
+            self.bounds(part)
+                .map_or(wish, |bounds| bounds.nearest(wish))
+        };
         let Some(solution) = &self.solution else {
-            let value = |&(part, wish)| self.constant(part).unwrap_or(wish);
+            let value = |&(part, wish)| self.constant(part).unwrap_or(bounded(part, wish));
             return wishes.iter().map(value).collect();
         };
         let mut fit = Fit {
@@ -47,7 +51,7 @@ impl Launch {
         }
         let value = |&(part, wish): &(Part, i64)| {
             let known = term(part).and_then(|term| term.constant.or_else(|| fit.value(term)));
-            known.map_or(wish, |value| value as i64)
+            known.map_or(bounded(part, wish), |value| value as i64)
         };
         wishes.iter().map(value).collect()
     }

@@ -1,9 +1,5 @@
 //! Prepares the host code that nvcc's front end writes, so that the host compiler shows the launches.
 
-const MARKERS: &str = include_str!("markers.h");
-/// The toolchain declares this after the toolkit's headers and ahead of the user's file.
-const END_OF_PRELUDE: &str = "extern int syncwise_end_of_prelude;";
-
 /// Wrappers are inlined and short loops are unrolled, while each launch stays one piece of code.
 pub const COMPILER_OPTIONS: &[&str] = &[
     "-O1",
@@ -28,13 +24,15 @@ pub fn may_launch(source: &str) -> bool {
     source.contains("<<<") || source.contains("cudaLaunch") || source.contains("<< <")
 }
 
-pub fn instrument(host_code: &str) -> String {
-    host_code
-        .replacen(END_OF_PRELUDE, &format!("\n{MARKERS}"), 1)
-        .replace("::cudaLaunchKernel(0, 0, 0, 0, 0, 0);", "")
-        // A template kernel has a body on the host. One that may return twice is never inlined, so its call remains.
-        .replace(
-            "{__wrapper__device_stub_",
-            "{::syncwise_stub(); if (0) __wrapper__device_stub_",
-        )
-}
+/// Each text of the host code, and what takes its place.
+pub const REPLACEMENTS: &[(&str, &str)] = &[
+    // The toolchain declares this after the toolkit's headers and ahead of the user's file.
+    (
+        "extern int syncwise_end_of_prelude;",
+        concat!("\n", include_str!("markers.h")),
+    ),
+    ("::cudaLaunchKernel(0, 0, 0, 0, 0, 0);", ""),
+    // The front end gives a template kernel a body that ends so, and prints the user's own code with spaces.
+    // A function that may return twice is never inlined, so the kernel's call remains.
+    ("return;}", "::syncwise_stub();}"),
+];

@@ -105,6 +105,12 @@ impl Launch {
         Some([x?, y?, z?])
     }
 
+    /// Whether no constant extent speaks against this block.
+    pub fn may_have_block(&self, block: [u32; 3]) -> bool {
+        let mut extents = self.extents(Part::Block).into_iter().zip(block);
+        extents.all(|(known, wanted)| known.is_none_or(|known| known == wanted))
+    }
+
     /// What holds for a part on every path to the launch.
     pub fn bounds(&self, part: Part) -> Option<Bounds> {
         self.bounds.get(part.index()).copied()

@@ -15,6 +15,6 @@ mod sites;
 mod slice;
 
 pub use bounds::Bounds;
-pub use instrument::{COMPILER_OPTIONS, instrument, may_launch};
+pub use instrument::{COMPILER_OPTIONS, REPLACEMENTS, may_launch};
 pub use launch::{Launch, Part};
 pub use sites::{Launches, read};

@@ -28,6 +28,10 @@ const TOOLKIT_BARRIERS: [(&str, &str, Scope); 5] = [
     ),
 ];
 
+/// The collectives of a tile of several warps. They guard their own scratch memory, where one lane acquires and a
+/// shuffle tells the others. That is formally a race, and no caller can mend it.
+const TOOLKIT_SELF_ORDERING: (&str, &str) = ("18cooperative_groups", "collectives_scheme");
+
 #[derive(Debug, Clone)]
 pub struct Param {
     pub name: String,
@@ -80,6 +84,13 @@ impl Kernel {
             entry.map(|&(.., scope)| scope)
         };
         self.frames(pos).filter_map(scope).max()
+    }
+
+    /// Whether a position lies in a toolkit function that is trusted to order its own accesses.
+    pub fn orders_itself(&self, pos: Pos) -> bool {
+        let (space, name) = TOOLKIT_SELF_ORDERING;
+        self.frames(pos)
+            .any(|frame| frame.function.contains(space) && frame.function.contains(name))
     }
 
     pub fn ops(&self) -> impl Iterator<Item = Op> {

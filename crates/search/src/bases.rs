@@ -9,14 +9,14 @@ const MAX_DEPTH: u32 = 2000;
 pub(crate) struct Bases<'a> {
     kernel: &'a Kernel,
     /// The slot that an instruction reads, if that could be a pointer.
-    candidate: &'a dyn Fn(Op) -> Option<usize>,
+    candidate: &'a dyn Fn(Value) -> Option<usize>,
     stores: FxHashMap<ObjectId, Vec<Value>>,
     known: FxHashMap<Value, Option<Slots>>,
     depth: u32,
 }
 
 impl<'a> Bases<'a> {
-    pub fn new(kernel: &'a Kernel, candidate: &'a dyn Fn(Op) -> Option<usize>) -> Self {
+    pub fn new(kernel: &'a Kernel, candidate: &'a dyn Fn(Value) -> Option<usize>) -> Self {
         let mut stores: FxHashMap<ObjectId, Vec<Value>> = FxHashMap::default();
         for store in kernel.function.values().filter(
             |&value| matches!(kernel.function[value].op, Op::Store(access) if access.bytes == 8),
@@ -46,6 +46,9 @@ impl<'a> Bases<'a> {
             .or((self.depth > MAX_DEPTH).then_some(&Some(0)))
         {
             return known;
+        }
+        if let Some(slot) = (self.candidate)(value) {
+            return Some(bit(slot));
         }
         self.known.insert(value, Some(0));
         self.depth += 1;
@@ -98,7 +101,7 @@ impl<'a> Bases<'a> {
                 )
             }
             (Op::Load(_) | Op::Address(_), _) => Some(0),
-            (op, _) => (self.candidate)(op).map(bit),
+            _ => None,
         };
         self.depth -= 1;
         self.known.insert(value, found);

@@ -35,12 +35,11 @@ impl Probe<'_> {
         }
         let result = match inst.op {
             _ if depth > MAX_DEPTH => None,
+            _ if let Some(slot) = self.inputs.slot(value) => {
+                Some(self.scalars[slot] as u64 & mask(inst.bits))
+            }
             Op::Const(bits) => Some(bits),
             Op::Address(object) => Some(self.kernel.objects[object.index()].address),
-            Op::Param { .. } => self
-                .inputs
-                .slot(inst.op)
-                .map(|slot| self.scalars[slot] as u64 & mask(inst.bits)),
             Op::Special(special) => Some(u64::from(match special {
                 Special::ThreadIdx(axis) => self.thread[usize::from(axis)],
                 Special::BlockDim(axis) => self.block[usize::from(axis)],

@@ -1,6 +1,7 @@
 //! Buffer contents that cross the constants which a kernel compares its data with: sentinels, thresholds, flags and NaN.
 
-use crate::inputs::{Inputs, Role, bit};
+use crate::inputs::{Inputs, bit};
+use crate::roles::Role;
 use syncwise_ir::eval::to_f64;
 use syncwise_ir::{Alu, Function, IntOp, Op, Relation, Value, signed};
 

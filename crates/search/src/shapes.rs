@@ -2,123 +2,207 @@
 
 use crate::Request;
 use crate::inputs::Inputs;
+use crate::known::nearest_block;
 use crate::probe::Probe;
-use syncwise_ir::{Alu, IntOp, Op, Space, Special};
+use crate::trial::Searcher;
+use syncwise_host::Part;
+use syncwise_ir::{Alu, Group, IntOp, Op, Space, Special};
 
 const MAX_SHAPES: usize = 10;
+const WARPGROUP: u32 = 128;
+
+/// Why a shape is tried, the best reason first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Origin {
+    Known,
+    /// It fills the launch bounds.
+    Bound,
+    /// The kernel's text points to it.
+    Implied,
+    Common,
+    /// The host works it out from a size that is not round.
+    Computed,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Shape {
     pub block: [u32; 3],
-    /// The kernel's text points to it. Otherwise it is merely common.
-    pub is_implied: bool,
-    /// It is known, or fills the launch bounds.
-    pub is_bound: bool,
+    pub origin: Origin,
     /// A clean run says something: one warp hides what goes wrong between warps, unless the kernel is made for one.
     pub is_telling: bool,
 }
 
-/// The likeliest first.
-pub(crate) fn plausible(request: &Request, inputs: &Inputs) -> Vec<Shape> {
-    if !request.blocks.is_empty() {
-        return request
-            .blocks
-            .iter()
-            .map(|&block| Shape {
-                block,
-                is_implied: true,
-                is_bound: true,
-                is_telling: true,
-            })
-            .collect();
-    }
-    let kernel = request.kernel;
-    // Code that reads all three axes mostly just numbers the threads.
-    let is_flat = !inputs.thread_axes[1] || inputs.thread_axes[2];
-    let (fitting, rows) = array_fits(request, inputs);
-    let row_widths: Vec<u32> = rows
-        .into_iter()
-        .chain(request.widths.iter().copied())
-        .chain([32])
-        .collect();
-    let mut implied: Vec<[u32; 3]> = Vec::new();
-    if let Some(most) = kernel.max_threads {
-        implied.extend(if is_flat {
-            vec![[most, 1, 1]]
-        } else {
-            row_widths.iter().map(|&x| [x, most / x, 1]).collect()
-        });
-    }
-    implied.extend(
-        request
-            .widths
-            .iter()
-            .filter(|_| is_flat)
-            .map(|&x| [x, 1, 1]),
-    );
-    implied.extend(fitting);
-    implied.extend(
-        compared_with(request, Special::BlockDim(0))
-            .filter(|x| is_flat && x % 32 == 0)
-            .map(|x| [x, 1, 1]),
-    );
-    implied.extend(
-        compared_with(request, Special::ThreadIdx(1))
-            .filter(|&y| !is_flat && y > 1)
-            .map(|y| [row_widths[0], y, 1]),
-    );
-    let common: Vec<[u32; 3]> = match is_flat {
-        true => [128, 256, 64, 512, 32, 1024]
-            .into_iter()
-            .map(|x| [x, 1, 1])
-            .chain(inputs.thread_axes[1].then_some([32, 2, 2]))
-            .collect(),
-        false => [4, 2, 8]
-            .into_iter()
-            .flat_map(|y| row_widths.iter().take(2).map(move |&x| [x, y, 1]))
-            .chain([[16, 16, 1], [32, 32, 1], [8, 8, 1], [32, 1, 1], [128, 1, 1]])
-            .collect(),
-    };
-    let needs_warpgroups = kernel
-        .ops()
-        .any(|op| matches!(op, Op::Matrix(matrix) if matrix.needs_warpgroup()));
-    let mut shapes: Vec<Shape> = Vec::new();
-    for (block, is_implied) in implied
-        .into_iter()
-        .map(|block| (block, true))
-        .chain(common.into_iter().map(|block| (block, false)))
-    {
-        let is_covered = !request.proof.doubts.is_empty() || request.proof.requires.admits(block);
-        if is_covered
-            && (!needs_warpgroups || block.iter().product::<u32>().is_multiple_of(128))
-            && syncwise_sim::check_block(Some(kernel), block).is_ok()
-            && shapes.iter().all(|shape| shape.block != block)
-        {
-            let threads: u32 = block.iter().product();
-            let is_bound = kernel.max_threads == Some(threads);
-            let is_made_for_one =
-                is_bound || request.widths.contains(&32) || !thinks_of_warps(request, inputs);
-            shapes.push(Shape {
-                block,
-                is_implied,
-                is_bound,
-                is_telling: threads > 32 || (is_implied && is_made_for_one),
-            });
+impl Shape {
+    pub fn known(block: [u32; 3]) -> Shape {
+        Shape {
+            block,
+            origin: Origin::Known,
+            is_telling: true,
         }
     }
-    shapes.truncate(MAX_SHAPES);
-    shapes
+
+    pub fn is_implied(self) -> bool {
+        self.origin <= Origin::Implied
+    }
 }
 
-pub(crate) fn widest(request: &Request) -> Option<Shape> {
-    let block = [request.kernel.max_threads.unwrap_or(1024), 1, 1];
-    let is_covered = !request.proof.doubts.is_empty() || request.proof.requires.admits(block);
-    is_covered.then_some(Shape {
-        block,
-        is_implied: false,
-        is_bound: request.kernel.max_threads.is_some(),
-        is_telling: true,
-    })
+impl Searcher<'_> {
+    /// Code that reads all three axes mostly just numbers the threads.
+    fn is_flat(&self) -> bool {
+        !self.inputs.thread_axes[1] || self.inputs.thread_axes[2]
+    }
+
+    fn implied_blocks(&self, fitting: Vec<[u32; 3]>, row_widths: &[u32]) -> Vec<[u32; 3]> {
+        let request = self.request;
+        let mut blocks = Vec::new();
+        if self.is_flat() {
+            let line = |x: u32| [x, 1, 1];
+            blocks.extend(request.kernel.max_threads.map(line));
+            blocks.extend(largest_barrier_count(request).map(line));
+            blocks.extend(request.widths.iter().copied().map(line));
+            blocks.extend(fitting);
+            blocks.extend(
+                compared_with(request, Special::BlockDim(0))
+                    .filter(|x| x % 32 == 0)
+                    .map(line),
+            );
+        } else {
+            for most in request
+                .kernel
+                .max_threads
+                .into_iter()
+                .chain(largest_barrier_count(request))
+            {
+                blocks.extend(row_widths.iter().map(|&x| [x, most / x, 1]));
+            }
+            blocks.extend(fitting);
+            let heights = compared_with(request, Special::ThreadIdx(1)).filter(|&y| y > 1);
+            blocks.extend(heights.map(|y| [row_widths[0], y, 1]));
+        }
+        blocks
+    }
+
+    fn common_blocks(&self, row_widths: &[u32]) -> Vec<[u32; 3]> {
+        let mut blocks = Vec::new();
+        if self.is_flat() {
+            blocks.extend([128, 256, 64, 512, 32, 1024].map(|x| [x, 1, 1]));
+            blocks.extend(self.inputs.thread_axes[1].then_some([32, 2, 2]));
+        } else {
+            for y in [4, 2, 8] {
+                blocks.extend(row_widths.iter().take(2).map(|&x| [x, y, 1]));
+            }
+            blocks.extend([[16, 16, 1], [32, 32, 1], [8, 8, 1], [32, 1, 1], [128, 1, 1]]);
+        }
+        blocks
+    }
+
+    /// The nearest shape that the host can make, if a GPU would launch it.
+    fn shape(&self, wanted: [u32; 3], origin: Origin) -> Option<Shape> {
+        let (request, kernel) = (self.request, self.request.kernel);
+        let block = self.host.map_or(wanted, |host| nearest_block(host, wanted));
+        syncwise_sim::check_block(Some(kernel), block).ok()?;
+        let threads: u32 = block.iter().product();
+        let origin = if kernel.max_threads == Some(threads) {
+            Origin::Bound
+        } else {
+            origin
+        };
+        let needs_warpgroups = kernel
+            .ops()
+            .any(|op| op.effects().meets == Some(Group::Warpgroup));
+        // A producer warp may stand beside whole warpgroups.
+        let has_warpgroups =
+            threads.is_multiple_of(WARPGROUP) || threads > WARPGROUP && origin <= Origin::Implied;
+        let is_made_for_one = || {
+            origin == Origin::Bound
+                || request.widths.contains(&32)
+                || !thinks_of_warps(request, self.inputs)
+        };
+        let is_telling = threads > 32 || origin <= Origin::Implied && is_made_for_one();
+        (!needs_warpgroups || has_warpgroups).then_some(Shape {
+            block,
+            origin,
+            is_telling,
+        })
+    }
+
+    /// A guessed block that breaks a proof's conditions is taken to be the wrong guess.
+    fn is_covered(&self, shape: &Shape) -> bool {
+        !self.request.proof.doubts.is_empty() || self.request.proof.requires.admits(shape.block)
+    }
+
+    /// The likeliest first.
+    pub fn plausible_shapes(&self) -> Vec<Shape> {
+        let (fitting, rows) = array_fits(self.request, self.inputs);
+        let row_widths = [&rows, self.request.widths, &[32]].concat();
+        let implied = self
+            .implied_blocks(fitting, &row_widths)
+            .into_iter()
+            .map(|block| (block, Origin::Implied));
+        let common = self
+            .common_blocks(&row_widths)
+            .into_iter()
+            .map(|block| (block, Origin::Common));
+        let mut shapes: Vec<Shape> = Vec::new();
+        for shape in implied
+            .chain(common)
+            .filter_map(|(block, origin)| self.shape(block, origin))
+        {
+            if shapes.iter().all(|other| other.block != shape.block) {
+                shapes.push(shape);
+            }
+        }
+        if self.host.is_none() || shapes.iter().any(|shape| self.is_covered(shape)) {
+            shapes.retain(|shape| self.is_covered(shape));
+        }
+        shapes.truncate(MAX_SHAPES);
+        shapes
+    }
+
+    pub fn widest_shape(&self) -> Option<Shape> {
+        let block = [self.request.kernel.max_threads.unwrap_or(1024), 1, 1];
+        self.shape(block, Origin::Common)
+            .filter(|shape| self.is_covered(shape))
+    }
+
+    /// Blocks that are no power of two or no whole warps, where the host cuts a size down to a block, as in `min(n, 256)`.
+    pub fn ragged_shapes(&self) -> Vec<Shape> {
+        let mut parts = (0..self.inputs.slots.len()).filter_map(|slot| self.host_part(slot));
+        let is_computed = self.host.is_some_and(|host| {
+            !host.is_passed_on(Part::Block(0))
+                && parts.any(|part| host.is_passed_on(part) && host.relates(part, Part::Block(0)))
+        });
+        let widths = [48, 96].into_iter().filter(|_| is_computed);
+        let shapes = widths.filter_map(|x| self.shape([x, 1, 1], Origin::Computed));
+        shapes
+            .filter(|shape| !shape.block[0].is_power_of_two())
+            .collect()
+    }
+
+    /// Whether threads meet in warps and never as a block.
+    pub fn may_be_for_one_warp(&self) -> bool {
+        let meets = |group| {
+            self.request
+                .kernel
+                .ops()
+                .any(|op| op.effects().meets == Some(group))
+        };
+        meets(Group::Mask) && !meets(Group::Block)
+    }
+}
+
+/// The most threads that a barrier is told to wait for.
+fn largest_barrier_count(request: &Request) -> Option<u32> {
+    let function = &request.kernel.function;
+    let barriers = function
+        .values()
+        .map(|value| &function[value])
+        .filter(|inst| inst.op.effects().meets == Some(Group::Block));
+    let counts = barriers.filter_map(|inst| function.constant(inst.args[1]));
+    counts
+        .filter(|count| (32..=1024).contains(count))
+        .max()
+        .map(|count| count as u32)
 }
 
 pub(crate) fn compared_with<'r>(
@@ -153,81 +237,76 @@ fn thinks_of_warps(request: &Request, inputs: &Inputs) -> bool {
     })
 }
 
-/// The shapes whose threads just fill a shared array, and the row widths by which `threadIdx.y` is scaled.
+/// The shapes whose threads just fill a shared array, and the row width by which `threadIdx.y` is scaled.
 fn array_fits(request: &Request, inputs: &Inputs) -> (Vec<[u32; 3]>, Vec<u32>) {
-    let (kernel, function) = (request.kernel, &request.kernel.function);
-    let scalars = vec![1; inputs.slots.len()];
-    let (mut shapes, mut rows) = (Vec::new(), Vec::new());
+    let function = &request.kernel.function;
+    let mut shapes = Vec::new();
     for inst in function.values().map(|value| &function[value]) {
-        if let (Op::Alu(Alu::Int(op @ (IntOp::Mul | IntOp::Shl), _)), &[base, by]) =
-            (inst.op, &inst.args[..])
-            && function[base].op == Op::Special(Special::ThreadIdx(1))
+        if shapes.len() < MAX_SHAPES
+            && matches!(inst.op, Op::Store(_) | Op::Load(_))
+            && let Some(shape) = filling_shape(request, inputs, inst.args[0])
+            && !shapes.contains(&shape)
         {
-            rows.extend(
-                function
-                    .constant(by)
-                    .map(|by| {
-                        if op == IntOp::Shl {
-                            1 << by.min(16)
-                        } else {
-                            by as u32
-                        }
-                    })
-                    .filter(|width| (16..=256).contains(width)),
-            );
+            shapes.push(shape);
         }
-        let Some(object) = matches!(inst.op, Op::Store(_) | Op::Load(_))
-            .then(|| kernel.pointers.object(inst.args[0]))
-            .flatten()
-            .map(|id| &kernel.objects[id.index()])
-        else {
-            continue;
-        };
-        if object.space != Space::Shared || object.is_dynamic || shapes.len() > 8 {
-            continue;
-        }
-        let at = |thread| {
-            Probe {
-                kernel,
-                inputs,
-                scalars: &scalars,
-                block: [32, 8, 1],
-                grid: [1; 3],
-                thread,
-                block_index: [0; 3],
-            }
-            .value(inst.args[0], false)
-        };
-        let step = |thread| {
-            at(thread)
-                .zip(at([0; 3]))
-                .map_or(0, |(there, start)| there.wrapping_sub(start) as u32)
-        };
-        let (across, down, bytes) = (step([1, 0, 0]), step([0, 1, 0]), object.bytes as u32);
-        let is_linear = across > 0 && step([33, 0, 0]) == across.wrapping_mul(33);
-        // An odd row length is padding against bank conflicts.
-        let unpadded = |length: u32| {
-            if length > 8 && length % 8 == 1 {
-                length - 1
-            } else {
-                length
-            }
-        };
-        let shape = match (across, down) {
-            _ if !is_linear => continue,
-            (_, 0) if !inputs.thread_axes[1] || inputs.thread_axes[2] => [bytes / across, 1, 1],
-            (_, 0) => continue,
-            _ if down > across => [unpadded(down / across), bytes / down, 1],
-            _ => [bytes / across, unpadded(across / down), 1],
-        };
-        shapes.extend(
-            (shape[0] * shape[1] >= 32
-                && (shape[1] > 1 || down == 0)
-                && (shape[1] > 1 || shape[0] % 32 == 0)
-                && !shapes.contains(&shape))
-            .then_some(shape),
-        );
     }
-    rows.truncate(1);
-    (shapes, rows)
+    let row_width = |value| {
+        let (Alu::Int(op, _), &[row, by]) = function.alu(value)? else {
+            return None;
+        };
+        let width = match (op, function[row].op) {
+            (IntOp::Mul, Op::Special(Special::ThreadIdx(1))) => function.constant(by)?,
+            (IntOp::Shl, Op::Special(Special::ThreadIdx(1))) => 1 << function.constant(by)?.min(16),
+            _ => return None,
+        };
+        (16..=256).contains(&width).then_some(width as u32)
+    };
+    (
+        shapes,
+        Vec::from_iter(function.values().find_map(row_width)),
+    )
+}
+
+/// An odd row length is padding against bank conflicts.
+fn unpadded(length: u32) -> u32 {
+    length - u32::from(length > 8 && length % 8 == 1)
+}
+
+/// The block whose threads, each at this address, just fill its shared array.
+fn filling_shape(
+    request: &Request,
+    inputs: &Inputs,
+    address: syncwise_ir::Value,
+) -> Option<[u32; 3]> {
+    let kernel = request.kernel;
+    let object = &kernel.objects[kernel.pointers.object(address)?.index()];
+    if object.space != Space::Shared || object.is_dynamic {
+        return None;
+    }
+    let scalars = vec![1; inputs.slots.len()];
+    let place = |thread| {
+        let probe = Probe {
+            kernel,
+            inputs,
+            scalars: &scalars,
+            block: [32, 8, 1],
+            grid: [1; 3],
+            thread,
+            block_index: [0; 3],
+        };
+        probe.value(address, false)
+    };
+    let start = place([0; 3])?;
+    let step = |thread| place(thread).map_or(0, |there| there.wrapping_sub(start) as u32);
+    let (across, down, bytes) = (step([1, 0, 0]), step([0, 1, 0]), object.bytes as u32);
+    if across == 0 || step([33, 0, 0]) != across.wrapping_mul(33) {
+        return None;
+    }
+    let [x, y] = match down {
+        0 if inputs.thread_axes[1] && !inputs.thread_axes[2] => return None,
+        0 => [bytes / across, 1],
+        _ if down > across => [unpadded(down / across), bytes / down],
+        _ => [bytes / across, unpadded(across / down)],
+    };
+    (x.saturating_mul(y) >= 32 && (y > 1 || down == 0 && x % 32 == 0)).then_some([x, y, 1])
 }

@@ -1,23 +1,24 @@
 //! Values of one scalar that turn a test, such as `n == 2 * m + 7` or `flags & 64`, with all else unchanged.
 
+use crate::candidate::Candidate;
 use crate::inputs::bit;
 use crate::probe::Probe;
-use crate::trial::{Bench, Guess};
+use crate::trial::Searcher;
 use syncwise_ir::{Alu, IntOp, Value, signed};
 
 const MAX_SOLUTIONS: usize = 6;
 
-impl Bench<'_> {
-    pub fn solutions(&self, guess: &Guess, slot: usize) -> Vec<i64> {
-        let (function, now) = (&self.request.kernel.function, guess.values[slot]);
+impl Searcher<'_> {
+    pub fn solutions(&self, candidate: &Candidate, slot: usize) -> Vec<i64> {
+        let (function, now) = (&self.request.kernel.function, candidate.values[slot]);
         let at = |value: Value, scalar: i64| {
             let probe = Probe {
                 kernel: self.request.kernel,
-                inputs: &self.inputs,
-                scalars: &guess.with(slot, scalar).values,
-                block: guess.block,
-                grid: guess.grid,
-                thread: guess.block.map(|extent| extent / 2),
+                inputs: self.inputs,
+                scalars: &candidate.with(slot, scalar).values,
+                block: candidate.block,
+                grid: candidate.grid,
+                thread: candidate.block.map(|extent| extent / 2),
                 block_index: [0; 3],
             };
             probe
@@ -25,9 +26,7 @@ impl Bench<'_> {
                 .map(|bits| signed(bits, function[value].bits))
         };
         let solve = |test: Value| match function.alu(test)? {
-            (Alu::Int(IntOp::And, _), &[flags, mask])
-                if self.inputs.slot(function[flags].op) == Some(slot) =>
-            {
+            (Alu::Int(IntOp::And, _), &[flags, mask]) if self.inputs.slot(flags) == Some(slot) => {
                 Some(now ^ function.constant(mask)? as i64)
             }
             // The sides are taken to be linear in the scalar. If they are not, a trial is wasted.

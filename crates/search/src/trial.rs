@@ -1,318 +1,212 @@
-//! One guess at a launch, and what became of it.
+//! Runs one candidate, and records what became of it.
 
-use crate::Request;
-use crate::inputs::{Inputs, Role, Slot};
-use syncwise_ir::eval::from_f64;
-use syncwise_ir::{Block, Rounding, Rule, Terminator, Ty};
-use syncwise_sim::{
-    Buffer, Executable, Fault, Fill, Launch, Note, Options, Outcome, buffer_address,
-};
+use crate::candidate::{Candidate, ROOMY_SHARED};
+use crate::inputs::Inputs;
+use crate::{Filter, Request, Witness};
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
+use std::rc::Rc;
+use syncwise_ir::{Block, Function, Op, Pos, Rule, Special, Terminator, Value};
+use syncwise_sim::{Executable, Fault, Launch, Note, Options, Outcome, Run};
 
-/// Buffers grow on demand, up to this.
-const ROOMY: u64 = 1 << 36;
-const ROOMY_SHARED: u32 = 227 << 10;
+const MAX_BYTES: u64 = 1 << 28;
 
-/// For a buffer, the value of its slot picks one of these.
-pub(crate) mod contents {
-    pub const ZEROS: i64 = 0;
-    pub const ONES: i64 = 1;
-    pub const COUNTING: i64 = 2;
-    pub const SMALL: i64 = 3;
-    pub const VARIED: i64 = 4;
-    pub const NULL: i64 = 5;
-    /// Counts down from the last thread's number.
-    pub const REVERSED: i64 = 6;
-    /// This and the following pick one of the slot's ramps.
-    pub const RAMP: i64 = 7;
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Guess {
-    pub block: [u32; 3],
-    pub grid: [u32; 3],
-    /// One for each slot.
-    pub values: Vec<i64>,
-}
-
-impl Guess {
-    pub fn with(&self, slot: usize, value: i64) -> Guess {
-        let mut guess = self.clone();
-        guess.values[slot] = value;
-        guess
-    }
+/// Searches among the launches of one site in the host code, or among guesses where there is none.
+pub(crate) struct Searcher<'a> {
+    pub request: &'a Request<'a>,
+    pub inputs: &'a Inputs,
+    pub executable: &'a Executable<'a>,
+    pub host: Option<&'a syncwise_host::Launch>,
+    pub cluster: [u32; 3],
+    pub is_cluster_guessed: bool,
+    pub trials: RefCell<FxHashMap<Candidate, Rc<Trial>>>,
 }
 
 pub(crate) struct Trial {
-    pub guess: Guess,
+    /// As it was run, in line with what is known.
+    pub candidate: Candidate,
+    /// The grid that the host would launch. The candidate's may be a part of it.
+    pub whole_grid: [u32; 3],
     /// With buffers and shared memory cut to what was used.
     pub launch: Launch,
     pub outcome: Outcome,
     pub faults: Vec<Fault>,
+    pub set_aside: Vec<(Fault, Filter)>,
     pub waiting: Vec<Note>,
     pub limit: u64,
-    pub steps: u64,
-    /// The host would never make this launch: it fails an assertion, divides by zero, leaves an array, or
-    /// hangs on a schedule that we made up.
-    pub is_void: bool,
-    /// It left global memory, which speaks against our arguments and not against the block's shape.
+    pub cost: u64,
+    /// A working program could make this launch: it passes its assertions, and stays in its memory.
+    pub is_valid: bool,
+    /// It left global memory, which speaks against the arguments and not against the block's shape.
     pub has_unfit_sizes: bool,
+    /// For each block of the kernel's code.
     pub reached: Vec<bool>,
 }
 
-pub(crate) struct Bench<'a> {
-    pub request: &'a Request<'a>,
-    pub inputs: Inputs,
-    pub executable: Executable<'a>,
-    pub cluster: [u32; 3],
+/// A fault's rule and places in the source. Unrolled copies of one fault share it.
+pub(crate) type SourceKey = (Rule, Pos, Option<Pos>);
+
+pub(crate) fn sites(fault: &Fault) -> impl Iterator<Item = Value> + use<> {
+    [fault.site].into_iter().chain(fault.other)
 }
 
-fn fill(kind: i64, slot: &Slot, seed: u64, threads: u32) -> Fill {
-    let ty = if let Role::Buffer(ty) = slot.role {
-        ty
-    } else {
-        Ty::U32
-    };
-    if let Some(&[start, step]) = usize::try_from(kind - contents::RAMP)
-        .ok()
-        .and_then(|ramp| slot.ramps.get(ramp))
-    {
-        return Fill::Steps { ty, start, step };
+impl Trial {
+    pub fn has_finished(&self) -> bool {
+        !matches!(self.outcome, Outcome::Limit | Outcome::Unsupported)
     }
-    match kind {
-        contents::REVERSED => Fill::Steps {
-            ty,
-            start: f64::from(threads) - 1.0,
-            step: -1.0,
-        },
-        contents::ONES => Fill::Steps {
-            ty,
-            start: 1.0,
-            step: 0.0,
-        },
-        contents::COUNTING => Fill::Steps {
-            ty,
-            start: 0.0,
-            step: 1.0,
-        },
-        contents::SMALL => Fill::Random {
-            ty,
-            low: 0.0,
-            high: 4.0,
-            seed,
-        },
-        contents::VARIED if ty.is_float() => Fill::Random {
-            ty,
-            low: -1.0,
-            high: 1.0,
-            seed,
-        },
-        contents::VARIED => Fill::Random {
-            ty,
-            low: 0.0,
-            high: 100.0,
-            seed,
-        },
-        _ => Fill::Zeros,
-    }
-}
 
-impl Bench<'_> {
-    fn launch(&self, guess: &Guess) -> Launch {
-        let kernel = self.request.kernel;
-        let mut params: Vec<Vec<u8>> = kernel
-            .params
+    pub fn is_scaled_down(&self) -> bool {
+        self.candidate.grid != self.whole_grid
+    }
+
+    pub fn all_faults(&self) -> impl Iterator<Item = &Fault> {
+        self.faults
             .iter()
-            .map(|param| vec![0; param.bytes as usize])
-            .collect();
-        let mut buffers = Vec::new();
-        let mut slots: Vec<_> = self.inputs.slots.iter().zip(&guess.values).collect();
-        // Where fields overlap, the wider one is the real one, and is written last.
-        slots.sort_by_key(|(slot, _)| (slot.bits, slot.index, slot.offset));
-        for (slot, &value) in slots {
-            let bits = match slot.role {
-                Role::Buffer(_) | Role::Counter if value == contents::NULL => 0,
-                Role::Buffer(_) | Role::Counter => {
-                    let fill = fill(
-                        value,
-                        slot,
-                        buffers.len() as u64,
-                        guess.block.iter().product(),
-                    );
-                    buffers.push(Buffer { bytes: ROOMY, fill });
-                    buffer_address(buffers.len() - 1)
-                }
-                Role::Float(ty) => from_f64(value as f64, ty, Rounding::Nearest, false),
-                _ => value as u64,
-            };
-            let bytes = params[usize::from(slot.index)]
-                .iter_mut()
-                .skip(slot.offset as usize)
-                .take(slot.bits.div_ceil(8).into());
-            bytes
-                .zip(bits.to_le_bytes())
-                .for_each(|(to, byte)| *to = byte);
-        }
-        let cluster = self.cluster;
-        let has_dynamic = kernel.objects.iter().any(|object| object.is_dynamic);
-        let grid = [0, 1, 2].map(|axis| guess.grid[axis].next_multiple_of(cluster[axis].max(1)));
-        Launch {
-            grid,
-            block: guess.block,
-            variables: Vec::new(),
-            cluster,
-            dynamic_shared: if has_dynamic { ROOMY_SHARED } else { 0 },
-            params,
-            buffers,
+            .chain(self.set_aside.iter().map(|(fault, _)| fault))
+    }
+
+    pub fn witness(&self, fault: &Fault) -> Witness {
+        Witness {
+            fault: fault.clone(),
+            launch: self.launch.clone(),
+            seed: self.candidate.seed,
+            outcome: self.outcome,
+            waiting: self.waiting.clone(),
+            step_limit: (self.outcome == Outcome::Limit).then_some(self.limit),
+            guesses: Vec::new(),
+            is_certain: false,
+            safe_if: None,
         }
     }
+}
 
-    /// Whether the kernel works across a cluster whose shape only the host knows.
-    pub fn guesses_cluster(&self) -> bool {
-        let crosses_blocks = |op| {
-            matches!(
-                op,
-                syncwise_ir::Op::MapShared | syncwise_ir::Op::ClusterWait { .. }
-            )
+fn reached_blocks(function: &Function, run: &Run) -> Vec<bool> {
+    let mut reached = vec![false; function.blocks.len()];
+    for block in function.block_ids() {
+        let falls_in = |pred: &Block| {
+            reached[pred.index()] && matches!(function[*pred].end, Terminator::Jump(_))
         };
-        self.request.kernel.required_cluster.is_none()
-            && self.request.kernel.ops().any(crosses_blocks)
+        reached[block.index()] = block == Block::ENTRY
+            || run.taken[block.index()]
+            || function[block].preds.iter().any(falls_in);
+    }
+    reached
+}
+
+impl Searcher<'_> {
+    pub fn function(&self) -> &Function {
+        &self.request.kernel.function
     }
 
-    /// Whether the blocks of such a cluster also take their work from a struct, whose fields the host fits to each other.
-    fn guesses_schedule(&self) -> bool {
-        let is_field = |slot: &usize| {
-            self.request.kernel.params[usize::from(self.inputs.slots[*slot].index)]
-                .ty
-                .is_none()
-        };
-        self.guesses_cluster() && self.slots_with(&[Role::Size]).filter(is_field).count() > 1
+    pub fn source_key(&self, fault: &Fault) -> SourceKey {
+        let pos = |site: Value| self.function()[site].pos;
+        (fault.rule, pos(fault.site), fault.other.map(pos))
     }
 
-    /// Settles on the first cluster with the fewest faults in a round launch, or else on the usual pair of blocks.
-    pub fn choose_cluster(&mut self, block: [u32; 3]) {
-        let guess = self.without_optional(&self.round_guess(block, [1; 3]));
-        let may_be_alone = self
-            .request
-            .kernel
-            .ops()
-            .any(|op| matches!(op, syncwise_ir::Op::Async(_)));
-        let mut best = (usize::MAX, [2, 1, 1]);
-        for cluster in [
-            [2, 1, 1],
-            [1, 1, 1],
-            [1, 2, 1],
-            [2, 2, 1],
-            [4, 1, 1],
-            [4, 2, 1],
-            [2, 4, 1],
-            [8, 1, 1],
-        ] {
-            if best.0 > 0 && (may_be_alone || cluster != [1; 3]) {
-                self.cluster = cluster;
-                let trial = self.run(&guess, 16 * self.request.budget);
-                if !trial.is_void && trial.faults.len() < best.0 {
-                    best = (trial.faults.len(), cluster);
-                }
+    /// A trial's own occurrence of a fault, unless it was set aside there.
+    pub fn occurrence<'t>(&self, trial: &'t Trial, fault: &Fault) -> Option<&'t Fault> {
+        let wanted = self.source_key(fault);
+        trial
+            .faults
+            .iter()
+            .find(|other| self.source_key(other) == wanted)
+    }
+
+    pub fn reaches(&self, reached: &[bool], fault: &Fault) -> bool {
+        sites(fault).all(|site| reached[self.function()[site].block.index()])
+    }
+
+    /// Runs the nearest launch that agrees with all that is known.
+    pub fn run(&self, wanted: &Candidate, limit: u64) -> Rc<Trial> {
+        let (candidate, whole_grid) = self.conform(wanted);
+        let is_enough =
+            |trial: &&Rc<Trial>| trial.outcome != Outcome::Limit || trial.limit >= limit;
+        if let Some(earlier) = self.trials.borrow().get(&candidate).filter(is_enough) {
+            return earlier.clone();
+        }
+        let mut trial = Trial {
+            launch: self.launch(&candidate),
+            candidate: candidate.clone(),
+            whole_grid,
+            outcome: Outcome::Trap,
+            faults: Vec::new(),
+            set_aside: Vec::new(),
+            waiting: Vec::new(),
+            limit,
+            cost: 0,
+            is_valid: false,
+            has_unfit_sizes: false,
+            reached: vec![false; self.function().blocks.len()],
+        };
+        if trial.launch.check(self.request.kernel).is_ok() && self.is_admitted(&candidate) {
+            self.simulate(&mut trial);
+        }
+        let trial = Rc::new(trial);
+        self.trials.borrow_mut().insert(candidate, trial.clone());
+        trial
+    }
+
+    fn simulate(&self, trial: &mut Trial) {
+        let options = Options {
+            seed: trial.candidate.seed,
+            max_steps: trial.limit,
+            max_bytes: MAX_BYTES,
+            ..Options::default()
+        };
+        let run = self.executable.run(&trial.launch, options);
+        self.cut_to_use(&mut trial.launch, &run);
+        trial.outcome = run.outcome;
+        trial.reached = reached_blocks(self.function(), &run);
+        // Making pages and starting warps cost time too.
+        trial.cost = run.steps + run.bytes_used() / 12 + trial.candidate.threads() as u64 * 8 + 500;
+
+        let overruns = || {
+            run.faults
+                .iter()
+                .filter(|fault| fault.rule == Rule::OutOfBounds)
+        };
+        trial.has_unfit_sizes =
+            overruns().any(|fault| !self.leaves_known_array(fault, &trial.candidate));
+        let has_failed =
+            matches!(run.outcome, Outcome::Trap | Outcome::MemoryFault) || run.divided_by_zero;
+        let is_made_up_hang = run.outcome == Outcome::Hang && self.guesses_cluster_schedule();
+        trial.is_valid = !has_failed && !is_made_up_hang && overruns().next().is_none();
+        trial.waiting = run.waiting;
+        for fault in run.faults {
+            // The sizes of buffers are made up, so leaving one is no fault of the kernel's.
+            if fault.rule == Rule::OutOfBounds && !self.leaves_known_array(&fault, &trial.candidate)
+            {
+                continue;
+            }
+            match self.filter(&fault, trial) {
+                Some(filter) => trial.set_aside.push((fault, filter)),
+                None => trial.faults.push(fault),
             }
         }
-        self.cluster = best.1;
     }
 
-    pub fn is_admitted(&self, guess: &Guess) -> bool {
-        let whole = |index: usize| {
-            self.inputs
-                .slot_of
-                .get(&(index as u16, 0))
-                .map(|&slot| guess.values[slot])
-        };
-        (self.request.admits)(
-            &(0..self.request.kernel.params.len())
-                .map(whole)
-                .collect::<Vec<_>>(),
-            guess.block,
-        )
-    }
-
-    pub fn run(&self, guess: &Guess, limit: u64) -> Trial {
-        let (mut launch, function) = (self.launch(guess), &self.request.kernel.function);
-        let mut reached = vec![false; function.blocks.len()];
-        if launch.check(self.request.kernel).is_err() || !self.is_admitted(guess) {
-            return Trial {
-                guess: guess.clone(),
-                launch,
-                outcome: Outcome::Trap,
-                faults: Vec::new(),
-                waiting: Vec::new(),
-                limit,
-                steps: 0,
-                is_void: true,
-                has_unfit_sizes: false,
-                reached,
-            };
-        }
-        let run = self.executable.run(
-            &launch,
-            Options {
-                max_steps: limit,
-                max_bytes: 1 << 28,
-                ..Options::default()
-            },
-        );
+    fn cut_to_use(&self, launch: &mut Launch, run: &Run) {
         for (index, buffer) in launch.buffers.iter_mut().enumerate() {
             buffer.bytes = run.extent(index).max(1024);
         }
-        if !self
-            .request
-            .kernel
-            .ops()
-            .any(|op| op == syncwise_ir::Op::Special(syncwise_ir::Special::DynamicSharedBytes))
-        {
+        let reads_size = || {
+            self.request
+                .kernel
+                .ops()
+                .any(|op| op == Op::Special(Special::DynamicSharedBytes))
+        };
+        if launch.dynamic_shared == ROOMY_SHARED && !reads_size() {
             launch.dynamic_shared = run.dynamic_shared.next_multiple_of(16);
         }
-        for block in function.block_ids() {
-            let follows = |pred: &Block| {
-                reached[pred.index()] && matches!(function[*pred].end, Terminator::Jump(_))
-            };
-            reached[block.index()] = block == Block::ENTRY
-                || run.taken[block.index()]
-                || function[block].preds.iter().any(follows);
-        }
-        let touched = run.bytes_used();
+    }
 
-        let is_void = matches!(run.outcome, Outcome::Trap | Outcome::MemoryFault)
-            || run.divided_by_zero
-            || (run.outcome == Outcome::Hang && self.guesses_schedule())
-            || run
-                .faults
-                .iter()
-                .any(|fault| fault.rule == Rule::OutOfBounds);
-
-        let leaves_buffer = |fault: &Fault| {
-            let (inst, kernel) = (&function[fault.site], self.request.kernel);
-            fault.rule == Rule::OutOfBounds
-                && inst.op.access().is_some()
-                && kernel.pointers.object(inst.args[0]).is_none()
-        };
-        let has_unfit_sizes = run.faults.iter().any(leaves_buffer);
-        let faults = run
-            .faults
-            .into_iter()
-            .filter(|fault| !is_void && !self.is_our_doing(fault, guess))
-            .collect();
-        // Making pages and starting warps cost time too.
-        let steps =
-            run.steps + touched / 12 + u64::from(guess.block.iter().product::<u32>()) * 8 + 500;
-        Trial {
-            guess: guess.clone(),
-            launch,
-            outcome: run.outcome,
-            faults,
-            waiting: run.waiting,
-            limit,
-            steps,
-            is_void,
-            has_unfit_sizes,
-            reached,
-        }
+    /// Whether an access that is out of bounds was meant for an array whose size is known.
+    fn leaves_known_array(&self, fault: &Fault, candidate: &Candidate) -> bool {
+        let kernel = self.request.kernel;
+        let mut places = crate::dependence::addresses(&kernel.function[fault.site]);
+        let object = places.find_map(|address| kernel.pointers.object(address));
+        object.is_some_and(|id| {
+            !kernel.objects[id.index()].is_dynamic || candidate.shared_bytes != ROOMY_SHARED
+        })
     }
 }

@@ -8,6 +8,7 @@ use syncwise_sim::{Buffer, Fill, Launch, buffer_address};
 type Result<T> = std::result::Result<T, String>;
 
 const MAX_NPY_HEADER_BYTES: usize = 1 << 16;
+const MAX_RECORD_BYTES: u32 = 1 << 24;
 
 /// Name here, and NumPy's letter where it has the type.
 const TYPES: [(&str, Ty, &str); 12] = [
@@ -95,6 +96,17 @@ fn number(text: &str, ty: Ty) -> Result<u64> {
         None => Err(format!(
             "`{text}` is not a whole number, a typed number such as f32:1.5, or a buffer such as zeros:1024"
         )),
+    }
+}
+
+/// A struct of this size, in the place of a parameter.
+fn aggregate(bytes: u32) -> Param {
+    Param {
+        name: String::new(),
+        ty: None,
+        bytes,
+        offset: 0,
+        is_pointer: false,
     }
 }
 
@@ -211,13 +223,7 @@ impl Reader {
         let Buffer { bytes, fill } = match self.buffer(spec, &variable.name)? {
             Some((buffer, _)) => buffer,
             None => {
-                let whole = Param {
-                    name: String::new(),
-                    ty: None,
-                    bytes: variable.bytes as u32,
-                    offset: 0,
-                    is_pointer: false,
-                };
+                let whole = aggregate(variable.bytes as u32);
                 let bytes = self.named_param(spec, &variable.name, &whole, None)?;
                 return Ok(Fill::Bytes(bytes.into()));
             }
@@ -253,9 +259,32 @@ impl Reader {
         })
     }
 
+    /// `BYTES:FIELDS`: a buffer that starts with a struct.
+    fn record(&mut self, spec: &str, stem: &str) -> Result<Buffer> {
+        let malformed = || {
+            format!(
+                "`record:{spec}` is not record:BYTES:FIELDS, with at most {MAX_RECORD_BYTES} bytes"
+            )
+        };
+        let (bytes, fields) = spec.split_once(':').ok_or_else(malformed)?;
+        let bytes = bytes
+            .parse()
+            .ok()
+            .filter(|&bytes| bytes <= MAX_RECORD_BYTES)
+            .ok_or_else(malformed)?;
+        let given = self.named_param(&format!("struct:{fields}"), stem, &aggregate(bytes), None)?;
+        Ok(Buffer {
+            bytes: bytes.into(),
+            fill: Fill::Bytes(given.into()),
+        })
+    }
+
     fn buffer(&mut self, spec: &str, stem: &str) -> Result<Option<(Buffer, Option<Array>)>> {
         if let Some(table) = spec.strip_prefix("pointers:") {
             return Ok(Some((self.pointers(table, stem)?, None)));
+        }
+        if let Some(record) = spec.strip_prefix("record:") {
+            return Ok(Some((self.record(record, stem)?, None)));
         }
         if spec.to_ascii_lowercase().ends_with(".npy") {
             return read_array(spec)
@@ -453,7 +482,8 @@ pub fn buffer_spec(launch: &Launch, bytes: u64, fill: &Fill) -> String {
             "pointers:{bytes}:{step}:{}",
             launch_buffer_spec(launch, buffer)
         ),
-        Fill::Zeros | Fill::Bytes(_) => format!("zeros:{bytes}"),
+        Fill::Bytes(ref given) => format!("record:{bytes}:{}", fields_spec(launch, given)),
+        Fill::Zeros => format!("zeros:{bytes}"),
     }
 }
 
@@ -462,55 +492,60 @@ fn launch_buffer_spec(launch: &Launch, index: usize) -> String {
     buffer_spec(launch, buffer.bytes, &buffer.fill)
 }
 
+fn bits(bytes: &[u8]) -> u64 {
+    bytes
+        .iter()
+        .rfold(0, |bits, &byte| bits << 8 | u64::from(byte))
+}
+
+/// The buffer that some bytes point to.
+fn pointer_spec(launch: &Launch, bytes: &[u8]) -> Option<String> {
+    let index = (0..launch.buffers.len()).find(|&index| buffer_address(index) == bits(bytes))?;
+    Some(launch_buffer_spec(launch, index))
+}
+
+/// A struct's pointers, and its other words that are not zero.
+fn fields_spec(launch: &Launch, bytes: &[u8]) -> String {
+    let mut fields = Vec::new();
+    for (offset, pair) in (0..).step_by(8).zip(bytes.chunks(8)) {
+        if let Some(spec) = pointer_spec(launch, pair) {
+            fields.push(format!("{offset}={spec}"));
+            continue;
+        }
+        for (offset, word) in (offset..).step_by(4).zip(pair.chunks(4)) {
+            let width = 8 * word.len() as u8;
+            match word {
+                _ if bits(word) == 0 => {}
+                [_, _, last] => fields.push(format!(
+                    "{offset}=u16:{},{}=u8:{last}",
+                    bits(&word[..2]),
+                    offset + 2
+                )),
+                _ => fields.push(format!("{offset}=i{width}:{}", signed(bits(word), width))),
+            }
+        }
+    }
+    fields.join(",")
+}
+
+/// What `--set` takes for a variable of a launch that the search made.
+pub fn variable_spec(launch: &Launch, bytes: u64, fill: &Fill) -> String {
+    match fill {
+        Fill::Bytes(given) => format!("struct:{}", fields_spec(launch, given)),
+        _ => buffer_spec(launch, bytes, fill),
+    }
+}
+
 /// The `--arg` of each parameter of a launch that the search made.
 pub fn specs(launch: &Launch, params: &[Param]) -> Vec<String> {
-    let bits = |bytes: &[u8]| {
-        bytes
-            .iter()
-            .rfold(0, |bits, &byte| bits << 8 | u64::from(byte))
-    };
-    let buffer = |bytes: &[u8]| {
-        (0..launch.buffers.len())
-            .find(|&index| buffer_address(index) == bits(bytes))
-            .map(|index| launch_buffer_spec(launch, index))
-    };
-    let word = |offset: usize, bytes: &[u8]| match bytes.len() {
-        3 => vec![
-            format!("{offset}=u16:{}", bits(&bytes[..2])),
-            format!("{}=u8:{}", offset + 2, bytes[2]),
-        ],
-        size => vec![format!(
-            "{offset}=i{}:{}",
-            8 * size,
-            signed(bits(bytes), 8 * size as u8)
-        )],
-    };
-    let fields = |(offset, bytes): (usize, &[u8])| match buffer(bytes) {
-        Some(spec) => vec![format!("{offset}={spec}")],
-        None => (offset..)
-            .step_by(4)
-            .zip(bytes.chunks(4))
-            .filter(|(_, bytes)| bits(bytes) != 0)
-            .flat_map(|(offset, bytes)| word(offset, bytes))
-            .collect(),
-    };
     let spec = |(param, bytes): (&Param, &Vec<u8>)| match param
         .ty
         .filter(|ty| u32::from(ty.bits()) == 8 * param.bytes)
     {
         Some(ty) if ty.is_float() => to_f64(bits(bytes), ty).to_string(),
-        Some(ty) => buffer(bytes).unwrap_or_else(|| signed(bits(bytes), ty.bits()).to_string()),
-        None => {
-            format!(
-                "struct:{}",
-                (0..)
-                    .step_by(8)
-                    .zip(bytes.chunks(8))
-                    .flat_map(fields)
-                    .collect::<Vec<_>>()
-                    .join(",")
-            )
-        }
+        Some(ty) => pointer_spec(launch, bytes)
+            .unwrap_or_else(|| signed(bits(bytes), ty.bits()).to_string()),
+        None => format!("struct:{}", fields_spec(launch, bytes)),
     };
     params.iter().zip(&launch.params).map(spec).collect()
 }

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// How the host code is changed and compiled.
+#[derive(Debug)]
 pub struct HostRecipe<'a> {
-    pub instrument: fn(&str) -> String,
+    pub replacements: &'a [(&'a str, &'a str)],
     pub options: &'a [&'a str],
 }
 
@@ -83,11 +84,7 @@ impl Nvcc {
             replaced: &[],
             ..*request
         };
-        let described = format!(
-            "{:?}{}",
-            recipe.options,
-            (recipe.instrument)(include_str!("prelude.h"))
-        );
+        let described = format!("{recipe:?}");
         let key = Cache::key(&[
             self.compile(request, cache)?.key.as_bytes(),
             described.as_bytes(),
@@ -126,13 +123,14 @@ impl Nvcc {
             let bytes = fs::read(folder.join(name)).about(Path::new(name))?;
             Ok::<String, Error>(String::from_utf8_lossy(&bytes).into())
         };
+        let mut code = read("unit.cudafe1.cpp")?;
+        for (text, replacement) in recipe.replacements {
+            code = code.replace(text, replacement);
+        }
         // The stubs would register and start the kernels. Without them, each launch stays a call of its kernel.
-        fs::write(
-            folder.join("host.cpp"),
-            (recipe.instrument)(&read("unit.cudafe1.cpp")?),
-        )
-        .and_then(|()| fs::write(folder.join("unit.cudafe1.stub.c"), ""))
-        .about(folder)?;
+        fs::write(folder.join("host.cpp"), code)
+            .and_then(|()| fs::write(folder.join("unit.cudafe1.stub.c"), ""))
+            .about(folder)?;
         let standard = front_end
             .preprocess
             .iter()

@@ -2,12 +2,12 @@
 
 use super::Subject;
 use super::describe::{describe, history};
-use crate::findings::{Finding, Role, Severity};
+use crate::findings::{Finding, Role, SetAside, Severity};
 use crate::names::{bare, demangle};
 use crate::shape::shape_text;
 use syncwise_analysis::{Doubt, Proof, StepKind};
-use syncwise_ir::{Pos, Rule};
-use syncwise_search::{Search, Witness};
+use syncwise_ir::{Inst, Op, Pos, Rule};
+use syncwise_search::{Filter, Guess, Search, Witness};
 use syncwise_sim::{Fault, faults};
 
 /// How grave a fault is when its launch is not a guess.
@@ -15,6 +15,31 @@ pub fn severity(fault: &Fault) -> Severity {
     match fault.severity() {
         faults::Severity::Harmless | faults::Severity::Warning => Severity::Warning,
         faults::Severity::Error => Severity::Error,
+    }
+}
+
+/// As the source would spell it.
+fn guess_name(guess: &Guess) -> String {
+    match guess {
+        Guess::Block => "blockDim".into(),
+        Guess::Grid => "gridDim".into(),
+        Guess::Cluster => "the cluster's shape".into(),
+        Guess::BlockOrder => "the order of blocks".into(),
+        Guess::HostChecks => "the host's checks".into(),
+        Guess::Input {
+            name,
+            field,
+            is_contents,
+        } => {
+            let field = field
+                .map(|offset| format!(" at byte {offset}"))
+                .unwrap_or_default();
+            format!(
+                "{}{}{field}",
+                if *is_contents { "*" } else { "" },
+                demangle(name)
+            )
+        }
     }
 }
 
@@ -38,6 +63,42 @@ fn widen_races(findings: &mut [Finding]) {
 }
 
 impl Subject<'_> {
+    /// Sets aside what needs a guess and lies in the toolkit's code. Its own kernels take structs that only it can fill.
+    pub fn set_toolkit_aside(&self, search: &mut Search) {
+        let is_toolkit_kernel = self.module.is_toolkit_kernel(self.kernel);
+        for witness in std::mem::take(&mut search.witnesses) {
+            let sites = [witness.fault.site].into_iter().chain(witness.fault.other);
+            let insts: Vec<_> = sites.map(|site| &self.kernel.function[site]).collect();
+            let is_outside_user_code = |inst: &&Inst| {
+                let mut files = self.kernel.frames(inst.pos).filter_map(|frame| frame.file);
+                files.all(|file| self.module.locator.is_toolkit(file))
+            };
+            // A barrier, a collective or an atomic in a header is the caller's own.
+            let is_header_access = |inst: &&Inst| {
+                matches!(inst.op, Op::Load(_) | Op::Store(_)) && self.is_in_toolkit(inst.pos)
+            };
+            if is_toolkit_kernel && insts.iter().all(is_outside_user_code)
+                || !witness.is_certain && (is_toolkit_kernel || insts.iter().all(is_header_access))
+            {
+                search.set_aside.push((witness, Filter::Toolkit));
+            } else {
+                search.witnesses.push(witness);
+            }
+        }
+    }
+
+    pub fn set_aside(&self, proof: &Proof, search: &Search) -> Vec<Finding> {
+        let describe = |(witness, filter): &(Witness, Filter)| Finding {
+            set_aside: Some(SetAside {
+                filter: filter.name().into(),
+                reason: filter.reason().into(),
+            }),
+            toolkit: self.module.is_toolkit_kernel(self.kernel),
+            ..self.witnessed(witness, proof)
+        };
+        search.set_aside.iter().map(describe).collect()
+    }
+
     pub fn findings(&self, proof: &Proof, search: Option<&Search>) -> Vec<Finding> {
         let witnesses = search.map_or(&[][..], |search| &search.witnesses);
         let mut findings: Vec<Finding> = witnesses
@@ -105,10 +166,10 @@ impl Subject<'_> {
 
     fn witnessed(&self, witness: &Witness, proof: &Proof) -> Finding {
         let (fault, locator) = (&witness.fault, &self.module.locator);
-        let severity = if witness.guess.is_some() {
-            Severity::Warning
-        } else {
+        let severity = if witness.is_certain {
             severity(fault)
+        } else {
+            Severity::Warning
         };
         let involves = |doubt: &&Doubt| {
             fault.rule.is_convergence()
@@ -141,12 +202,14 @@ impl Subject<'_> {
             .notes
             .push(fault.consequence(witness.outcome).into());
         finding.notes.extend(history(fault));
-        finding.notes.extend(
-            witness
-                .guess
-                .iter()
-                .map(|guess| format!("this is a warning because {guess}")),
-        );
+        finding.guesses = witness.guesses.iter().map(guess_name).collect();
+        finding.guesses.dedup();
+        if !witness.is_certain && !finding.guesses.is_empty() {
+            let guesses = finding.guesses.join(", ");
+            finding
+                .notes
+                .push(format!("it needs a guess of: {guesses}"));
+        }
         finding.safe_if = witness.safe_if.clone().or(proof
             .broken
             .as_ref()

@@ -120,7 +120,10 @@ fn check(
     let mut checked = Checked {
         report,
         findings,
-        set_aside: Vec::new(),
+        set_aside: search
+            .iter()
+            .flat_map(|search| subject.set_aside(proof, search))
+            .collect(),
         facts: Facts::new(),
         insight: Insight::default(),
         kernel: None,

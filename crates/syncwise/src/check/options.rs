@@ -10,6 +10,9 @@ pub struct CheckOptions {
     /// The block's shape, for every kernel
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = extents)]
     pub block: Option<[u32; 3]>,
+    /// The grid's shape, for every kernel
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = grid)]
+    pub grid: Option<[u32; 3]>,
     /// Only kernels whose name matches
     #[arg(long, value_name = "GLOB")]
     pub kernel: Option<String>,
@@ -27,10 +30,21 @@ pub struct CheckOptions {
     pub keeps_kernels: bool,
 }
 
+fn grid(text: &str) -> Result<[u32; 3], String> {
+    let [x, y, z] = extents(text)?;
+    if x.min(y).min(z) == 0 || x > i32::MAX as u32 || y.max(z) > 65535 {
+        return Err(
+            "no GPU accepts this grid: each extent is at least 1, and y and z at most 65535".into(),
+        );
+    }
+    Ok([x, y, z])
+}
+
 impl Default for CheckOptions {
     fn default() -> Self {
         CheckOptions {
             block: None,
+            grid: None,
             kernel: None,
             no_search: false,
             budget: DEFAULT_BUDGET,

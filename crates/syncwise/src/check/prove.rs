@@ -7,6 +7,8 @@ use syncwise_ir::{Interval, Op};
 
 /// How many launches are proved one by one.
 const MAX_SEPARATE_PROOFS: usize = 8;
+/// A bound past this only echoes the width of a type.
+const MAX_TELLING_BOUND: i128 = 1 << 24;
 
 pub struct Proved<'k> {
     pub analysis: Analysis<'k>,
@@ -118,13 +120,24 @@ impl<'a> Subject<'a> {
             each.push(launch.bounds(Part::Argument(index.into()))?.truncated(bits));
         }
         let all = each.into_iter().reduce(|one, other| one.union(other))?;
+        let widest = Interval::all(bits);
         let fact = ParamFact {
             index,
-            range: Interval::new(all.low as i64, all.high as i64),
+            range: Interval::new(
+                if all.low > -MAX_TELLING_BOUND {
+                    all.low as i64
+                } else {
+                    widest.low
+                },
+                if all.high < MAX_TELLING_BOUND {
+                    all.high as i64
+                } else {
+                    widest.high
+                },
+            ),
             multiple_of: all.multiple_of.max(1) as u64,
         };
-        (all.low <= all.high && (fact.range != Interval::all(bits) || fact.multiple_of > 1))
-            .then_some(fact)
+        (all.low <= all.high && (fact.range != widest || fact.multiple_of > 1)).then_some(fact)
     }
 
     fn spell(&self, fact: &ParamFact) -> Vec<String> {

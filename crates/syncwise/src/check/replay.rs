@@ -1,12 +1,31 @@
 //! A witness as the `syncwise run` command that shows it again.
 
 use super::Subject;
-use crate::names::has_internal_name;
+use crate::names::{demangle, has_internal_name};
 use crate::shape::shape_text;
 use crate::{argument, findings};
 use syncwise_search::Witness;
+use syncwise_sim::Launch;
 
 impl Subject<'_> {
+    /// `NAME=SPEC` for each variable that a launch sets.
+    fn settings(&self, launch: &Launch) -> impl Iterator<Item = String> {
+        launch.variables.iter().filter_map(|(symbol, fill)| {
+            let variable = self
+                .kernel
+                .objects
+                .iter()
+                .find(|object| object.name == *symbol)?;
+            let spec = argument::variable_spec(launch, variable.bytes, fill);
+            let name = if has_internal_name(symbol) {
+                demangle(symbol)
+            } else {
+                symbol.clone()
+            };
+            Some(format!("{name}={spec}"))
+        })
+    }
+
     pub fn replay(&self, witness: &Witness) -> findings::Witness {
         let (launch, [start, end]) = (&witness.launch, self.session.replay_words(self.module.job));
         let lasting_name =
@@ -30,6 +49,10 @@ impl Subject<'_> {
                 (launch.dynamic_shared > 0).then(|| launch.dynamic_shared.to_string()),
             ),
             (
+                "--seed",
+                (witness.seed != 0).then(|| witness.seed.to_string()),
+            ),
+            (
                 "--max-steps",
                 witness.step_limit.map(|limit| limit.to_string()),
             ),
@@ -37,6 +60,10 @@ impl Subject<'_> {
         let options = options
             .into_iter()
             .chain(specs.iter().map(|spec| ("--arg", Some(spec.clone()))))
+            .chain(
+                self.settings(launch)
+                    .map(|setting| ("--set", Some(setting))),
+            )
             .filter_map(|(name, value)| Some([name.into(), value?]));
         let numbers = self
             .parameters

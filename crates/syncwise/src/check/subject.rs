@@ -9,7 +9,7 @@ use crate::session::Session;
 use crate::{Error, Result};
 use syncwise_analysis::{Analysis, ParamFact, Proof};
 use syncwise_host::Launch;
-use syncwise_ir::{Kernel, Program};
+use syncwise_ir::{Kernel, Pos, Program};
 use syncwise_search::{Request, Search};
 
 /// A kernel, with all that is known about how it is launched.
@@ -21,8 +21,9 @@ pub struct Subject<'a> {
     pub parameters: Vec<Parameter>,
     /// Every block that it is launched with, or none if some are not known.
     pub blocks: Vec<[u32; 3]>,
+    pub grid: Option<[u32; 3]>,
     pub launches: &'a [Launch],
-    /// The host code has launches, and all of them could be read.
+    /// The host code has launches, all of them could be read, and no other block was asked for.
     pub has_all_launches: bool,
     /// From the configuration.
     pub facts: Vec<ParamFact>,
@@ -55,7 +56,10 @@ impl<'a> Subject<'a> {
             .map_err(Error)?;
         let host = module.launches(program, &kernel.symbol);
         let launches = host.map_or(&[][..], |host| &host.read);
-        let has_all_launches = host.is_some_and(|host| !host.is_incomplete);
+        let is_launched =
+            |&block: &[u32; 3]| launches.iter().any(|launch| launch.may_have_block(block));
+        let has_all_launches = host.is_some_and(|host| !host.is_incomplete)
+            && blocks.iter().chain(&kernel.required_block).all(is_launched);
         if blocks.is_empty() {
             let launched = constant_blocks(launches).filter(|_| has_all_launches);
             let required = kernel.required_block.map(|block| vec![block]);
@@ -70,6 +74,7 @@ impl<'a> Subject<'a> {
             name,
             parameters,
             blocks,
+            grid: options.grid,
             launches,
             has_all_launches,
             is_alone: program.kernels().len() == 1,
@@ -83,6 +88,12 @@ impl<'a> Subject<'a> {
         syncwise_sim::check_block(Some(self.kernel), block).is_ok()
     }
 
+    /// Whether a position lies in the toolkit's headers.
+    pub fn is_in_toolkit(&self, pos: Pos) -> bool {
+        let file = self.kernel.frames(pos).next().and_then(|frame| frame.file);
+        file.is_some_and(|file| self.module.locator.is_toolkit(file))
+    }
+
     pub fn search(&self, analysis: &Analysis, proof: &Proof, budget: u64) -> Search {
         let names: Vec<&str> = self
             .parameters
@@ -94,15 +105,21 @@ impl<'a> Subject<'a> {
             .iter()
             .map(|parameter| (parameter.name.clone(), parameter.is_pointer))
             .collect();
-        syncwise_search::search(&Request {
+        let mut search = syncwise_search::search(&Request {
             kernel: self.kernel,
             proof,
             blocks: &self.blocks,
+            grid: self.grid,
+            launches: self.launches,
+            is_toolkit: &|pos| self.is_in_toolkit(pos),
             widths: &analysis.implied_widths(),
             facts: &self.facts,
             admits: &|values: &[Option<i64>], block| self.guarantees.admits(&names, values, block),
             parameters: &parameters,
             budget,
-        })
+            keeps_launches: false,
+        });
+        self.set_toolkit_aside(&mut search);
+        search
     }
 }

@@ -4,7 +4,7 @@ use super::Module;
 use crate::names::signature;
 use crate::{Error, Result};
 use std::collections::HashMap;
-use syncwise_host::{COMPILER_OPTIONS, Launches, instrument, may_launch};
+use syncwise_host::{COMPILER_OPTIONS, Launches, REPLACEMENTS, may_launch};
 use syncwise_ir::Program;
 use syncwise_toolchain::HostRecipe;
 
@@ -34,7 +34,7 @@ impl Module<'_> {
             return Ok(HashMap::new());
         }
         let recipe = HostRecipe {
-            instrument,
+            replacements: REPLACEMENTS,
             options: COMPILER_OPTIONS,
         };
         let nvcc = self.session.nvcc()?;

@@ -266,10 +266,15 @@ fn data_arguments_and_blocks_cross_the_constants_that_they_are_compared_with() {
         let source = format!(
             "__global__ void k(float* real, int* whole, int n, int m, float scale) {{ int t = threadIdx.x; if ({condition}) __syncthreads();\n__syncthreads(); }}"
         );
+        // Only sizes, and no data, may be guessed for an error.
+        let is_sure = !["real", "whole", "scale", "0x1000", "gridDim"]
+            .iter()
+            .any(|word| condition.contains(word));
+        let severity = if is_sure { "error" } else { "warning" };
         let project = Project::with("k.cu", source);
         let text = project
-            .call("check k.cu --block 64")
-            .expect(1, &["error[divergent-barrier]"])
+            .call("check k.cu --block 64 --deny warnings")
+            .expect(1, &[&format!("{severity}[divergent-barrier]")])
             .out;
         let replay = text
             .lines()

@@ -1,0 +1,84 @@
+//! Which of the host's launches to search, and with which of the known blocks.
+
+use crate::Request;
+use syncwise_host::{Launch, Part};
+
+/// How many launches with one block, and different arguments or grids, are searched.
+const MAX_PER_BLOCK: usize = 4;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Setting<'a> {
+    pub host: Option<&'a Launch>,
+    /// `None` if it must be guessed.
+    pub block: Option<[u32; 3]>,
+    /// An earlier setting has the same block.
+    pub is_repeat: bool,
+}
+
+/// What a launch makes of a few wishes. Sites that agree on this are searched once.
+fn behaviour(launch: &Launch, parameters: usize) -> Vec<i64> {
+    let shapes = (0..3).flat_map(|axis| [Part::Block(axis), Part::Grid(axis), Part::Cluster(axis)]);
+    let parts: Vec<Part> = (0..parameters)
+        .map(Part::Argument)
+        .chain(shapes)
+        .chain([Part::SharedBytes])
+        .collect();
+    let answer = |first: i64| {
+        let wishes: Vec<_> = parts.iter().copied().zip((first..).step_by(2)).collect();
+        launch.nearest(&wishes)
+    };
+    [answer(3), answer(1001)].concat()
+}
+
+pub(crate) fn settings<'a>(request: &Request<'a>) -> Vec<Setting<'a>> {
+    let is_possible = |block| syncwise_sim::check_block(Some(request.kernel), block).is_ok();
+    let mut pairs: Vec<(Option<&Launch>, Option<[u32; 3]>)> = Vec::new();
+    for &block in request.blocks {
+        let launches: Vec<_> = request
+            .launches
+            .iter()
+            .filter(|launch| launch.may_have_block(block))
+            .collect();
+        pairs.extend(launches.is_empty().then_some((None, Some(block))));
+        pairs.extend(
+            launches
+                .into_iter()
+                .map(|launch| (Some(launch), Some(block))),
+        );
+    }
+    if request.blocks.is_empty() {
+        let launches = request
+            .launches
+            .iter()
+            .filter(|launch| launch.block().is_none_or(is_possible));
+        pairs.extend(launches.map(|launch| (Some(launch), launch.block())));
+    }
+    if pairs.is_empty() {
+        pairs.push((None, None));
+    }
+
+    let (mut settings, mut seen) = (Vec::<Setting>::new(), Vec::new());
+    for &(host, block) in &pairs {
+        let earlier = settings
+            .iter()
+            .filter(|setting| setting.block == block)
+            .count();
+        if earlier == MAX_PER_BLOCK {
+            continue;
+        }
+        let compared = host.filter(|_| pairs.len() > 1);
+        let described = (
+            block,
+            compared.map(|launch| behaviour(launch, request.kernel.params.len())),
+        );
+        if !seen.contains(&described) {
+            seen.push(described);
+            settings.push(Setting {
+                host,
+                block,
+                is_repeat: earlier > 0,
+            });
+        }
+    }
+    settings
+}
