@@ -1,0 +1,261 @@
+//! Chooses the launches: the seeds, the same with more blocks, awkward values, and then whatever reaches new code.
+
+use crate::coverage::{Coverage, Goals, Visits};
+use crate::inputs::{Data, Inputs, roomy};
+use crate::outputs::Outputs;
+use crate::trial::{Comparer, Trial};
+use crate::{Evidence, Rejection, Request, Side};
+use fastrand::Rng;
+use syncwise_ir::Rule;
+use syncwise_sim::{Launch, Outcome};
+
+const MAX_SEEDS: usize = 8;
+/// A seed may take this many times the budget, as the search needed it to reach the fault.
+const SEED_BUDGETS: u64 = 4;
+/// A derived launch is cut off at this many times the steps of the longest seed.
+const SEED_LENGTHS: u64 = 6;
+const LEAST_STEPS: u64 = 20_000;
+/// Random launches to try in any case, while some code has not run, and while some changed code has not.
+const MUTANTS: [usize; 3] = [12, 48, 600];
+/// The budget is stretched this many times while changed code has not run.
+const OVERTIME: u64 = 4;
+
+/// Whether the host is likely to make a launch, so that what goes wrong on it is the kernel's fault.
+#[derive(Clone, Copy, PartialEq)]
+enum Standing {
+    Plausible,
+    Contrived,
+}
+
+/// A launch that reached new code, with the number of the seed that it descends from.
+struct Ancestor {
+    launch: Launch,
+    seed: usize,
+}
+
+struct Campaign<'a> {
+    request: &'a Request<'a>,
+    comparer: Comparer<'a>,
+    inputs: Inputs,
+    seeds: Vec<&'a Launch>,
+    goals: [Goals; 2],
+    visits: [Visits; 2],
+    ancestors: Vec<Ancestor>,
+    max_steps: u64,
+    spent: u64,
+    rng: Rng,
+    evidence: Evidence,
+}
+
+/// Tries to refute a patch of one kernel. The caller must still see that the evidence's coverage has no gap.
+pub fn verify(request: &Request) -> Result<Evidence, Rejection> {
+    let kernels = [request.original, request.patched];
+    let mut seeds: Vec<&Launch> = Vec::new();
+    for seed in request
+        .seeds
+        .iter()
+        .filter(|seed| seed.check(request.patched).is_ok())
+    {
+        if seeds.len() < MAX_SEEDS && !seeds.contains(&seed) {
+            seeds.push(seed);
+        }
+    }
+    let mut campaign = Campaign {
+        request,
+        comparer: Comparer::new(request),
+        inputs: Inputs::new(kernels, request.seeds),
+        seeds,
+        goals: [
+            Goals::new(request.original, Side::Original, request.changed_line),
+            Goals::new(request.patched, Side::Patched, request.changed_line),
+        ],
+        visits: kernels.map(Visits::new),
+        ancestors: Vec::new(),
+        max_steps: SEED_BUDGETS * request.budget,
+        spent: 0,
+        rng: Rng::with_seed(0),
+        evidence: Evidence::default(),
+    };
+    campaign.try_seeds()?;
+    campaign.try_awkward_values()?;
+    campaign.try_mutants()?;
+    Ok(Evidence {
+        coverage: campaign.coverage(),
+        ..campaign.evidence
+    })
+}
+
+impl Campaign<'_> {
+    fn coverage(&self) -> Coverage {
+        let mut coverage = self.goals[0].coverage(&self.visits[0]);
+        coverage.absorb(self.goals[1].coverage(&self.visits[1]));
+        coverage
+    }
+
+    /// Gives the steps that the launch took.
+    fn attempt(
+        &mut self,
+        launch: Launch,
+        seed: usize,
+        standing: Standing,
+    ) -> Result<u64, Rejection> {
+        if launch.check(self.request.patched).is_err() {
+            return Ok(0);
+        }
+        let Trial {
+            run,
+            visits,
+            outputs,
+        } = self.comparer.try_launch(&launch, self.max_steps)?;
+        self.spent += run.steps;
+        match outputs {
+            Some(Outputs::Same) => self.evidence.same_outputs += 1,
+            Some(Outputs::Undefined { lacks_values }) => {
+                self.evidence.original_lacks_values |= lacks_values
+            }
+            Some(Outputs::Differ) | None => {}
+        }
+        let stays_in_bounds = run
+            .faults
+            .iter()
+            .all(|fault| fault.rule != Rule::OutOfBounds);
+        if standing == Standing::Plausible && stays_in_bounds {
+            self.evidence.faults.extend(
+                run.faults
+                    .iter()
+                    .map(|fault| (fault.clone(), launch.clone())),
+            );
+            if run.outcome == Outcome::Hang {
+                self.evidence.hang.get_or_insert_with(|| launch.clone());
+            }
+        }
+        if let Some([original, patched]) = visits {
+            self.evidence.launches += 1;
+            self.evidence.threads += launch
+                .grid
+                .iter()
+                .chain(&launch.block)
+                .map(|&extent| u64::from(extent))
+                .product::<u64>();
+            let is_new = self.visits[0].absorb(&original) | self.visits[1].absorb(&patched);
+            if is_new || self.ancestors.is_empty() {
+                self.ancestors.push(Ancestor {
+                    launch: roomy(&launch),
+                    seed,
+                });
+            }
+        }
+        Ok(run.steps)
+    }
+
+    /// Each as it is, with its tight buffers, and then with more blocks.
+    fn try_seeds(&mut self) -> Result<(), Rejection> {
+        let mut longest = 0;
+        for (number, seed) in self.seeds.clone().into_iter().enumerate() {
+            if number < 2 || self.spent < self.request.budget {
+                longest = longest.max(self.attempt(seed.clone(), number, Standing::Plausible)?);
+            }
+        }
+        self.max_steps =
+            (SEED_LENGTHS * longest).clamp(LEAST_STEPS, self.max_steps.max(LEAST_STEPS));
+        self.spent = 0;
+        for (number, seed) in self.seeds.clone().into_iter().enumerate().take(2) {
+            for (launch, standing) in self.widened(seed) {
+                self.attempt(launch, number, standing)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// With twice the blocks along each axis that the kernel reads: once with the same sizes, and once with sizes that fill them.
+    fn widened(&self, seed: &Launch) -> Vec<(Launch, Standing)> {
+        let axes: Vec<usize> = (0..3)
+            .filter(|&axis| self.inputs.block_axes[axis])
+            .collect();
+        if axes.is_empty() {
+            return Vec::new();
+        }
+        let mut wide = roomy(seed);
+        axes.iter().for_each(|&axis| wide.grid[axis] *= 2);
+        let mut filled = wide.clone();
+        let threads = i64::from(wide.block[0]) * i64::from(wide.grid[0]);
+        for scalar in self
+            .inputs
+            .scalars
+            .iter()
+            .filter(|scalar| !scalar.ty.is_float() && scalar.ty.bits() >= 32)
+        {
+            let size = scalar.get(seed);
+            if size > 1 {
+                scalar.set(&mut filled, size.saturating_mul(2).max(threads - 1) as u64);
+            }
+        }
+        let is_open = axes.iter().all(|&axis| self.request.open_axes[axis]);
+        let standing = if is_open {
+            Standing::Plausible
+        } else {
+            Standing::Contrived
+        };
+        vec![(wide, standing), (filled, standing)]
+    }
+
+    /// Each kind of data in all buffers at once, then each awkward value in each scalar.
+    fn try_awkward_values(&mut self) -> Result<(), Rejection> {
+        let Some(Ancestor { launch: base, seed }) = self.ancestors.first() else {
+            return Ok(());
+        };
+        let (base, seed) = (base.clone(), *seed);
+        for data in Data::ALL.into_iter().filter(|_| !base.buffers.is_empty()) {
+            let mut launch = base.clone();
+            for buffer in &mut launch.buffers {
+                buffer.fill = self.inputs.fill(&buffer.fill, data, &mut self.rng);
+            }
+            self.attempt(launch, seed, Standing::Contrived)?;
+        }
+        let mut changes = Vec::new();
+        for &scalar in &self.inputs.scalars {
+            changes.extend(
+                scalar
+                    .awkward_values()
+                    .into_iter()
+                    .enumerate()
+                    .map(|(rank, bits)| (rank, scalar, bits)),
+            );
+        }
+        changes.sort_by_key(|&(rank, ..)| rank);
+        for (rank, scalar, bits) in changes {
+            if rank == 0 || self.spent < self.request.budget {
+                let mut launch = base.clone();
+                scalar.set(&mut launch, bits);
+                self.attempt(launch, seed, Standing::Contrived)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn wants_mutant(&self, tried: usize) -> bool {
+        let is_in_budget = self.spent < self.request.budget;
+        let has_unvisited = !self.visits.iter().all(Visits::is_total);
+        (is_in_budget && (tried < MUTANTS[0] || (has_unvisited && tried < MUTANTS[1])))
+            || (tried < MUTANTS[2]
+                && self.spent < OVERTIME * self.request.budget
+                && self.coverage().first_gap().is_some())
+    }
+
+    fn try_mutants(&mut self) -> Result<(), Rejection> {
+        let mut tried = 0;
+        while !self.seeds.is_empty() && self.wants_mutant(tried) {
+            let (mut launch, seed) = match self.rng.choice(&self.ancestors) {
+                Some(ancestor) => (ancestor.launch.clone(), ancestor.seed),
+                None => (roomy(self.seeds[0]), 0),
+            };
+            for _ in 0..self.rng.u8(1..4) {
+                self.inputs
+                    .mutate(&mut launch, self.seeds[seed], &mut self.rng);
+            }
+            self.attempt(launch, seed, Standing::Contrived)?;
+            tried += 1;
+        }
+        Ok(())
+    }
+}
