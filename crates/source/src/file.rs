@@ -1,13 +1,16 @@
 //! One source file and its syntax tree. The tree may hold errors, since macros are not expanded.
 
 use crate::conditionals::with_one_arm;
+use crate::rewrite::Survey;
 use std::path::PathBuf;
-use tree_sitter::{Node, Parser, Tree};
+use std::sync::OnceLock;
+use tree_sitter::{InputEdit, Node, Parser, Point, Tree};
 
 pub struct SourceFile {
     pub path: PathBuf,
     pub(crate) bytes: Vec<u8>,
     pub(crate) tree: Tree,
+    pub(crate) survey: OnceLock<Survey>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -80,20 +83,88 @@ pub(crate) fn line_of(node: Node) -> u32 {
     node.start_position().row as u32 + 1
 }
 
+fn parse(text: &[u8], earlier: Option<&Tree>) -> Tree {
+    let mut parser = Parser::new();
+    parser
+        .set_language(&tree_sitter_cuda::LANGUAGE.into())
+        .expect("the grammar matches the library");
+    parser
+        .parse(text, earlier)
+        .expect("parsing has no time limit")
+}
+
+fn end_of(text: &[u8]) -> Point {
+    let is_line_end = |byte: &&u8| **byte == b'\n';
+    let column = text
+        .iter()
+        .rev()
+        .take_while(|byte| !is_line_end(byte))
+        .count();
+    Point::new(text.iter().filter(is_line_end).count(), column)
+}
+
 impl SourceFile {
     pub fn parse(path: PathBuf, bytes: Vec<u8>) -> SourceFile {
-        let mut parser = Parser::new();
-        parser
-            .set_language(&tree_sitter_cuda::LANGUAGE.into())
-            .expect("the grammar matches the library");
-        let tree = parser
-            .parse(with_one_arm(&bytes), None)
-            .expect("parsing has no time limit");
-        SourceFile { path, bytes, tree }
+        let tree = parse(&with_one_arm(&bytes), None);
+        SourceFile {
+            path,
+            bytes,
+            tree,
+            survey: OnceLock::new(),
+        }
+    }
+
+    /// Another version of the file. Only the stretch in which it differs is parsed again.
+    pub fn rewritten(&self, bytes: Vec<u8>) -> SourceFile {
+        let (old, new) = (with_one_arm(&self.bytes), with_one_arm(&bytes));
+        let is_same = |(old, new): &(&u8, &u8)| old == new;
+        let start = old.iter().zip(&new).take_while(is_same).count();
+        let tails = old[start..].iter().rev().zip(new[start..].iter().rev());
+        let tail = tails.take_while(is_same).count();
+        let mut tree = self.tree.clone();
+        tree.edit(&InputEdit {
+            start_byte: start,
+            old_end_byte: old.len() - tail,
+            new_end_byte: new.len() - tail,
+            start_position: end_of(&old[..start]),
+            old_end_position: end_of(&old[..old.len() - tail]),
+            new_end_position: end_of(&new[..new.len() - tail]),
+        });
+        SourceFile {
+            path: self.path.clone(),
+            bytes,
+            tree: parse(&new, Some(&tree)),
+            survey: OnceLock::new(),
+        }
     }
 
     pub(crate) fn text(&self, node: Node) -> String {
         String::from_utf8_lossy(&self.bytes[node.byte_range()]).into_owned()
+    }
+
+    /// The definitions of functions and methods, without those that are inside another.
+    pub(crate) fn functions(&self) -> Vec<Node<'_>> {
+        let (mut found, mut pending) = (Vec::new(), vec![self.tree.root_node()]);
+        while let Some(node) = pending.pop() {
+            if node.kind() == "function_definition" {
+                found.push(node);
+            } else {
+                pending.extend(children(node).into_iter().rev());
+            }
+        }
+        found
+    }
+
+    /// The file, cut before and after each function. A rewrite changes only the inside of such parts.
+    pub fn parts(&self) -> Vec<&[u8]> {
+        let (mut parts, mut at) = (Vec::new(), 0);
+        for function in self.functions() {
+            parts.push(&self.bytes[at..function.start_byte()]);
+            parts.push(&self.bytes[function.byte_range()]);
+            at = function.end_byte();
+        }
+        parts.push(&self.bytes[at..]);
+        parts
     }
 
     pub fn kernels(&self) -> Vec<Definition> {

@@ -20,7 +20,6 @@ pub struct Sources {
     pub kernels: Vec<(PathBuf, Definition)>,
     /// `None` for a kernel that is also used in some other way.
     sites: FxHashMap<String, Option<Vec<Site>>>,
-    constants: Constants,
 }
 
 /// The texts of macros and file-level constants. `None` marks a name with several meanings.
@@ -113,21 +112,7 @@ impl Sources {
                 }
             }
         }
-        Sources {
-            kernels,
-            sites,
-            constants,
-        }
-    }
-
-    /// An expression with the constants that are visible at a place filled in.
-    pub(crate) fn resolved(
-        &self,
-        file: &SourceFile,
-        expression: Expression,
-        at: Node,
-    ) -> Option<Expression> {
-        file.resolve(expression, at, &self.constants, 0)
+        Sources { kernels, sites }
     }
 
     pub fn kernel_at(&self, path: &Path, line: u32) -> Option<&Definition> {

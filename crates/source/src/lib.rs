@@ -4,9 +4,11 @@ mod conditionals;
 mod expression;
 mod file;
 mod launches;
+mod macros;
 mod rewrite;
 
 pub use expression::Expression;
 pub use file::{Definition, Parameter, SourceFile};
 pub use launches::Sources;
-pub use rewrite::{LineFacts, Proposal, Proposals, RaceHints};
+pub use macros::Macros;
+pub use rewrite::{Code, Liberties, LineFacts, Mark, Proposal, Proposals, RaceHints};

@@ -38,6 +38,7 @@ fn knows_of_threads(kernel: &Kernel, function: &str) -> bool {
     })
 }
 
+#[derive(Clone)]
 pub struct Locator {
     /// The file that was compiled or read.
     pub unit: PathBuf,

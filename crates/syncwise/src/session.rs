@@ -1,7 +1,9 @@
 //! What all commands share: the options on compiling, the configuration, the compiler, and the cache.
 
 use crate::config::Config;
+use crate::paths::read_json;
 use crate::{Error, Result};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use syncwise_toolchain::{Cache, Flags, Inputs, Nvcc};
@@ -39,6 +41,9 @@ pub struct BuildOptions {
     /// Number of threads [default: one for each core]
     #[arg(short = 'j', long, value_name = "N")]
     pub jobs: Option<std::num::NonZeroUsize>,
+    /// For the editor server: a JSON object of paths and the texts to read in their place
+    #[arg(long, value_name = "FILE", hide = true)]
+    pub unsaved: Option<PathBuf>,
     /// More flags for nvcc
     #[arg(last = true, value_name = "NVCC FLAGS")]
     pub flags: Vec<String>,
@@ -50,6 +55,8 @@ pub struct Session {
     /// The configuration that was named, or that the working directory falls under.
     pub project: Arc<Config>,
     pub inputs: Inputs,
+    /// Files to read as if they had these contents.
+    pub unsaved: Vec<(PathBuf, Vec<u8>)>,
     /// Other runs have the rest of the files.
     pub is_shard: bool,
     nvcc: OnceLock<Result<Nvcc>>,
@@ -58,7 +65,12 @@ pub struct Session {
 impl Session {
     pub fn new(mut options: BuildOptions) -> Result<Session> {
         Flags::default().extend(&options.flags, Path::new(""), true)?;
-        let cache = if options.no_cache {
+        let unsaved: BTreeMap<PathBuf, String> = match &options.unsaved {
+            Some(path) => read_json(path, "a list of unsaved files")?,
+            None => BTreeMap::new(),
+        };
+        // The cache's keys name what is on the disk.
+        let cache = if options.no_cache || !unsaved.is_empty() {
             Cache::default()
         } else {
             Cache::open()?
@@ -82,6 +94,10 @@ impl Session {
             cache,
             project,
             options,
+            unsaved: unsaved
+                .into_iter()
+                .map(|(path, text)| (path, text.into()))
+                .collect(),
             is_shard: false,
             nvcc: OnceLock::new(),
         })

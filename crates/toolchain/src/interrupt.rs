@@ -2,7 +2,8 @@
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::io::{self, Write};
-use std::os::unix::{fs::PermissionsExt, process::CommandExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -52,7 +53,7 @@ pub(crate) fn output(command: &mut Command, scratch: &Path) -> io::Result<Output
     output
 }
 
-/// Replaces or creates a file in one step. An existing file keeps its permissions, and a link its target.
+/// Replaces or creates a file in one step. An existing file keeps its owner and permissions, and a link its target.
 pub fn write_whole(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let existing = path.metadata().ok();
@@ -64,9 +65,13 @@ pub fn write_whole(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
         .permissions(PermissionsExt::from_mode(0o666))
         .tempfile_in(path.with_file_name(""))?;
     parts.iter().try_for_each(|part| file.write_all(part))?;
-    existing.map_or(Ok(()), |meta| {
-        file.as_file().set_permissions(meta.permissions())
-    })?;
+    if let Some(meta) = existing {
+        // Only its owner and root may give a file away, so anyone else must write into the old one.
+        if fchown(file.as_file(), Some(meta.uid()), Some(meta.gid())).is_err() {
+            return std::fs::write(path, parts.concat());
+        }
+        file.as_file().set_permissions(meta.permissions())?;
+    }
     file.persist(path)?;
     Ok(())
 }

@@ -2,66 +2,61 @@
 
 use super::syntax::*;
 use super::writer::{Change, Writer};
-use super::{IN_MACRO, Proposal, Proposals};
-use crate::SourceFile;
+use super::{Code, IN_MACRO, Proposal, Proposals};
 use crate::file::{declared_name, descendants};
+use tree_sitter::Node;
 
-impl SourceFile {
+impl<'t> Code<'t> {
     /// One proposal for each shared variable that the line names.
-    pub fn padding_repairs(&self, line: u32) -> Proposals {
-        let statement = self.statement_at(line).ok_or(IN_MACRO)?;
-        let function = function_of(statement).ok_or(IN_MACRO)?;
-        let is_flat = !self.mentions(function, "y") && !self.mentions(function, "z");
-        let (thread, threads) = match is_flat {
-            true => ("threadIdx.x", "blockDim.x"),
-            false => (
-                "threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)",
-                "blockDim.x * blockDim.y * blockDim.z",
-            ),
-        };
-        let mut declarators: Vec<_> = identifiers(statement)
+    pub fn padding_repairs(&'t self, line: u32) -> Proposals {
+        let statement = self.file.statement_at(line).ok_or(IN_MACRO)?;
+        let mut variables: Vec<Node> = identifiers(statement)
             .filter_map(|name| self.declarator_of(name))
             .collect();
-        declarators.dedup();
-        let mut proposals = Vec::new();
-        for declarator in declarators {
-            let is_static = |whole: &_| {
-                self.has_specifier(*whole, &["__shared__"])
-                    && !self.has_specifier(*whole, &["extern"])
-            };
-            let Some((declaration, ty)) = declarator
-                .parent()
-                .filter(is_static)
-                .and_then(|whole| Some((whole, field(whole, "type")?)))
-            else {
-                continue;
-            };
-            let mut writer = Writer::new(self, function)?;
-            let (name, ty, index) = (
-                self.text(declared_name(declarator)),
-                writer.text(ty),
-                writer.fresh("slot"),
-            );
-            let element = match descendants(declarator)
-                .filter(|part| part.kind() == "array_declarator")
-                .count()
-            {
-                1 => format!("{name}[{index}]"),
-                _ => format!("reinterpret_cast<{ty}*>(&{name})[{index}]"),
-            };
-            let header = format!(
-                "for (unsigned {index} = {thread}; {index} < sizeof({name}) / sizeof({ty}); {index} += {threads})"
-            );
-            let lines =
-                writer.braced(&header, &format!("{element} = {{}};\n")) + "__syncthreads();";
-            let edits = writer.apply(function, &[(declaration, Change::After(lines))]);
-            proposals.push(Proposal {
-                chooses_value: true,
-                ..self.propose(edits, format!("fill `{name}` with zeros first"))
-            });
+        variables.retain(|&variable| {
+            self.file.is_declared(variable, &["__shared__"])
+                && !self.file.is_declared(variable, &["extern"])
+        });
+        variables.dedup();
+        if variables.is_empty() {
+            return Err("the array is dynamic or declared elsewhere: write each slot before it is read, or read fewer".into());
         }
-        Some(proposals).filter(|all| !all.is_empty()).ok_or(
-            "the array is dynamic or declared elsewhere: write each slot before it is read, or read fewer".into(),
-        )
+        variables
+            .into_iter()
+            .map(|variable| self.zero_fill(variable))
+            .collect()
+    }
+
+    fn zero_fill(&'t self, declarator: Node<'t>) -> Result<Proposal, String> {
+        let declaration = declarator.parent().ok_or(IN_MACRO)?;
+        let function = function_of(declaration).ok_or(IN_MACRO)?;
+        let mut writer = Writer::new(self, function)?;
+        let name = self.text(declared_name(declarator));
+        let ty = writer.text(field(declaration, "type").ok_or(IN_MACRO)?);
+        let index = writer.fresh("slot");
+
+        let (thread, threads) = if self.mentions(function, "y") || self.mentions(function, "z") {
+            (
+                "threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)",
+                "blockDim.x * blockDim.y * blockDim.z",
+            )
+        } else {
+            ("threadIdx.x", "blockDim.x")
+        };
+        let extents = descendants(declarator).filter(|part| part.kind() == "array_declarator");
+        let element = match extents.count() {
+            1 => format!("{name}[{index}]"),
+            _ => format!("reinterpret_cast<{ty}*>(&{name})[{index}]"),
+        };
+        let header = format!(
+            "for (unsigned {index} = {thread}; {index} < sizeof({name}) / sizeof({ty}); {index} += {threads})"
+        );
+        let lines = writer.braced(&header, &format!("{element} = {{}};\n")) + "__syncthreads();";
+        let mut proposal = writer.propose(
+            &[(declaration, Change::After(lines))],
+            format!("fill `{name}` with zeros first"),
+        );
+        proposal.liberties.fills_with_zeros = true;
+        Ok(proposal)
     }
 }

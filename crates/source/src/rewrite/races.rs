@@ -1,14 +1,13 @@
-//! Places at which a barrier may order two accesses.
+//! The places at which a barrier may order two accesses, the cheapest first.
 
 use super::syntax::*;
-use super::writer::{Change, Writer};
-use super::{IN_MACRO, LineFacts, Proposals};
-use crate::SourceFile;
-use crate::file::{ancestors, declared_name, descendants, line_of};
+use super::writer::{Change, Changes, Writer};
+use super::{Code, IN_MACRO, Mark, Proposal, Proposals};
+use crate::file::{descendants, line_of};
 use tree_sitter::Node;
 
-const BLOCK: &str = "__syncthreads();";
-const WARP: &str = "__syncwarp();";
+const BLOCK: &str = "__syncthreads()";
+const WARP: &str = "__syncwarp()";
 
 /// Two accesses in one function, as lines that make them or call what does.
 #[derive(Debug, Clone, Copy)]
@@ -16,313 +15,378 @@ pub struct RaceHints {
     /// The write, then the other access.
     pub lines: [u32; 2],
     pub within_warp: bool,
-    /// The write is an asynchronous copy.
-    pub is_asynchronous: bool,
+    /// The write is a `cp.async`, which its own thread can wait for.
+    pub awaits_copy: bool,
 }
 
-type Changes<'t> = Vec<(Node<'t>, Change)>;
+/// Statements to add, and the words for that.
+#[derive(Clone)]
+struct Placement<'t> {
+    action: String,
+    changes: Changes<'t>,
+}
 
-struct Site<'t> {
-    file: &'t SourceFile,
-    facts: &'t LineFacts,
+/// Finds the placements of one kind of barrier.
+struct Placer<'t> {
+    code: &'t Code<'t>,
     writer: Writer<'t>,
-    sync: &'static str,
+    barrier: &'static str,
 }
 
-impl SourceFile {
-    /// The fewest and cheapest barriers come first.
-    pub fn race_repairs(&self, race: RaceHints, facts: &LineFacts) -> Proposals {
-        let [Some(write), Some(other)] = race.lines.map(|line| self.statement_at(line)) else {
+impl<'t> Code<'t> {
+    /// A warp's barrier comes before a block's, one barrier before two, and an outer loop before an inner one.
+    pub fn race_repairs(&'t self, race: RaceHints) -> Proposals {
+        let [Some(write), Some(other)] = race.lines.map(|line| self.file.statement_at(line)) else {
             return Err(IN_MACRO.into());
         };
-        let function = function_of(write)
-            .filter(|&function| function_of(other) == Some(function))
-            .ok_or(IN_MACRO)?;
-        let mut proposals = Vec::new();
-        for sync in [WARP, BLOCK]
-            .into_iter()
-            .filter(|&sync| sync == BLOCK || race.within_warp)
-        {
-            let mut site = Site {
-                file: self,
-                facts,
-                writer: Writer::new(self, function)?,
-                sync,
+        let function = function_of(write).filter(|&function| function_of(other) == Some(function));
+        let function = function.ok_or(IN_MACRO)?;
+        let barriers = if race.within_warp {
+            &[WARP, BLOCK][..]
+        } else {
+            &[BLOCK]
+        };
+        let (mut proposals, mut fallbacks) = (Vec::new(), Vec::new());
+        for &barrier in barriers {
+            let writer = Writer::new(self, function)?;
+            let mut placer = Placer {
+                code: self,
+                writer,
+                barrier,
             };
-            let plans = match () {
-                _ if race.is_asynchronous => site
-                    .waits(write, other)
-                    .into_iter()
-                    .chain(site.between(write, other))
-                    .collect(),
-                _ if write == other => site.within(write),
-                _ => site.between(write, other),
+            let mut likely = Vec::new();
+            if race.awaits_copy {
+                likely.extend(placer.waits(write, other));
+            }
+            let (usual, other_places) = if write == other {
+                (placer.within(write), Vec::new())
+            } else {
+                placer.between(write, other)
             };
-            let name = sync.trim_end_matches(';');
-            proposals.extend(plans.into_iter().map(|(action, changes)| {
-                self.propose(
-                    site.writer.apply(function, &changes),
-                    action.replace("SYNC", &format!("`{name}`")),
-                )
-            }));
+            likely.extend(usual);
+            proposals.extend(likely.iter().map(|placement| placer.propose(placement)));
+            fallbacks.extend(
+                other_places
+                    .iter()
+                    .map(|placement| placer.propose(placement)),
+            );
         }
-        Ok(proposals)
+        let mut distinct: Vec<Proposal> = Vec::new();
+        for proposal in proposals.into_iter().chain(fallbacks) {
+            if distinct.iter().all(|known| known.edits != proposal.edits) {
+                distinct.push(proposal);
+            }
+        }
+        Ok(distinct)
     }
 }
 
-/// The statements that hold each of two, in the innermost node that holds both.
-fn branches<'t>(a: Node<'t>, b: Node<'t>) -> Option<(Node<'t>, [Node<'t>; 2])> {
-    let common = [a]
-        .into_iter()
-        .chain(ancestors(a))
-        .find(|&outer| contains(outer, b))?;
-    let below = |node: Node<'t>| {
-        [node]
-            .into_iter()
-            .chain(ancestors(node))
-            .take_while(|&outer| outer != common)
+/// The innermost node that holds two statements, and its parts that hold each. A part is the node itself if it is the statement.
+fn parting<'t>(a: Node<'t>, b: Node<'t>) -> Option<(Node<'t>, [Node<'t>; 2])> {
+    let common = outwards(a).find(|&outer| contains(outer, b))?;
+    let part = |node: Node<'t>| {
+        let below = outwards(node).take_while(|&outer| outer != common);
+        below
             .filter(|&outer| is_statement(outer))
             .last()
+            .unwrap_or(common)
     };
-    Some((common, [a, b].map(|node| below(node).unwrap_or(common))))
+    Some((common, [part(a), part(b)]))
 }
 
-impl<'t> Site<'t> {
+/// The loops around a place, or that it is, outermost first. Only the nearest two are likely to carry the race.
+fn loops_around(place: Node<'_>) -> Vec<Node<'_>> {
+    let around = std::iter::once(place).chain(enclosing(place));
+    let mut loops: Vec<Node> = around.filter(|&outer| is_loop(outer)).take(2).collect();
+    loops.reverse();
+    loops
+}
+
+impl<'t> Placer<'t> {
+    fn propose(&self, placement: &Placement<'t>) -> Proposal {
+        self.writer.propose(&placement.changes, &placement.action)
+    }
+
+    fn statement(&self) -> String {
+        format!("{};", self.barrier)
+    }
+
+    fn add(&self, place: &str, changes: Changes<'t>) -> Placement<'t> {
+        let action = format!("add `{}` {place}", self.barrier);
+        Placement { action, changes }
+    }
+
+    fn add_before(&self, statement: Node<'t>, place: &str) -> Placement<'t> {
+        self.add(place, vec![(statement, Change::Before(self.statement()))])
+    }
+
+    fn add_before_line(&self, statement: Node<'t>) -> Placement<'t> {
+        let words = self.code.text(statement);
+        let start = words
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches([' ', '{', ';']);
+        self.add_before(statement, &format!("before `{start}`"))
+    }
+
     fn is_barrier(&self, statement: Node) -> bool {
         statement.kind() == "expression_statement"
-            && (self.facts.barriers.contains_key(&line_of(statement))
-                || self.file.text(statement) == self.sync)
+            && (self.code.facts.barriers.contains_key(&line_of(statement))
+                || self.code.text(statement) == self.statement())
     }
 
-    fn before(&self, statement: Node<'t>) -> (Node<'t>, Change) {
-        (statement, Change::Before(self.sync.into()))
+    /// A barrier between the trips of a loop. It goes at the start if a `continue` would skip one at the end.
+    fn between_trips(&self, this: Node<'t>) -> Option<Placement<'t>> {
+        let body = field(this, "body")?;
+        let inner = statements(body);
+        let continues =
+            |exit: Node| exit.kind() == "continue_statement" && target(exit) == Some(this);
+        if descendants(body).any(continues) {
+            return Some(self.add_before(*inner.first()?, "at the start of the loop"));
+        }
+        let last = *inner.last().filter(|&&last| !self.is_barrier(last))?;
+        Some(self.add(
+            "at the end of the loop",
+            vec![(last, Change::After(self.statement()))],
+        ))
     }
 
-    /// At the end of each loop around a place, innermost first.
-    fn loop_ends(&self, place: Node<'t>) -> Vec<Node<'t>> {
-        let loops = [place]
-            .into_iter()
-            .chain(enclosing(place))
-            .filter(|&outer| is_loop(outer));
-        loops
-            .filter_map(|outer| statements(field(outer, "body")?).pop())
-            .filter(|&last| !self.is_barrier(last))
-            .take(2)
-            .collect()
-    }
-
-    /// One barrier in an iteration, one between iterations, or both.
-    fn combined(
+    /// The barrier within a trip, one between trips, or both.
+    fn with_loop_ends(
         &self,
         place: Node<'t>,
-        action: &str,
-        first: impl Fn() -> Changes<'t>,
-        prefers_end: bool,
-    ) -> Vec<(String, Changes<'t>)> {
-        let (ends, after) = (self.loop_ends(place), |last: Node<'t>| {
-            (last, Change::After(self.sync.into()))
-        });
-        let mut plans: Vec<_> = ends
-            .iter()
-            .map(|&last| {
-                (
-                    "add SYNC at the end of the loop".to_string(),
-                    vec![after(last)],
-                )
-            })
+        direct: Option<Placement<'t>>,
+        ends_first: bool,
+    ) -> Vec<Placement<'t>> {
+        let mut placements: Vec<_> = loops_around(place)
+            .into_iter()
+            .filter_map(|this| self.between_trips(this))
             .collect();
-        if !first().is_empty() {
-            plans.insert(
-                if prefers_end { plans.len().min(1) } else { 0 },
-                (action.into(), first()),
-            );
-            plans.extend(ends.first().map(|&last| {
-                (
-                    format!("{action}, and another at the end of the loop"),
-                    first().into_iter().chain([after(last)]).collect(),
-                )
-            }));
-        }
-        plans
+        let Some(direct) = direct else {
+            return placements;
+        };
+        let both = placements.last().map(|innermost| Placement {
+            action: format!("{}, and another between the loop's trips", direct.action),
+            changes: [&direct.changes[..], &innermost.changes].concat(),
+        });
+        placements.insert(if ends_first { placements.len() } else { 0 }, direct);
+        placements.extend(both);
+        placements
     }
 
-    fn between(&self, write: Node<'t>, other: Node<'t>) -> Vec<(String, Changes<'t>)> {
+    /// The usual placements for two statements, and then all the others.
+    fn between(
+        &self,
+        write: Node<'t>,
+        other: Node<'t>,
+    ) -> (Vec<Placement<'t>>, Vec<Placement<'t>>) {
         let (early, late) = if write.start_byte() < other.start_byte() {
             (write, other)
         } else {
             (other, write)
         };
-        let Some((common, [first, second])) = branches(early, late) else {
-            return Vec::new();
+        let Some((common, [first, second])) = parting(early, late) else {
+            return Default::default();
         };
-        if first == common {
+        let usual = if first == common {
             // One access is in the test of a statement that holds the other.
-            let inner = statements(second)
+            let holder = statements(second)
                 .into_iter()
-                .find(|&part| contains(part, late))
-                .unwrap_or(late);
-            return self.combined(
-                common,
-                "add SYNC after the test",
-                || vec![self.before(inner)],
-                false,
-            );
-        }
-        if common.kind() == "if_statement" {
-            // Roles that loop follow a protocol, and one barrier would run all of one's rounds before the other's.
-            let loops = |access: Node| {
-                [access]
-                    .into_iter()
-                    .chain(enclosing(access))
-                    .any(|outer| is_loop(outer) && contains(common, outer))
-            };
-            if loops(write) || loops(other) {
-                return self.combined(common, "", Vec::new, true);
-            }
-            let [writer, reader] = if contains(first, write) {
+                .find(|&part| contains(part, late));
+            let direct = self.add_before(holder.unwrap_or(late), "after the test");
+            self.with_loop_ends(common, Some(direct), false)
+        } else if common.kind() == "if_statement" {
+            let arms = if contains(first, write) {
                 [first, second]
             } else {
                 [second, first]
             };
-            let ends = statements(writer)
-                .pop()
-                .zip(statements(reader).first().copied());
-            let arms = || {
-                ends.into_iter()
-                    .flat_map(|(last, start)| {
-                        [
-                            (last, Change::After(BLOCK.into())),
-                            (start, Change::Before(BLOCK.into())),
-                        ]
-                    })
-                    .collect()
-            };
-            return self.combined(
-                common,
-                "add `__syncthreads()` between the arm that writes and the arm that reads",
-                arms,
-                true,
-            );
-        }
-        let gap: Vec<Node> = statements(common)
-            .into_iter()
-            .filter(|part| {
-                first.end_byte() <= part.start_byte() && part.end_byte() <= second.start_byte()
-            })
-            .collect();
-        let is_parted = gap.iter().any(|&part| self.is_barrier(part));
-        let weak = gap.iter().find(|&&part| {
-            ["__syncwarp(", "__threadfence_block("]
-                .iter()
-                .any(|start| self.file.text(part).starts_with(start))
-        });
-        let (action, change) = match weak {
-            Some(&weak) => (
-                format!(
-                    "use SYNC in place of `{}`",
-                    self.file.text(weak).trim_end_matches(';')
-                ),
-                Some(weak),
-            ),
-            None => ("add SYNC between the two accesses".into(), None),
+            let direct = self.between_arms(common, arms, [write, other]);
+            return (self.with_loop_ends(common, direct, true), Vec::new());
+        } else {
+            self.with_loop_ends(common, self.in_sequence(common, first, second), false)
         };
-        let direct = || {
-            Some(change.map_or(self.before(second), |weak| {
-                (weak, Change::Replace(self.sync.into()))
-            }))
-            .filter(|_| !is_parted)
-            .into_iter()
-            .collect()
-        };
-        let mut plans = self.combined(common, &action, direct, false);
-        // A barrier that lies between them may be one that a call only sometimes makes, or makes too early.
-        plans.extend(is_parted.then(|| {
-            (
-                "add SYNC between the two accesses".into(),
-                vec![self.before(second)],
-            )
-        }));
-        plans
+        (usual, self.other_places(common, early, late))
     }
 
-    /// A statement that races with itself: across iterations, or because it reads what it writes.
-    fn within(&mut self, statement: Node<'t>) -> Vec<(String, Changes<'t>)> {
-        let is_update = |node: &Node| {
-            let array = field(*node, "left").and_then(|left| identifiers(left).next());
-            node.kind() == "assignment_expression"
-                && node.parent().is_some_and(is_statement)
-                && array
-                    .zip(field(*node, "right"))
-                    .is_some_and(|(array, right)| self.file.mentions(right, &self.file.text(array)))
+    fn between_arms(
+        &self,
+        branch: Node<'t>,
+        [writing, reading]: [Node<'t>; 2],
+        accesses: [Node<'t>; 2],
+    ) -> Option<Placement<'t>> {
+        // Roles that loop follow a protocol, and one barrier would run all of one's rounds before the other's.
+        let loops = |access| {
+            loops_around(access)
+                .into_iter()
+                .any(|this| contains(branch, this))
         };
-        let Some((update, left, right)) = descendants(statement)
-            .find(is_update)
-            .and_then(|node| Some((node, field(node, "left")?, field(node, "right")?)))
+        if accesses.into_iter().any(loops) {
+            return None;
+        }
+        let barrier = format!("{BLOCK};");
+        Some(Placement {
+            action: format!("add `{BLOCK}` between the arm that writes and the arm that reads"),
+            changes: vec![
+                (statements(writing).pop()?, Change::After(barrier.clone())),
+                (*statements(reading).first()?, Change::Before(barrier)),
+            ],
+        })
+    }
+
+    /// `None` if a barrier lies between them already.
+    fn in_sequence(
+        &self,
+        block: Node<'t>,
+        first: Node<'t>,
+        second: Node<'t>,
+    ) -> Option<Placement<'t>> {
+        let mut gap = statements(block);
+        gap.retain(|part| {
+            first.end_byte() <= part.start_byte() && part.end_byte() <= second.start_byte()
+        });
+        if gap.iter().any(|&part| self.is_barrier(part)) {
+            return None;
+        }
+        let is_weaker = |part: &Node| {
+            matches!(
+                self.code.text(*part).as_str(),
+                "__syncwarp();" | "__threadfence_block();"
+            )
+        };
+        let weaker = gap
+            .into_iter()
+            .find(is_weaker)
+            .filter(|_| self.barrier == BLOCK);
+        Some(match weaker {
+            Some(weaker) => Placement {
+                action: format!(
+                    "use `{BLOCK}` in place of `{}`",
+                    self.code.text(weaker).trim_end_matches(';')
+                ),
+                changes: vec![(weaker, Change::Replace(self.statement()))],
+            },
+            None => self.add_before(second, "between the two accesses"),
+        })
+    }
+
+    /// Before each statement that a thread passes on its way from one access to the other, in the same trip or the next.
+    /// Those that follow a statement with no effect are left out, as the place before that one is as good.
+    fn other_places(
+        &self,
+        common: Node<'t>,
+        early: Node<'t>,
+        late: Node<'t>,
+    ) -> Vec<Placement<'t>> {
+        let repeating = loops_around(common).pop();
+        let is_on_the_way = |place: Node| {
+            let is_between =
+                early.start_byte() < place.start_byte() && place.start_byte() <= late.start_byte();
+            is_between || repeating.is_some_and(|this| this != place && contains(this, place))
+        };
+        let mut places = Vec::new();
+        let mut blocks: Vec<Node> = enclosing(early)
+            .chain(enclosing(late))
+            .filter(|&outer| is_block(outer))
+            .collect();
+        blocks.sort_by_key(Node::start_byte);
+        blocks.dedup();
+        for block in blocks {
+            for pair in statements(block).windows(2) {
+                let (previous, next) = (pair[0], pair[1]);
+                let is_beside_barrier = [previous, next]
+                    .iter()
+                    .any(|part| self.code.text(*part) == self.statement());
+                if is_on_the_way(next)
+                    && self.code.is_marked(previous, Mark::Effect)
+                    && !is_beside_barrier
+                {
+                    places.push(next);
+                }
+            }
+        }
+        let is_next_to_access = |place: Node| contains(place, early) || contains(place, late);
+        places.sort_by_key(|&place| {
+            (
+                enclosing(place).filter(|&outer| is_loop(outer)).count(),
+                !is_next_to_access(place),
+            )
+        });
+        places
+            .into_iter()
+            .map(|place| self.add_before_line(place))
+            .collect()
+    }
+
+    /// A statement that races with itself: across trips, or because it reads what it writes.
+    fn within(&mut self, statement: Node<'t>) -> Vec<Placement<'t>> {
+        let Some((update, left, right)) =
+            descendants(statement).find_map(|node| self.self_update(node))
         else {
-            let innermost = descendants(statement)
-                .filter(|&node| is_loop(node))
-                .last()
-                .unwrap_or(statement);
-            return self.combined(innermost, "", Vec::new, true);
+            let innermost = descendants(statement).filter(|&node| is_loop(node)).last();
+            return self.with_loop_ends(innermost.unwrap_or(statement), None, true);
         };
-        let declaration = identifiers(left)
-            .next()
-            .and_then(|name| self.file.declarator_of(name))
-            .filter(|&part| declared_name(part) != part)
-            .and_then(|part| part.parent());
-        let ty = declaration
-            .and_then(|whole| field(whole, "type"))
-            .filter(|_| operator(update) == "=" || right.kind() == "subscript_expression");
-        let (name, ty) = (
-            self.writer.fresh("incoming"),
-            ty.map_or("auto".into(), |ty| self.writer.text(ty)),
+        let name = self.writer.fresh("incoming");
+        let [left, right] = [left, right].map(|side| self.writer.text(side));
+        let (barrier, assigns) = (self.statement(), operator(update));
+        // The value keeps its own type, so it is converted no sooner than before.
+        let lines = format!("const auto {name} = {right};\n{barrier}\n{left} {assigns} {name};");
+        let whole = statement_of(update);
+        let split = self.add(
+            "between the statement's read and its write",
+            vec![(whole, Change::Replace(lines))],
         );
-        let text = format!(
-            "const {ty} {name} = {};\n{}\n{} {} {name};",
-            self.writer.text(right),
-            self.sync,
-            self.writer.text(left),
-            operator(update)
+        self.with_loop_ends(whole, Some(split), false)
+    }
+
+    /// An assignment whose right side names what the left side writes, and its two sides.
+    fn self_update(&self, node: Node<'t>) -> Option<(Node<'t>, Node<'t>, Node<'t>)> {
+        let is_whole = node.kind() == "assignment_expression"
+            && node.parent()?.kind() == "expression_statement";
+        let (left, right) = (
+            field(node, "left").filter(|_| is_whole)?,
+            field(node, "right")?,
         );
-        let split = || vec![(statement_of(update), Change::Replace(text.clone()))];
-        self.combined(
-            statement_of(update),
-            "add SYNC between the statement's read and its write",
-            split,
-            true,
-        )
+        let array = self.code.text(identifiers(left).next()?);
+        self.code
+            .mentions(right, &array)
+            .then_some((node, left, right))
     }
 
     /// A barrier does not wait for a copy, so the thread that started it must.
-    fn waits(&self, copy: Node<'t>, other: Node<'t>) -> Vec<(String, Changes<'t>)> {
-        let Some((common, [_, second])) = branches(copy, other) else {
+    fn waits(&self, copy: Node<'t>, other: Node<'t>) -> Vec<Placement<'t>> {
+        let Some((common, [_, second])) = parting(copy, other) else {
             return Vec::new();
         };
-        let wait = match self
-            .file
-            .mentions(self.file.tree.root_node(), "__pipeline_memcpy_async")
+        let wait = if !self
+            .code
+            .mentions(self.code.file.tree.root_node(), "__pipeline_memcpy_async")
         {
-            true if self.file.mentions(common, "__pipeline_commit") => "__pipeline_wait_prior(0);",
-            true => "__pipeline_commit();\n__pipeline_wait_prior(0);",
-            false => "asm volatile(\"cp.async.wait_all;\" ::: \"memory\");",
+            "asm volatile(\"cp.async.wait_all;\" ::: \"memory\");"
+        } else if self.code.mentions(common, "__pipeline_commit") {
+            "__pipeline_wait_prior(0);"
+        } else {
+            "__pipeline_commit();\n__pipeline_wait_prior(0);"
         };
-        let mut earlier = statements(common)
-            .into_iter()
-            .filter(|part| part.end_byte() <= second.start_byte());
-        let barrier = earlier.rfind(|&part| {
-            self.is_barrier(part)
-                && (part.start_byte() > copy.start_byte() || copy.start_byte() > other.start_byte())
-        });
-        let alone = (
-            "wait for the copy".to_string(),
-            vec![(barrier.unwrap_or(second), Change::Before(wait.into()))],
-        );
+        let publishes = |part: &Node| {
+            let follows_copy =
+                part.start_byte() > copy.start_byte() || copy.start_byte() > other.start_byte();
+            part.end_byte() <= second.start_byte() && follows_copy && self.is_barrier(*part)
+        };
+        let barrier = statements(common).into_iter().rfind(publishes);
         vec![
-            alone,
-            (
-                "wait for the copy, and add SYNC".into(),
-                vec![(second, Change::Before(wait.into())), self.before(second)],
-            ),
+            Placement {
+                action: "wait for the copy".into(),
+                changes: vec![(barrier.unwrap_or(second), Change::Before(wait.into()))],
+            },
+            Placement {
+                action: format!("wait for the copy, and add `{}`", self.barrier),
+                changes: vec![(
+                    second,
+                    Change::Before(format!("{wait}\n{}", self.statement())),
+                )],
+            },
         ]
     }
 }

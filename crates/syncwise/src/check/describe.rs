@@ -1,6 +1,6 @@
 //! A fault of the simulator as a finding, in the source's own names. `check` and `run` share it.
 
-use crate::findings::{Finding, Severity};
+use crate::findings::{Finding, Remedy, Severity};
 use crate::module::Module;
 use crate::names::demangle;
 use syncwise_ir::Kernel;
@@ -34,6 +34,7 @@ pub fn describe(
         locations,
     );
     finding.help = Some(fault.help().into());
+    finding.lead.remedy = Remedy::of(kernel, fault);
     finding
 }
 

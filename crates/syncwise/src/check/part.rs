@@ -95,7 +95,7 @@ fn check_module(session: &Session, module: &mut Module, options: &CheckOptions) 
                 report.kernels.push(checked.report);
                 report.findings.extend(checked.findings);
                 report.set_aside.extend(checked.set_aside);
-                absorb(&mut facts, checked.facts);
+                absorb(&mut facts, &checked.facts);
                 insights.push(checked.insight);
             }
             Err(error) => report.skipped.push(Skipped {
@@ -112,9 +112,7 @@ fn check_module(session: &Session, module: &mut Module, options: &CheckOptions) 
         }));
     note_left_out(module, &mut report);
     report.settle();
-    for finding in &mut report.findings {
-        advise(module, finding, &facts);
-    }
+    advise(module, &mut report.findings, &facts);
     let instantiated = program
         .kernels()
         .into_iter()

@@ -3,7 +3,8 @@
 use super::output::{Format, print_json, status, written};
 use crate::check::CheckOptions;
 use crate::findings::Severity;
-use crate::fix::{self, patch};
+use crate::fix::{self, patch::Patch};
+use crate::paths::shown;
 use crate::session::{BuildOptions, Session};
 use crate::terminal::say;
 use crate::{Result, view};
@@ -21,22 +22,21 @@ pub struct Fix {
     /// Change the files, and print no diff
     #[arg(long)]
     pub write: bool,
-    /// Also make repairs that must choose a value, such as padding an unwritten slot with zero
+    /// Also make repairs that cannot be verified, or that must choose a value such as zero for an unwritten slot
     #[arg(long = "unsafe")]
-    pub may_choose_values: bool,
+    pub is_unsafe: bool,
     #[arg(long, default_value = "text")]
     pub format: Format,
     #[command(flatten)]
     pub build: BuildOptions,
 }
 
-pub fn deliver(patches: &[patch::Patch], writes: bool) -> Result<()> {
+/// Writes the patches, or prints their diff. `given` are the paths that the user named.
+pub fn deliver(patches: &[Patch], given: &[PathBuf], writes: bool) -> Result<()> {
     if writes {
-        patch::write(patches)?;
-        patches
-            .iter()
-            .for_each(|patch| say(&format!("wrote {}", crate::paths::shown(&patch.path))));
-        return Ok(());
+        return fix::write::write(patches, given, |patch| {
+            say(&format!("wrote {}", shown(&patch.path)))
+        });
     }
     patches
         .iter()
@@ -48,13 +48,13 @@ pub fn execute(command: Fix) -> Result<u8> {
         &Session::new(command.build)?,
         &command.paths,
         &command.options,
-        command.may_choose_values,
+        command.is_unsafe,
     )?;
     if command.write || command.format == Format::Text {
-        deliver(&report.patches, command.write)?;
+        deliver(&report.patches, &command.paths, command.write)?;
     }
     match command.format {
-        Format::Text => say(view::text::fix(&report, command.write).trim_end()),
+        Format::Text => say(view::fix::text(&report, command.write).trim_end()),
         Format::Json => print_json(&report)?,
     }
     Ok(status(

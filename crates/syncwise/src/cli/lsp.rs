@@ -17,9 +17,14 @@ pub struct Lsp {
 /// `args` is the whole command line, whose options the server passes on to each check.
 pub fn execute(command: Lsp, args: &[OsString]) -> Result<u8> {
     let words = args[2..].iter().filter(|word| *word != "--stdio");
-    lsp::serve(lsp::Settings {
+    let ending = lsp::serve(lsp::Settings {
         build: command.build,
         words: words.cloned().collect(),
     })?;
-    Ok(CLEAN)
+    // The protocol asks for this status after an `exit` with no `shutdown`.
+    Ok(if ending == lsp::Ending::Abrupt {
+        1
+    } else {
+        CLEAN
+    })
 }

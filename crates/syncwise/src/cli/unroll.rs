@@ -5,8 +5,9 @@ use super::output::CLEAN;
 use crate::Result;
 use crate::check::CheckOptions;
 use crate::findings::insight::SPREADS_THREADS;
-use crate::fix::unroll::{Unrolled, refusal, unroll};
+use crate::fix::unroll::{Request, Unrolled, unroll};
 use crate::session::{BuildOptions, Session};
+use crate::terminal::say;
 use crate::view::snippet;
 use clap::Args;
 use std::path::PathBuf;
@@ -24,6 +25,9 @@ pub struct Unroll {
     /// Change the file, and print no diff
     #[arg(long)]
     pub write: bool,
+    /// Give the patch even if it cannot be verified
+    #[arg(long = "unsafe")]
+    pub is_unsafe: bool,
     #[command(flatten)]
     pub options: CheckOptions,
     #[command(flatten)]
@@ -32,25 +36,28 @@ pub struct Unroll {
 
 pub fn execute(command: Unroll) -> Result<u8> {
     let session = Session::new(command.build)?;
-    match unroll(
-        &session,
-        &command.file,
-        command.line,
-        command.factor,
-        &command.options,
-    )? {
-        Unrolled::Verified(patch, verified) => {
-            deliver(&[patch], command.write)?;
-            for fact in verified {
-                crate::terminal::say(&format!("verified: {fact}"));
-            }
-            Ok(CLEAN)
-        }
+    let request = Request {
+        path: &command.file,
+        line: command.line,
+        factor: command.factor,
+        is_unsafe: command.is_unsafe,
+    };
+    let (patches, remarks) = match unroll(&session, &request, &command.options)? {
+        Unrolled::Verified(patches, facts) => (
+            patches,
+            facts
+                .iter()
+                .map(|fact| format!("verified: {fact}"))
+                .collect(),
+        ),
+        Unrolled::Unverified(patches, why) => (patches, vec![format!("unverified: {why}")]),
         Unrolled::SplitsThreads(places) => {
             let title = "threads may not agree on entering the loop, or on its trip count";
             let causes = anstream::adapter::strip_str(&snippet::note(title, &places)).to_string();
-            let why = format!("{SPREADS_THREADS}\n{}", causes.trim_end());
-            Err(refusal(&command.file, command.line, &why))
+            return Err(request.refusal(&format!("{SPREADS_THREADS}\n{}", causes.trim_end())));
         }
-    }
+    };
+    deliver(&patches, std::slice::from_ref(&command.file), command.write)?;
+    remarks.iter().for_each(|remark| say(remark));
+    Ok(CLEAN)
 }

@@ -130,10 +130,6 @@ impl Finding {
     pub fn is_race(&self) -> bool {
         matches!(self.rule, Rule::SharedRace | Rule::GlobalRace)
     }
-
-    pub fn is_at(&self, rule: Rule, site: &Location) -> bool {
-        self.rule == rule && self.locations[0].line_key() == site.line_key()
-    }
 }
 
 /// How many causes of errors, and how many of warnings.

@@ -22,7 +22,7 @@ pub use gaps::Partial;
 pub use kernel::{KernelReport, LaunchSite, SearchReport, Verdict};
 pub use location::{Location, Role};
 pub use merge::merge;
-pub use repair::{Chain, Edit, Lead, Suggestion};
+pub use repair::{Chain, Edit, Lead, Remedy, Suggestion};
 pub use run::RunReport;
 pub use set_aside::SetAside;
 

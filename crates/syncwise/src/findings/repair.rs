@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
-use syncwise_sim::Race;
+use syncwise_ir::{Async, Kernel, Op};
+use syncwise_sim::faults::{FaultKind, WarpMask};
+use syncwise_sim::{Fault, Race};
 
 /// A place in the user's code, then the calls that lead to it.
 pub type Chain = Vec<(PathBuf, u32)>;
@@ -16,6 +18,47 @@ pub struct Lead {
     pub race: Option<Race>,
     /// Threads part because they read a flag while it is written, so the race is the thing to mend.
     pub follows_from_race: bool,
+    pub remedy: Remedy,
+}
+
+/// The kind of edit that fits a fault.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Remedy {
+    /// Bring all threads to the barrier.
+    #[default]
+    Guard,
+    /// Leave absent lanes out of the mask.
+    Mask,
+    /// `awaits_copy` says that the write is a `cp.async`, which its thread must wait for first.
+    Barrier {
+        awaits_copy: bool,
+    },
+    /// Order two blocks through the atomic that they use.
+    Fence,
+    ZeroFill,
+    /// No edit fits, and this is what a person should do.
+    ByHand(&'static str),
+}
+
+impl Remedy {
+    pub fn of(kernel: &Kernel, fault: &Fault) -> Remedy {
+        match &fault.kind {
+            FaultKind::DivergentBarrier(_) | FaultKind::SkippedBarrier(_) => Remedy::Guard,
+            FaultKind::WarpMask(WarpMask::NeverJoined { .. } | WarpMask::DifferentCalls { .. }) => {
+                Remedy::Mask
+            }
+            FaultKind::UninitShared(_) => Remedy::ZeroFill,
+            FaultKind::Race(race) if race.has_equal_values() => Remedy::ByHand(fault.help()),
+            FaultKind::Race(race) if race.crosses_blocks || race.lacks_acquire => Remedy::Fence,
+            FaultKind::Race(race) => {
+                let write = kernel.function[race.accesses[0].site].op;
+                Remedy::Barrier {
+                    awaits_copy: matches!(write, Op::Async(Async::Copy { .. })),
+                }
+            }
+            _ => Remedy::ByHand(fault.help()),
+        }
+    }
 }
 
 /// The verified patch of the files that a finding's repair touches.

@@ -1,192 +1,252 @@
-//! Compiles, proves and searches one version of a file, and tells which of its findings an earlier version had.
+//! Compiles one version of a file, then proves and searches some of its kernels.
 
-use super::compare::{Comparison, compare};
-use crate::Result;
 use crate::check::{CheckOptions, Checked, check_kernels};
-use crate::findings::{Chain, Finding, Verdict};
+use crate::findings::{Chain, Finding};
 use crate::job::Job;
-use crate::module::{Module, parse};
-use crate::propose::{Candidates, Facts, Version, absorb, proposals};
+use crate::locate::Locator;
+use crate::module::{HostCode, Module, parse};
+use crate::names::demangle;
+use crate::propose::{Candidates, Changes, Facts, Files, Proposer, absorb, real_path};
 use crate::session::Session;
-use similar::{Algorithm, DiffTag};
+use crate::{Error, Result};
+use rayon::prelude::*;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use syncwise_ir::Rule;
+use std::sync::{Arc, OnceLock};
+use syncwise_ir::{Kernel, Program, Rule};
 
+/// All that a command was given.
+pub struct Project<'a> {
+    pub session: &'a Session,
+    pub options: CheckOptions,
+    pub is_unsafe: bool,
+    /// Each job, with the user's files that it reads once those are needed.
+    jobs: Vec<(&'a Job, OnceLock<HashSet<PathBuf>>)>,
+}
+
+/// One source file, compiled in one way.
+pub struct Unit<'a> {
+    pub project: &'a Project<'a>,
+    pub job: &'a Job,
+    /// As they were given.
+    pub files: Files,
+    pub locator: Locator,
+    kernel_names: OnceLock<Vec<String>>,
+    /// What the host code says, with the symbols that it was read for. No edit touches that code.
+    host_code: OnceLock<(Vec<String>, HostCode)>,
+}
+
+/// A version that compiled.
+pub struct Build<'a> {
+    unit: &'a Unit<'a>,
+    module: &'a Module<'a>,
+    program: &'a Program<'a>,
+    symbols: Vec<&'a str>,
+    pub files: Arc<Files>,
+}
+
+/// Some kernels of one version.
 pub struct Examination {
-    pub version: Version,
+    pub files: Arc<Files>,
+    /// By their places in the module.
+    pub numbers: Vec<usize>,
     pub kernels: Vec<Checked>,
-    /// Each finding, with what to try for it.
-    pub findings: Vec<(Finding, Candidates)>,
+    /// In the order in which to mend them.
+    pub findings: Vec<Finding>,
+    facts: Facts,
 }
 
-pub fn with_files(version: &Version, newer: &Version) -> Version {
-    version
-        .iter()
-        .filter(|(path, _)| newer.iter().all(|(other, _)| other != path))
-        .chain(newer)
-        .cloned()
-        .collect()
-}
-
-pub fn examine(
-    session: &Session,
-    job: &Job,
-    options: &CheckOptions,
-    version: Version,
-) -> Result<Examination> {
-    let mut module = Module::open(session, job, &version)?;
-    let ptx = module.take_ptx()?;
-    let options = CheckOptions {
-        kernel: None,
-        keeps_kernels: true,
-        ..options.clone()
-    };
-    let mut kernels: Vec<Checked> = check_kernels(session, &module, &parse(&ptx)?, &options)
-        .into_iter()
-        .collect::<Result<_>>()?;
-    let mut facts = Facts::new();
-    kernels
-        .iter_mut()
-        .for_each(|kernel| absorb(&mut facts, std::mem::take(&mut kernel.facts)));
-    let mut findings: Vec<Finding> = kernels
-        .iter()
-        .flat_map(|kernel| kernel.findings.clone())
-        .collect();
-    // Mending who meets whom can end a race, and one barrier before the first late access can serve several.
-    let turn = |finding: &Finding| {
-        let latest = finding
-            .lead
-            .chains
-            .iter()
-            .map(|chain| {
-                chain
-                    .iter()
-                    .rev()
-                    .map(|(_, line)| *line)
-                    .collect::<Vec<_>>()
-            })
-            .max();
-        let needs_only_warp = finding.lead.race.is_some_and(|race| race.within_warp);
-        (
-            finding.witness.is_none(),
-            finding.lead.follows_from_race,
-            finding.rule.max(Rule::SkippedBarrier),
-            needs_only_warp,
-            latest,
-        )
-    };
-    findings.sort_by_cached_key(turn);
-    let mut distinct: Vec<(Finding, _)> = Vec::new();
-    for finding in findings {
-        match distinct.iter_mut().find(|(known, _)| {
-            known.rule == finding.rule && known.lead.chains == finding.lead.chains
-        }) {
-            Some((known, _)) => known.kernels.extend(finding.kernels),
-            None => distinct.push((finding.clone(), proposals(&module, &finding, &facts))),
+impl<'a> Project<'a> {
+    pub fn new(
+        session: &'a Session,
+        jobs: &'a [Job],
+        options: &CheckOptions,
+        is_unsafe: bool,
+    ) -> Project<'a> {
+        Project {
+            session,
+            options: CheckOptions {
+                kernel: None,
+                keeps_kernels: true,
+                no_search: false,
+                ..options.clone()
+            },
+            is_unsafe,
+            jobs: jobs
+                .iter()
+                .filter(|job| job.is_source())
+                .map(|job| (job, OnceLock::new()))
+                .collect(),
         }
     }
-    drop(module);
-    Ok(Examination {
-        version,
-        kernels,
-        findings: distinct,
-    })
+
+    /// The jobs besides one that read any of some files. One that does not compile was reported as skipped.
+    pub fn other_readers(&self, besides: &Job, paths: &[&Path]) -> Vec<&'a Job> {
+        let files_of = |job: &Job| match Module::open(self.session, job, &[]) {
+            Ok(module) => module
+                .user_files()
+                .map(|(path, _)| real_path(&path))
+                .collect(),
+            Err(_) => HashSet::new(),
+        };
+        let mut readers = Vec::new();
+        for (job, known) in self
+            .jobs
+            .iter()
+            .filter(|(job, _)| !std::ptr::eq(*job, besides))
+        {
+            let files = known.get_or_init(|| files_of(job));
+            if paths.iter().any(|&path| files.contains(path)) {
+                readers.push(*job);
+            }
+        }
+        readers
+    }
+}
+
+impl<'a> Unit<'a> {
+    pub fn open(project: &'a Project<'a>, job: &'a Job) -> Result<Unit<'a>> {
+        let module = Module::open(project.session, job, &[])?;
+        Ok(Unit {
+            project,
+            job,
+            files: Files::of(&module),
+            locator: module.locator.clone(),
+            kernel_names: OnceLock::new(),
+            host_code: OnceLock::new(),
+        })
+    }
+
+    /// Compiles a version, and hands it to `work`.
+    pub fn build<T>(&self, changes: &Changes, work: impl FnOnce(&Build) -> T) -> Result<T> {
+        let files = Arc::new(self.files.with(changes));
+        let replaced = files.replacements();
+        let mut module = Module::open(self.project.session, self.job, &replaced)?;
+        let ptx = module.take_ptx()?;
+        let program = parse(&ptx)?;
+        let symbols = program.kernels();
+        let names: Vec<String> = symbols.iter().map(|symbol| demangle(symbol)).collect();
+        if *self.kernel_names.get_or_init(|| names.clone()) != names {
+            return Err(Error("it changes which kernels exist".into()));
+        }
+        let read_host_code = || {
+            (
+                symbols.iter().map(|symbol| symbol.to_string()).collect(),
+                module.host_code(&program).clone(),
+            )
+        };
+        let (old_symbols, host_code) = self.host_code.get_or_init(read_host_code);
+        // A symbol with internal linkage changes from one compilation to the next.
+        module.reuse_host_code(host_code.as_ref().map_err(Error::clone).map(|launches| {
+            let pairs = old_symbols.iter().zip(&symbols);
+            pairs
+                .filter_map(|(old, new)| Some((new.to_string(), launches.get(old)?.clone())))
+                .collect()
+        }));
+        Ok(work(&Build {
+            unit: self,
+            module: &module,
+            program: &program,
+            symbols,
+            files,
+        }))
+    }
+}
+
+impl Build<'_> {
+    pub fn kernel_names(&self) -> &[String] {
+        self.unit.kernel_names.get().map_or(&[], Vec::as_slice)
+    }
+
+    /// `None` for a kernel that cannot be built, which `check` has reported as skipped.
+    pub fn kernel(&self, number: usize) -> Option<Kernel> {
+        self.program.build(self.symbols[number]).ok()
+    }
+
+    pub fn check(&self, number: usize) -> Result<Checked> {
+        let project = self.unit.project;
+        let symbol = self.symbols[number];
+        let options = CheckOptions {
+            kernel: Some(symbol.into()),
+            ..project.options.clone()
+        };
+        let is_other = |checked: &Result<Checked>| {
+            checked
+                .as_ref()
+                .is_ok_and(|checked| checked.report.symbol != symbol)
+        };
+        let mut matching =
+            check_kernels(project.session, self.module, self.program, &options).into_iter();
+        matching
+            .find(|checked| !is_other(checked))
+            .unwrap_or_else(|| Err(Error(format!("`{symbol}` is gone"))))
+    }
+
+    pub fn examine(&self, numbers: &[usize]) -> Result<Examination> {
+        let kernels = numbers
+            .par_iter()
+            .map(|&number| self.check(number))
+            .collect::<Result<_>>()?;
+        Ok(Examination::new(
+            self.files.clone(),
+            numbers.into(),
+            kernels,
+        ))
+    }
+}
+
+/// Mending who meets whom can end a race, and one barrier before the first late access can serve several.
+fn turn(finding: &Finding) -> impl Ord + use<> {
+    let lines_from_kernel = |chain: &Chain| {
+        chain
+            .iter()
+            .rev()
+            .map(|(_, line)| *line)
+            .collect::<Vec<_>>()
+    };
+    (
+        finding.witness.is_none(),
+        finding.lead.follows_from_race,
+        finding.rule.max(Rule::SkippedBarrier),
+        finding.lead.race.is_some_and(|race| race.within_warp),
+        finding.lead.chains.iter().map(lines_from_kernel).max(),
+    )
 }
 
 impl Examination {
-    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().map(|(finding, _)| finding)
-    }
-
-    fn contents(&self, path: &Path) -> Vec<u8> {
-        let replaced = self
-            .version
+    pub fn new(files: Arc<Files>, numbers: Vec<usize>, kernels: Vec<Checked>) -> Examination {
+        let mut facts = Facts::new();
+        kernels
             .iter()
-            .find(|(other, _)| other == path)
-            .map(|(_, bytes)| bytes.clone());
-        replaced
-            .or_else(|| std::fs::read(path).ok())
-            .unwrap_or_default()
-    }
-
-    /// The lines here that a line of a later version came from.
-    pub fn origin(
-        &self,
-        later: &Examination,
-        (path, line): &(PathBuf, u32),
-    ) -> std::ops::Range<u32> {
-        let texts = [self, later].map(|side| side.contents(path));
-        let [old, new] = texts.each_ref().map(|text| {
-            text.split(|&byte| byte == b'\n')
-                .map(<[u8]>::trim_ascii)
-                .collect::<Vec<_>>()
-        });
-        let (row, steps) = (
-            *line as usize - 1,
-            similar::capture_diff_slices(Algorithm::Patience, &old, &new),
-        );
-        let rows = steps
-            .iter()
-            .find(|step| step.new_range().contains(&row))
-            .map_or(0..0, |step| match step.tag() {
-                DiffTag::Equal => {
-                    step.old_range().start + row - step.new_range().start
-                        ..step.old_range().start + row - step.new_range().start + 1
-                }
-                _ => step.old_range(),
-            });
-        rows.start as u32 + 1..rows.end as u32 + 1
-    }
-
-    /// Whether a later version's finding is one of this version's. `depth` limits how many calls must agree too.
-    pub fn is_same(
-        &self,
-        mine: &Finding,
-        later: &Examination,
-        theirs: &Finding,
-        depth: usize,
-    ) -> bool {
-        let matches = |old: &Chain, new: &Chain| {
-            old.iter()
-                .zip(new)
-                .take(depth)
-                .all(|(old, new)| old.0 == new.0 && self.origin(later, new).contains(&old.1))
-        };
-        let is_known = |new: &Chain| mine.lead.chains.iter().any(|old| matches(old, new));
-        mine.rule.family() == theirs.rule.family()
-            && if depth > 1 {
-                theirs.lead.chains.iter().all(is_known)
-            } else {
-                theirs.lead.chains.iter().any(is_known)
+            .for_each(|kernel| absorb(&mut facts, &kernel.facts));
+        let mut all: Vec<&Finding> = kernels.iter().flat_map(|kernel| &kernel.findings).collect();
+        all.sort_by_cached_key(|finding| turn(finding));
+        let mut findings: Vec<Finding> = Vec::new();
+        for finding in all {
+            match findings.iter_mut().find(|known| {
+                known.rule == finding.rule && known.lead.chains == finding.lead.chains
+            }) {
+                Some(known) => known.kernels.extend(finding.kernels.iter().cloned()),
+                None => findings.push(finding.clone()),
             }
-    }
-
-    pub fn is_new(&self, later: &Examination, finding: &Finding) -> bool {
-        !self
-            .findings()
-            .any(|old| self.is_same(old, later, finding, 1))
-    }
-
-    pub fn still_has(&self, finding: &Finding, later: &Examination) -> bool {
-        later
-            .findings()
-            .any(|new| self.is_same(finding, later, new, usize::MAX))
-    }
-
-    /// Checks that a later version is no worse: it loses no proof, gains no finding, and gives the same outputs.
-    pub fn vet(&self, later: &Examination, budget: u64) -> std::result::Result<Comparison, String> {
-        let is_lost = |(old, new): &(&Checked, &Checked)| {
-            old.report.verdict == Verdict::Proved && new.report.verdict != Verdict::Proved
-        };
-        match (
-            later.findings().find(|finding| self.is_new(later, finding)),
-            self.kernels.iter().zip(&later.kernels).find(is_lost),
-        ) {
-            (Some(finding), _) => Err(format!("that brings a `{}`", finding.rule)),
-            (_, Some((kernel, _))) => {
-                Err(format!("`{}` is then no longer proved", kernel.report.name))
-            }
-            _ => compare(self, later, budget),
         }
+        Examination {
+            files,
+            numbers,
+            kernels,
+            findings,
+            facts,
+        }
+    }
+
+    pub fn proposer(&self) -> Proposer<'_> {
+        Proposer {
+            files: &self.files,
+            facts: &self.facts,
+        }
+    }
+
+    pub fn candidates(&self, place: usize) -> Candidates {
+        self.proposer().candidates(&self.findings[place])
     }
 }

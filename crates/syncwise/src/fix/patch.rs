@@ -1,78 +1,145 @@
-//! The difference between a file and its rewritten form, and writing it out.
+//! The difference between a file and its rewritten form.
 
 use crate::findings::Edit;
 use crate::paths::shown;
-use crate::{Error, Result};
-use similar::TextDiff;
+use crate::propose::{Changes, Files};
+use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices, group_diff_ops};
+use std::ops::Range;
 use std::path::PathBuf;
 
+const CONTEXT_LINES: usize = 3;
+
 pub struct Patch {
+    /// With no link in it.
     pub path: PathBuf,
+    /// The link that leads to it, if the compiler never read it by its own name.
+    pub link: Option<PathBuf>,
     pub old: Vec<u8>,
     pub new: Vec<u8>,
 }
 
+fn lines(bytes: &[u8]) -> Vec<&[u8]> {
+    bytes.split_inclusive(|&byte| byte == b'\n').collect()
+}
+
+/// A name as `git apply` and `patch` read it.
+fn header_name(side: &str, name: &str) -> String {
+    let path = format!("{side}/{}", name.trim_start_matches('/'));
+    let escaped = path
+        .replace('\\', "\\\\")
+        .replace('"', "\\\"")
+        .replace('\n', "\\n")
+        .replace('\t', "\\t");
+    if escaped != path {
+        format!("\"{escaped}\"")
+    } else if path.contains(' ') {
+        path + "\t"
+    } else {
+        path
+    }
+}
+
+/// An empty range is named by the line before it.
+fn hunk_range(rows: Range<usize>) -> String {
+    format!(
+        "{},{}",
+        rows.start + usize::from(!rows.is_empty()),
+        rows.len()
+    )
+}
+
+fn write_lines(text: &mut Vec<u8>, sign: u8, lines: &[&[u8]]) {
+    for line in lines {
+        text.push(sign);
+        text.extend(*line);
+        if !line.ends_with(b"\n") {
+            text.extend(b"\n\\ No newline at end of file\n");
+        }
+    }
+}
+
 impl Patch {
+    /// One for each file that the changes alter, however many of the modules read it.
+    pub fn all<'f>(modules: impl IntoIterator<Item = &'f Files>, changes: &Changes) -> Vec<Patch> {
+        let mut patches: Vec<Patch> = Vec::new();
+        for files in modules {
+            for new in files.with(changes).changed() {
+                let old = files
+                    .get(&new.path)
+                    .map(|old| old.bytes.clone())
+                    .unwrap_or_default();
+                if old != new.bytes && patches.iter().all(|known| known.path != new.path) {
+                    let link = new
+                        .spellings
+                        .first()
+                        .filter(|_| !new.spellings.contains(&new.path))
+                        .cloned();
+                    patches.push(Patch {
+                        path: new.path.clone(),
+                        link,
+                        old,
+                        new: new.bytes.clone(),
+                    });
+                }
+            }
+        }
+        patches
+    }
+
+    fn steps(&self) -> Vec<DiffOp> {
+        capture_diff_slices(Algorithm::Myers, &lines(&self.old), &lines(&self.new))
+    }
+
     /// A unified diff, in the file's own bytes.
     pub fn diff(&self) -> Vec<u8> {
-        let name = shown(&self.path);
-        let header = |side: &str| {
-            let path = format!("{side}/{}", name.trim_start_matches('/'));
-            let escaped = path
-                .replace('\\', "\\\\")
-                .replace('"', "\\\"")
-                .replace('\n', "\\n")
-                .replace('\t', "\\t");
-            if escaped != path {
-                format!("\"{escaped}\"")
-            } else if path.contains(' ') {
-                path + "\t"
-            } else {
-                path
+        let (name, old, new) = (shown(&self.path), lines(&self.old), lines(&self.new));
+        let mut text = format!(
+            "--- {}\n+++ {}\n",
+            header_name("a", &name),
+            header_name("b", &name)
+        )
+        .into_bytes();
+        for hunk in group_diff_ops(self.steps(), CONTEXT_LINES) {
+            let Some(first) = hunk.first() else { continue };
+            let [old_count, new_count] = [DiffOp::old_range, DiffOp::new_range]
+                .map(|range| hunk.iter().map(|step| range(step).len()).sum::<usize>());
+            let old_rows = first.old_range().start..first.old_range().start + old_count;
+            let new_rows = first.new_range().start..first.new_range().start + new_count;
+            text.extend(
+                format!(
+                    "@@ -{} +{} @@\n",
+                    hunk_range(old_rows),
+                    hunk_range(new_rows)
+                )
+                .bytes(),
+            );
+            for step in &hunk {
+                if step.tag() == DiffTag::Equal {
+                    write_lines(&mut text, b' ', &old[step.old_range()]);
+                } else {
+                    write_lines(&mut text, b'-', &old[step.old_range()]);
+                    write_lines(&mut text, b'+', &new[step.new_range()]);
+                }
             }
-        };
-        let mut text = Vec::new();
-        let diff = TextDiff::from_lines(&self.old[..], &self.new[..]);
-        let _ = diff
-            .unified_diff()
-            .header(&header("a"), &header("b"))
-            .to_writer(&mut text);
+        }
         text
     }
 
     pub fn edits(&self) -> Vec<Edit> {
-        let [old, new] = [&self.old, &self.new].map(|text| {
-            text.split_inclusive(|&byte| byte == b'\n')
-                .collect::<Vec<_>>()
-        });
-        let steps = similar::capture_diff_slices(similar::Algorithm::Myers, &old, &new);
-        let edit = |step: similar::DiffOp| Edit {
-            file: shown(&self.path),
-            start_line: step.old_range().start as u32 + 1,
-            end_line: step.old_range().end as u32 + 1,
-            text: String::from_utf8_lossy(&new[step.new_range()].concat()).into(),
-        };
-        steps
-            .into_iter()
-            .filter(|step| step.tag() != similar::DiffTag::Equal)
-            .map(edit)
-            .collect()
+        let (new, mut edits, mut row) = (lines(&self.new), Vec::new(), 0);
+        for step in self.steps() {
+            let end = row + step.old_range().len() as u32;
+            if step.tag() != DiffTag::Equal {
+                let text = String::from_utf8_lossy(&new[step.new_range()].concat()).into();
+                edits.push(Edit {
+                    file: shown(&self.path),
+                    start_line: row + 1,
+                    end_line: end + 1,
+                    text,
+                });
+            }
+            row = end;
+        }
+        edits
     }
-}
-
-/// Nothing is written if any of the files has changed since it was read.
-pub fn write(patches: &[Patch]) -> Result<()> {
-    if let Some(stale) = patches
-        .iter()
-        .find(|patch| std::fs::read(&patch.path).ok().as_ref() != Some(&patch.old))
-    {
-        return Err(Error(format!(
-            "{} changed meanwhile, so nothing was written: run the command again",
-            shown(&stale.path)
-        )));
-    }
-    patches.iter().try_for_each(|patch| {
-        syncwise_toolchain::write_whole(&patch.path, &[&patch.new])
-            .map_err(|error| Error(format!("{}: {error}", shown(&patch.path))))
-    })
 }

@@ -1,153 +1,310 @@
-//! `syncwise lsp`: checks a file when it is opened or saved, and answers from the latest check.
+//! `syncwise lsp`: checks the editor's text of a file when that is opened or saved, and answers from the latest check.
 
 mod answers;
 mod check;
+mod documents;
+mod transport;
 
 pub use check::Settings;
 
+use crate::terminal::say;
 use crate::{Error, Result};
 use check::Check;
-use lsp_server::{Connection, ErrorCode, Message, Notification, Request, Response};
+use documents::{Document, Documents, path_of, saved_text};
+use gen_lsp_types as lsp;
+use lsp::{LspNotificationMethod as Notice, LspRequestMethod as Method, Uri};
+use lsp_server::{ErrorCode, Message, Notification, Request, RequestId, Response};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use std::collections::HashMap;
-use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::Scope;
+use transport::{Incoming, send};
 
-struct Document {
-    check: Arc<Check>,
-    /// Its lines are still those that were checked.
-    is_saved: bool,
+/// How the editor ended the session.
+#[derive(PartialEq)]
+pub enum Ending {
+    AfterShutdown,
+    Abrupt,
 }
 
-struct Server {
-    connection: Connection,
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Starting,
+    Serving,
+    ShutDown,
+}
+
+struct Server<'scope, 'env> {
+    /// Checks and answers take time, so each has a thread.
+    threads: &'scope Scope<'scope, 'env>,
     settings: Arc<Settings>,
-    documents: Mutex<HashMap<PathBuf, Document>>,
+    phase: Phase,
+    documents: Arc<Mutex<Documents>>,
+    checks: HashMap<PathBuf, Arc<Check>>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn document(params: &Value) -> Option<(&str, PathBuf)> {
-    let uri = params["textDocument"]["uri"].as_str()?;
-    let bytes = percent_encoding::percent_decode_str(uri.strip_prefix("file://")?).collect();
-    let path = PathBuf::from(std::ffi::OsString::from_vec(bytes));
-    Some((uri, path.canonicalize().unwrap_or(path)))
+pub fn serve(settings: Settings) -> Result<Ending> {
+    std::thread::scope(|threads| {
+        let mut server = Server {
+            threads,
+            settings: Arc::new(settings),
+            phase: Phase::Starting,
+            documents: Arc::default(),
+            checks: HashMap::new(),
+        };
+        let served = server.run();
+        server.checks.values().for_each(|check| check.cancel());
+        served.map_err(|error| Error(format!("the connection to the editor failed: {error}")))?;
+        Ok(if server.phase == Phase::ShutDown {
+            Ending::AfterShutdown
+        } else {
+            Ending::Abrupt
+        })
+    })
 }
 
-pub fn serve(settings: Settings) -> Result<()> {
-    let failed =
-        |error: lsp_server::ProtocolError| Error(format!("the editor broke the protocol: {error}"));
-    let (connection, streams) = Connection::stdio();
-    let sync = json!({ "openClose": true, "change": 2, "save": true });
-    let capabilities = json!({ "textDocumentSync": sync, "hoverProvider": true, "codeActionProvider": { "codeActionKinds": ["quickfix"] } });
-    connection.initialize(capabilities).map_err(failed)?;
-    let server = Server {
-        connection,
-        settings: Arc::new(settings),
-        documents: Mutex::default(),
+fn capabilities() -> lsp::ServerCapabilities {
+    let sync = lsp::TextDocumentSyncOptions {
+        open_close: Some(true),
+        change: Some(lsp::TextDocumentSyncKind::Incremental),
+        save: Some(true.into()),
+        ..Default::default()
     };
-    std::thread::scope(|scope| {
-        let server = &server;
-        for message in &server.connection.receiver {
-            match message {
-                Message::Request(request) if request.method == "shutdown" => {
-                    server.send(Response::new_ok(request.id, ()))
+    let actions = lsp::CodeActionOptions {
+        code_action_kinds: Some(vec![lsp::CodeActionKind::QuickFix]),
+        ..Default::default()
+    };
+    lsp::ServerCapabilities {
+        text_document_sync: Some(sync.into()),
+        hover_provider: Some(true.into()),
+        code_action_provider: Some(actions.into()),
+        ..Default::default()
+    }
+}
+
+/// A script may leave out what the protocol requires and this server never reads.
+fn parameters<T: DeserializeOwned>(mut params: Value) -> serde_json::Result<T> {
+    if let Some(document) = params
+        .get_mut("textDocument")
+        .and_then(Value::as_object_mut)
+    {
+        document.entry("languageId").or_insert("cuda".into());
+        document.entry("version").or_insert(0.into());
+    }
+    if let Some(fields) = params.as_object_mut() {
+        fields.insert("context".into(), json!(lsp::CodeActionContext::default()));
+    }
+    serde_json::from_value(params)
+}
+
+fn refuse(id: RequestId, code: ErrorCode, message: impl Into<String>) {
+    send(Response::new_err(id, code as i32, message.into()));
+}
+
+fn publish(uri: &Uri, diagnostics: Vec<lsp::Diagnostic>) {
+    let params = lsp::PublishDiagnosticsParams {
+        uri: uri.clone(),
+        version: None,
+        diagnostics,
+    };
+    send(Notification::new(
+        Notice::TextDocumentPublishDiagnostics.to_string(),
+        params,
+    ));
+}
+
+impl Server<'_, '_> {
+    fn run(&mut self) -> std::io::Result<()> {
+        let mut input = std::io::stdin().lock();
+        loop {
+            match transport::receive(&mut input)? {
+                Incoming::End => return Ok(()),
+                Incoming::Message(Message::Request(request)) => self.answer(request),
+                Incoming::Message(Message::Notification(Notification { method, params })) => {
+                    match Notice::from(method.as_str()) {
+                        Notice::Exit => return Ok(()),
+                        notice if self.phase == Phase::Serving => {
+                            if let Err(error) = self.note(notice, params) {
+                                say(&format!("syncwise: {method} is ignored: {error}"));
+                            }
+                        }
+                        _ => {}
+                    }
                 }
-                Message::Request(request) => drop(scope.spawn(|| server.answer(request))),
-                Message::Notification(notice) if notice.method == "exit" => break,
-                Message::Notification(notice) => drop(
-                    server
-                        .note(&notice)
-                        .map(|check| scope.spawn(move || server.carry_out(&check))),
-                ),
-                Message::Response(_) => {}
+                Incoming::Message(Message::Response(_)) | Incoming::Malformed => {}
             }
         }
-        lock(&server.documents)
-            .values()
-            .for_each(|document| document.check.cancel());
-    });
-    drop(server);
-    streams
-        .join()
-        .map_err(|error| Error(format!("the connection to the editor failed: {error}")))
-}
-
-impl Server {
-    fn send(&self, message: impl Into<Message>) {
-        let _ = self.connection.sender.send(message.into());
     }
 
-    fn publish(&self, uri: &str, diagnostics: Vec<Value>) {
-        self.send(Notification::new(
-            "textDocument/publishDiagnostics".into(),
-            json!({ "uri": uri, "diagnostics": diagnostics }),
-        ));
-    }
-
-    fn carry_out(&self, check: &Check) {
-        let diagnostics = check.diagnostics();
-        check.unless_cancelled(|| self.publish(&check.uri, diagnostics));
-        check.repaired();
-    }
-
-    /// Gives the check to start, if any.
-    fn note(&self, notice: &Notification) -> Option<Arc<Check>> {
-        let ((uri, path), mut documents) = (document(&notice.params)?, lock(&self.documents));
-        match notice.method.strip_prefix("textDocument/")? {
-            "didOpen" | "didSave" => {
-                let check = Arc::new(Check::new(uri, path.clone(), self.settings.clone()));
-                documents
-                    .insert(
-                        path,
-                        Document {
-                            check: check.clone(),
-                            is_saved: true,
-                        },
-                    )
-                    .inspect(|older| older.check.cancel());
-                return Some(check);
+    fn answer(&mut self, Request { id, method, params }: Request) {
+        match (self.phase, Method::from(method.as_str())) {
+            (Phase::Starting, Method::Initialize) => {
+                self.phase = Phase::Serving;
+                send(Response::new_ok(
+                    id,
+                    lsp::InitializeResult {
+                        capabilities: capabilities(),
+                        server_info: None,
+                    },
+                ));
             }
-            "didChange" => documents.get_mut(&path)?.is_saved = false,
-            "didClose" => {
-                documents.remove(&path)?.check.cancel();
-                self.publish(uri, Vec::new());
+            (Phase::Starting, _) => refuse(
+                id,
+                ErrorCode::ServerNotInitialized,
+                "`initialize` must come first",
+            ),
+            (Phase::ShutDown, _) => refuse(
+                id,
+                ErrorCode::InvalidRequest,
+                "only `exit` may follow `shutdown`",
+            ),
+            (Phase::Serving, Method::Initialize) => refuse(
+                id,
+                ErrorCode::InvalidRequest,
+                "`initialize` may come only once",
+            ),
+            (Phase::Serving, Method::Shutdown) => {
+                self.phase = Phase::ShutDown;
+                self.checks.values().for_each(|check| check.cancel());
+                send(Response::new_ok(id, ()));
+            }
+            (Phase::Serving, Method::TextDocumentHover) => {
+                match parameters::<lsp::HoverParams>(params) {
+                    Ok(lsp::HoverParams {
+                        text_document_position_params: at,
+                        ..
+                    }) => {
+                        self.answer_from_check(id, &at.text_document.uri, move |check, _| {
+                            check.hover(at.position)
+                        });
+                    }
+                    Err(error) => refuse(id, ErrorCode::InvalidParams, error.to_string()),
+                }
+            }
+            (Phase::Serving, Method::TextDocumentCodeAction) => {
+                match parameters::<lsp::CodeActionParams>(params) {
+                    Ok(lsp::CodeActionParams {
+                        text_document,
+                        range,
+                        ..
+                    }) => {
+                        self.answer_from_check(id, &text_document.uri, move |check, documents| {
+                            check.code_actions(range, documents)
+                        });
+                    }
+                    Err(error) => refuse(id, ErrorCode::InvalidParams, error.to_string()),
+                }
+            }
+            (Phase::Serving, _) => refuse(
+                id,
+                ErrorCode::MethodNotFound,
+                format!("{method} is not offered"),
+            ),
+        }
+    }
+
+    /// The answer is null if the document is no longer what was checked.
+    fn answer_from_check<T: serde::Serialize>(
+        &self,
+        id: RequestId,
+        uri: &Uri,
+        answer: impl FnOnce(&Check, &Mutex<Documents>) -> Option<T> + Send + 'static,
+    ) {
+        let check = path_of(uri).and_then(|path| self.checks.get(&path).cloned());
+        let check = check.filter(|check| check.is_current(&check.path, &lock(&self.documents)));
+        let documents = self.documents.clone();
+        self.threads.spawn(move || {
+            send(Response::new_ok(
+                id,
+                check.and_then(|check| answer(&check, &documents)),
+            ))
+        });
+    }
+
+    fn note(&mut self, notice: Notice, mut params: Value) -> serde_json::Result<()> {
+        let uri = serde_json::from_value(
+            params
+                .pointer("/textDocument/uri")
+                .cloned()
+                .unwrap_or_default(),
+        );
+        let Some(path) = uri.ok().as_ref().and_then(path_of) else {
+            return Ok(());
+        };
+        match notice {
+            Notice::TextDocumentDidOpen => {
+                let text = &mut params["textDocument"]["text"];
+                if text.is_null() {
+                    *text = saved_text(&path).into();
+                }
+                let lsp::TextDocumentItem { uri, text, .. } =
+                    parameters::<lsp::DidOpenTextDocumentParams>(params)?.text_document;
+                lock(&self.documents).insert(
+                    path.clone(),
+                    Document {
+                        uri,
+                        text: text.into(),
+                    },
+                );
+                self.start_check(path);
+            }
+            Notice::TextDocumentDidChange => {
+                let changes =
+                    parameters::<lsp::DidChangeTextDocumentParams>(params)?.content_changes;
+                if let Some(document) = lock(&self.documents).get_mut(&path) {
+                    changes
+                        .into_iter()
+                        .for_each(|change| document.apply(change));
+                }
+            }
+            Notice::TextDocumentDidSave => {
+                // After a save the disk holds the editor's text.
+                let saved = parameters::<lsp::DidSaveTextDocumentParams>(params)?;
+                if let Some(text) = saved.text.or_else(|| saved_text(&path)) {
+                    let mut documents = lock(&self.documents);
+                    let fresh = Document {
+                        uri: saved.text_document.uri,
+                        text: text.into(),
+                    };
+                    let document = documents
+                        .entry(path.clone())
+                        .or_insert_with(|| fresh.clone());
+                    if document.source().text != fresh.source().text {
+                        document.text = fresh.text;
+                    }
+                }
+                self.start_check(path);
+            }
+            Notice::TextDocumentDidClose => {
+                self.checks.remove(&path).inspect(|check| check.cancel());
+                lock(&self.documents)
+                    .remove(&path)
+                    .inspect(|document| publish(&document.uri, Vec::new()));
             }
             _ => {}
         }
-        None
+        Ok(())
     }
 
-    fn answer(&self, Request { id, method, params }: Request) {
-        let is_saved = |path: &Path| {
-            lock(&self.documents)
-                .get(path)
-                .is_none_or(|document| document.is_saved)
+    fn start_check(&mut self, path: PathBuf) {
+        let documents = lock(&self.documents).clone();
+        let Some(uri) = documents.get(&path).map(|document| document.uri.clone()) else {
+            return;
         };
-        let check = document(&params)
-            .filter(|(_, path)| is_saved(path))
-            .and_then(|(_, path)| Some(lock(&self.documents).get(&path)?.check.clone()));
-        let line =
-            |position: &Value| (position["line"].as_u64().unwrap_or(0) as u32).saturating_add(1);
-        let result = match method.as_str() {
-            "textDocument/hover" => check.and_then(|check| check.hover(line(&params["position"]))),
-            "textDocument/codeAction" => check.and_then(|check| {
-                check.code_actions(
-                    ["start", "end"].map(|side| line(&params["range"][side])),
-                    is_saved,
-                )
-            }),
-            _ => {
-                return self.send(Response::new_err(
-                    id,
-                    ErrorCode::MethodNotFound as i32,
-                    format!("{method} is not offered"),
-                ));
-            }
-        };
-        self.send(Response::new_ok(id, result));
+        let check = Arc::new(Check::new(path.clone(), documents, self.settings.clone()));
+        self.checks
+            .insert(path, check.clone())
+            .inspect(|older| older.cancel());
+        self.threads.spawn(move || {
+            let diagnostics = check.diagnostics();
+            check.unless_cancelled(|| publish(&uri, diagnostics));
+            check.repaired();
+        });
     }
 }

@@ -5,6 +5,7 @@ mod memory_names;
 mod parameters;
 mod templates;
 
+pub use launches::HostCode;
 pub use parameters::Parameter;
 
 use crate::job::{Input, Job};
@@ -29,7 +30,7 @@ pub struct Module<'s> {
     /// Names everything that the module was made from.
     pub key: String,
     pub locator: Locator,
-    replaced: &'s [(PathBuf, Vec<u8>)],
+    replaced: Vec<(PathBuf, Vec<u8>)>,
     appendix: String,
     compiled: Option<Compiled>,
     given: Option<Vec<u8>>,
@@ -50,10 +51,19 @@ impl<'s> Module<'s> {
     pub fn open(
         session: &'s Session,
         job: &'s Job,
-        replaced: &'s [(PathBuf, Vec<u8>)],
+        replaced: &[(PathBuf, Vec<u8>)],
     ) -> Result<Self> {
         let input = job.input.as_ref().map_err(Error::clone)?;
 
+        let is_kept =
+            |(path, _): &&(PathBuf, Vec<u8>)| replaced.iter().all(|(other, _)| other != path);
+        let replaced = session
+            .unsaved
+            .iter()
+            .filter(is_kept)
+            .chain(replaced)
+            .cloned()
+            .collect();
         let locator = Locator {
             unit: job.path.clone(),
             headers: None,
@@ -122,7 +132,7 @@ impl<'s> Module<'s> {
             flags,
             architecture,
             appendix: &self.appendix,
-            replaced: self.replaced,
+            replaced: &self.replaced,
             optimised: *optimised,
         })
     }
@@ -169,6 +179,11 @@ impl<'s> Module<'s> {
             let names = program.kernels().into_iter().map(demangle);
             names.filter(|name| !seen.insert(name.clone())).collect()
         });
+    }
+
+    /// Spares the host compiler, for a version that differs from another only in its device code.
+    pub fn reuse_host_code(&self, host_code: HostCode) {
+        let _ = self.host_code.set(host_code);
     }
 
     /// Whether only its symbol can name a kernel.

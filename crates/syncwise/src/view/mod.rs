@@ -1,6 +1,7 @@
 //! Reports as people and other tools read them.
 
 pub mod explain;
+pub mod fix;
 pub mod github;
 pub mod html;
 pub mod sarif;

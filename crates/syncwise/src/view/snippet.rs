@@ -23,8 +23,16 @@ fn span(source: &SourceText, at: &Location) -> Option<Range<usize>> {
 
 /// How long a place's line is up to the start and to the end of its span.
 pub fn columns(at: &Location, length: impl Fn(&str) -> usize) -> Option<[usize; 2]> {
-    let source = SourceText::of(&at.file)?;
-    let (line, span) = (source.line_range(at.line)?, span(&source, at)?);
+    columns_in(&*SourceText::of(&at.file)?, at, length)
+}
+
+/// The same in a text that may not be the disk's.
+pub fn columns_in(
+    source: &SourceText,
+    at: &Location,
+    length: impl Fn(&str) -> usize,
+) -> Option<[usize; 2]> {
+    let (line, span) = (source.line_range(at.line)?, span(source, at)?);
     Some([span.start, span.end].map(|offset| length(&source.text[line.start..offset])))
 }
 

@@ -1,11 +1,9 @@
-//! The text reports of `check`, `run` and `fix`.
+//! The text reports of `check` and `run`.
 
 use super::snippet;
 use super::summary::{Detail, closing, totals};
 use crate::findings::{Cause, Location, Report, RunReport, by_cause, tally};
-use crate::fix::FixReport;
 use crate::terminal::printable;
-use crate::words::counted;
 
 fn findings(causes: &[Cause]) -> String {
     causes
@@ -47,44 +45,4 @@ pub fn run(report: &RunReport) -> String {
     }
     let totals = totals(tally(report.findings.iter()));
     format!("{text}outcome: {} ({totals})\n", report.outcome)
-}
-
-pub fn fix(report: &FixReport, is_written: bool) -> String {
-    let mut text = String::new();
-    for repair in &report.repairs {
-        let mends: Vec<String> = repair
-            .mends
-            .iter()
-            .map(|mended| format!("{} at {}", mended.rule, mended.location))
-            .collect();
-        text += &format!("repair: {}\n  mends: {}\n", repair.action, mends.join(", "));
-        text.extend(
-            repair
-                .verified
-                .iter()
-                .map(|fact| format!("  verified: {fact}\n")),
-        );
-    }
-    text.extend(report.refusals.iter().map(|refusal| {
-        format!(
-            "no repair: {} at {}: {}\n",
-            refusal.rule, refusal.location, refusal.reason
-        )
-    }));
-    text.extend(
-        report
-            .skipped
-            .iter()
-            .map(|skipped| format!("skipped: {}: {}\n", skipped.file, skipped.reason)),
-    );
-    let next = if is_written || report.repairs.is_empty() {
-        ""
-    } else {
-        "; --write changes the files"
-    };
-    format!(
-        "{text}{}, {} left{next}\n",
-        counted(report.repairs.len(), "repair"),
-        counted(report.refusals.len(), "finding")
-    )
 }

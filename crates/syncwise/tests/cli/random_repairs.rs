@@ -1,173 +1,72 @@
-//! Random divergent kernels must be proved once repaired, and keep each thread's result. `KERNELS` sets how many.
-//!
-//! Their threads share nothing, so the same source without its barriers gives the right results.
+//! Random divergent kernels go through `fix`. Each that it repairs must be proved, and keep each thread's result when the host's
+//! compiler runs it. `KERNELS` sets how many there are, and `SEED` the first.
+
+#[path = "../../../source/tests/rewrite/generate.rs"]
+mod generate;
+#[path = "../../../source/tests/rewrite/host.rs"]
+mod host;
 
 use crate::project::{Project, items};
-use fastrand::Rng;
-use rayon::prelude::*;
+use generate::{PRELUDE, kernel};
 
-struct Generator {
-    rng: Rng,
-    code: String,
-    /// What is in scope.
-    names: Vec<String>,
-    declared: usize,
-}
+const KERNELS_IN_FILE: u64 = 50;
+const SEPARATOR: &str = "// next\n";
 
-impl Generator {
-    fn line(&mut self, depth: usize, text: &str) {
-        self.code += &format!("{}{text}\n", "  ".repeat(depth));
+/// Gives the numbers of repairs and refusals.
+fn trial(seeds: std::ops::Range<u64>) -> [usize; 2] {
+    let names: Vec<String> = seeds.clone().map(|seed| format!("k{seed}")).collect();
+    let originals: Vec<String> = names
+        .iter()
+        .zip(seeds)
+        .map(|(name, seed)| kernel(name, seed))
+        .collect();
+    let project = Project::with(
+        "k.cu",
+        format!("{PRELUDE}{SEPARATOR}{}", originals.join(SEPARATOR)),
+    );
+    let fixed = project.json("fix k.cu --block 64 --write");
+    assert!(items(&fixed["skipped"]).is_empty(), "{fixed}");
+    for refusal in items(&fixed["refusals"]) {
+        println!("refused: {}", refusal["reason"]);
     }
 
-    fn name(&mut self) -> String {
-        self.rng.choice(&self.names).unwrap().clone()
-    }
-
-    fn test(&mut self) -> String {
-        let form = self.rng.choice([
-            "t < n",
-            "t % 3 == 1",
-            "t / 32 == 0",
-            "n > 20",
-            "@ % 4 < 2",
-            "@ > 9 && t != 7",
-            "out[t] % 2",
-        ]);
-        form.unwrap().replace('@', &self.name())
-    }
-
-    fn block(&mut self, depth: usize, in_loop: bool) {
-        let scope = self.names.len();
-        (0..self.rng.u32(2..5)).for_each(|_| self.statement(depth, in_loop));
-        self.names.truncate(scope);
-    }
-
-    fn statement(&mut self, depth: usize, in_loop: bool) {
-        self.declared += 1;
-        let (fresh, value, test) = (format!("x{}", self.declared), self.name(), self.test());
-        match self.rng.u32(..if depth > 2 { 8 } else { 14 }) {
-            0 | 1 => self.line(depth, &format!("v = 3 * v + {value};")),
-            2 => self.line(depth, &format!("out[t] += v ^ {value};")),
-            3 => {
-                let start = self.rng.choice(["t + 1", "v % 11", "out[t] % 13"]).unwrap();
-                self.line(depth, &format!("unsigned {fresh} = {start};"));
-                self.names.push(fresh);
-            }
-            4..=6 => self.line(depth, "__syncthreads();"),
-            7 => {
-                let exit = self
-                    .rng
-                    .choice(&["return", "break", "continue"][..if in_loop { 3 } else { 1 }])
-                    .unwrap();
-                let form = self.rng.choice(["@;", "{ out[t] += 5; @; }"]).unwrap();
-                self.line(depth, &format!("if ({test}) {}", form.replace('@', exit)));
-            }
-            8..=10 => {
-                self.line(depth, &format!("if ({test}) {{"));
-                self.block(depth + 1, in_loop);
-                if self.rng.bool() {
-                    self.line(depth, "} else {");
-                    self.block(depth + 1, in_loop);
-                }
-                self.line(depth, "}");
-            }
-            _ => self.repeat(depth, fresh),
+    let (text, checked) = (
+        project.text("k.cu"),
+        project.json("check k.cu --block 64 --no-search"),
+    );
+    let mut versions = Vec::new();
+    for ((name, original), repaired) in names
+        .iter()
+        .zip(&originals)
+        .zip(text.split(SEPARATOR).skip(1))
+    {
+        if repaired != original {
+            let report = items(&checked["kernels"])
+                .iter()
+                .find(|report| report["name"] == **name)
+                .unwrap();
+            assert_eq!(
+                report["verdict"], "proved",
+                "{report}\n{original}{repaired}"
+            );
+            versions.extend([(original.as_str(), name.as_str()), (repaired, name)]);
         }
     }
-
-    fn repeat(&mut self, depth: usize, counter: String) {
-        let forms = [
-            ["", "for (int @ = t; @ < n; @ += blockDim.x) {", "}"],
-            ["", "for (int @ = 0; @ < t % 3; ++@) {", "}"],
-            ["", "for (int @ = 0; @ < n % 4; @++) {", "}"],
-            ["int @ = t % 4;", "while (@-- > 0) {", "}"],
-            ["int @ = 0;", "do {", "} while (++@ < t % 3);"],
-        ];
-        let [before, head, tail] = self
-            .rng
-            .choice(forms)
-            .unwrap()
-            .map(|text| text.replace('@', &counter));
-        [before, head]
-            .iter()
-            .filter(|text| !text.is_empty())
-            .for_each(|text| self.line(depth, text));
-        self.names.push(counter);
-        self.block(depth + 1, true);
-        self.names.pop();
-        self.line(depth, &tail);
+    for (digests, pair) in host::digests(&versions).chunks(2).zip(versions.chunks(2)) {
+        assert_eq!(digests[0], digests[1], "{}{}", pair[0].0, pair[1].0);
     }
-}
-
-fn kernel(seed: u64) -> String {
-    let mut this = Generator {
-        rng: Rng::with_seed(seed),
-        code: String::new(),
-        names: vec!["t".into(), "v".into()],
-        declared: 0,
-    };
-    this.block(1, false);
-    format!(
-        "__global__ void k(unsigned* out, int n) {{\n  int t = threadIdx.x;\n  unsigned v = t;\n{}  out[t] += v;\n}}\n",
-        this.code
-    )
-}
-
-fn results(project: &Project) -> [Vec<u8>; 4] {
-    [0, 23, 64, 150].map(|n| {
-        project
-            .call(&format!(
-                "run k.cu --grid 1 --block 64 --arg random:256:u32 --arg {n} --dump ."
-            ))
-            .expect(0, &["0 errors, 0 warnings"]);
-        project.read("arg0.bin")
-    })
-}
-
-/// `None` if the kernel shows no fault.
-fn trial(seed: u64) -> Option<Result<(), String>> {
-    let source = Some(kernel(seed)).filter(|source| source.contains("    __syncthreads"))?;
-    let project = Project::with("k.cu", &source);
-    items(&project.json("check k.cu --block 64")["findings"])
-        .iter()
-        .find(|finding| !finding["witness"].is_null())?;
-    let said = project.call("fix k.cu --block 64 --write").err;
-    let is_proved = project.json("check k.cu --block 64")["kernels"][0]["verdict"] == "proved";
-    let is_right = is_proved
-        && results(&project)
-            == results(&Project::with(
-                "k.cu",
-                source.replace("__syncthreads()", ""),
-            ));
-    Some(if is_right {
-        Ok(())
-    } else {
-        Err(format!(
-            "seed {seed}, proved: {is_proved}\n{said}{source}{}",
-            project.text("k.cu")
-        ))
-    })
+    [versions.len() / 2, items(&fixed["refusals"]).len()]
 }
 
 #[test]
 fn repairs_are_proved_and_keep_each_threads_result() {
-    let count = std::env::var("KERNELS").map_or(24, |text| text.parse().unwrap());
-    let trials: Vec<_> = (0..count).into_par_iter().filter_map(trial).collect();
-    let mut failures: Vec<&String> = trials
-        .iter()
-        .filter_map(|trial| trial.as_ref().err())
-        .collect();
-    failures.sort_by_key(|failure| failure.len());
-    println!("{} of {count} kernels were faulty", trials.len());
-    assert!(
-        failures.is_empty(),
-        "{} failures, such as\n{}",
-        failures.len(),
-        failures
-            .iter()
-            .take(4)
-            .map(|text| text.as_str())
-            .collect::<String>()
-    );
-    assert!(trials.len() as u64 > count / 4);
+    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let (first, count) = (setting("SEED", 0), setting("KERNELS", 24));
+    let (mut repaired, mut refused) = (0, 0);
+    for start in (first..first + count).step_by(KERNELS_IN_FILE as usize) {
+        let [repairs, refusals] = trial(start..(start + KERNELS_IN_FILE).min(first + count));
+        (repaired, refused) = (repaired + repairs, refused + refusals);
+        println!("{repaired} kernels repaired, {refused} findings refused");
+    }
+    assert!(repaired as u64 > count / 5);
 }

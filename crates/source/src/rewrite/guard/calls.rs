@@ -1,199 +1,240 @@
 //! Takes spare threads through the calls that are barriers or hold one.
 
-use super::plan::Plan;
-use super::{Guard, Item, Result, Rewriter};
-use crate::SourceFile;
-use crate::file::{children, declared_name, descendants};
+use super::plan::{Entry, Plan};
+use super::{Flag, Guard, Item, Result, Rewriter, Sequence};
+use crate::file::children;
 use crate::rewrite::IN_MACRO;
+use crate::rewrite::names::Binding;
 use crate::rewrite::syntax::*;
+use crate::rewrite::types::Type;
 use crate::rewrite::writer::Piece;
 use tree_sitter::Node;
 
 impl<'t> Rewriter<'t, '_> {
-    /// The calls become statements for all threads. What uses their results is handed back, to run under the guard.
-    pub(super) fn call_statement(
+    /// The calls become statements for all threads. What uses their results is left to run under the guard.
+    pub(super) fn rewrite_calls(
         &mut self,
+        sequence: &mut Sequence<'t>,
         piece: &Piece<'t>,
-        guard: &Guard,
-    ) -> Result<(Vec<Item>, Option<Piece<'t>>)> {
+    ) -> Result<()> {
         let node = piece.node;
-        let mut calls: Vec<Node> = self
-            .plan
-            .syncs
-            .iter()
-            .copied()
-            .filter(|&call| contains(node, call))
-            .collect();
+        let mut calls = self.plan.syncs_in(node);
         calls.sort_by_key(|call| (call.end_byte(), std::cmp::Reverse(call.start_byte())));
-        let is_whole = |call: Node| {
-            call.parent().is_some_and(|user| {
-                user == node && node.kind() == "expression_statement" || declarators(node) == [user]
-            })
-        };
         let mut lines = piece.space.clone();
-        for &call in &calls {
-            let tests = self.plan.inner_tests(call).into_iter().rev();
-            let guard = tests.fold(guard.clone(), |all, (test, holds)| {
-                all.and(if holds {
-                    self.term(test)
-                } else {
-                    self.opposite(test)
-                })
-            });
-            let is_plain = self.rewrite_call(call, &guard)?;
-            if is_whole(call) {
-                lines += &piece.around(&self.writer.text(node));
-                let item = if is_plain {
-                    Item::Barrier {
-                        call: self.writer.text(node),
-                        lines,
-                    }
+        for call in calls {
+            let guard = self.guard_of_call(call, &sequence.guard)?;
+            self.rewrite_call(call, &guard)?;
+            if self.is_whole_statement(call, node) {
+                let text = self.writer.text(node);
+                lines += &piece.around(&text);
+                let is_plain = self.is_plain_barrier(call) && node.kind() == "expression_statement";
+                sequence.items.push(if is_plain {
+                    Item::Barrier { call: text, lines }
                 } else {
                     Item::Sync(lines)
-                };
-                return Ok((vec![item], None));
+                });
+                return Ok(());
             }
-            let callee = self.plan.file.callee(call);
-            let name = self.writer.fresh(&if callee.starts_with("__") {
+            let callee = self.code.file.callee(call).to_lowercase();
+            let wanted = if callee.starts_with("__") {
                 "vote".into()
             } else {
-                format!("{}_result", callee.to_lowercase())
-            });
+                format!("{callee}_result")
+            };
+            let name = self.writer.fresh(&wanted);
             lines += &format!("const auto {name} = {};\n", self.writer.text(call));
-            self.writer.substitutions.push((call.byte_range(), name));
+            self.writer.substitute(call, name);
         }
-        Ok((
-            vec![Item::Sync(lines)],
-            Some(Piece {
-                space: String::new(),
-                ..piece.clone()
-            }),
-        ))
+        sequence.items.push(Item::Sync(lines));
+        sequence.pending.push(Piece {
+            space: String::new(),
+            ..piece.clone()
+        });
+        Ok(())
+    }
+
+    /// Whether the statement does nothing but make the call, and perhaps keep its result.
+    fn is_whole_statement(&self, call: Node<'t>, statement: Node<'t>) -> bool {
+        call.parent().is_some_and(|user| match statement.kind() {
+            "expression_statement" => user == statement,
+            _ => declarators(statement) == [user] && !self.code.may_destruct(user),
+        })
+    }
+
+    /// With the tests of the `?:`, `&&` and `||` that decide whether the call is made. These are then made twice.
+    fn guard_of_call(&self, call: Node<'t>, outer: &Guard) -> Result<Guard> {
+        let mut guard = outer.clone();
+        for (test, holds) in self.plan.inner_tests(call).into_iter().rev() {
+            if !self.code.is_harmless(test) {
+                return Err("the barrier is inside an expression whose test reads memory or has an effect: keep that test in a variable first".into());
+            }
+            guard = guard.and(if holds {
+                self.term(test)
+            } else {
+                self.opposite(test)
+            });
+        }
+        Ok(guard)
     }
 
     pub(super) fn rewrite_header_calls(&mut self, node: Node<'t>, guard: &Guard) -> Result<()> {
-        let is_in_header = |call: &Node| condition(node).is_some_and(|test| contains(test, *call));
-        let calls: Vec<Node> = self
-            .plan
-            .syncs
-            .iter()
-            .copied()
-            .filter(is_in_header)
-            .collect();
+        let calls = condition(node)
+            .map(|test| self.plan.syncs_in(test))
+            .unwrap_or_default();
         calls
             .into_iter()
-            .try_for_each(|call| self.rewrite_call(call, guard).map(drop))
+            .try_for_each(|call| self.rewrite_call(call, guard))
     }
 
-    /// Makes a call fit for all threads, and says whether it is a plain barrier.
-    fn rewrite_call(&mut self, call: Node<'t>, guard: &Guard) -> Result<bool> {
-        let (file, name, args) = (self.plan.file, self.plan.file.callee(call), arguments(call));
-        let definition = file
-            .definition_of(&name, args.len())
-            .filter(|function| *function != self.plan.function);
-        let is_ours = definition.is_some() || self.plan.facts.defined_elsewhere.contains(&name);
-        if guard.0.is_empty() || (!is_ours && (args.is_empty() || name == "sync")) {
-            return Ok(args.is_empty() || name == "sync");
+    fn is_users_function(&self, call: Node<'t>) -> bool {
+        let name = self.code.file.callee(call);
+        self.definition(call).is_some() || self.code.facts.defined_elsewhere.contains(&name)
+    }
+
+    fn definition(&self, call: Node<'t>) -> Option<Node<'t>> {
+        let found = self
+            .code
+            .file
+            .definition_of(&self.code.file.callee(call), arguments(call).len());
+        found.filter(|function| *function != self.plan.function)
+    }
+
+    /// A call that only waits: `__syncthreads()`, a group's `sync`, or a macro for one.
+    fn is_plain_barrier(&self, call: Node<'t>) -> bool {
+        !self.is_users_function(call)
+            && (arguments(call).is_empty() || self.code.file.callee(call) == "sync")
+    }
+
+    /// Makes a call fit for all threads.
+    fn rewrite_call(&mut self, call: Node<'t>, guard: &Guard) -> Result<()> {
+        let name = self.code.file.callee(call);
+        if guard.is_empty() {
+            return Ok(());
         }
-        if let (Some(kind), &[vote]) = (name.strip_prefix("__syncthreads_"), &args[..]) {
-            let absent = if guard.0.len() == 1 && !guard.0[0].contains(' ') {
-                format!("!{}", guard.text())
-            } else {
-                format!("!({})", guard.text())
-            };
-            let text = if kind == "and" {
-                format!("{absent} || {}", self.term(vote))
-            } else {
-                self.joined(guard, vote)
-            };
-            self.writer.substitutions.push((vote.byte_range(), text));
-            return Ok(false);
+        let is_users = self.is_users_function(call);
+        let callee = field(call, "function").unwrap_or(call);
+        let is_closure =
+            callee.kind() == "identifier" && matches!(self.code.binding(callee), Binding::Local(_));
+        if is_closure || (!is_users && self.code.facts.functions.contains(&name)) {
+            return Err(format!(
+                "spare threads must also go through `{name}`, which is a lambda or has several forms: pass it a flag by hand"
+            ));
         }
-        for (place, &arg) in args.iter().enumerate() {
+        if self.is_plain_barrier(call) {
+            return Ok(());
+        }
+        if let (Some(kind), &[vote]) = (name.strip_prefix("__syncthreads_"), &arguments(call)[..]) {
+            self.abstain(vote, kind == "and", guard);
+            return Ok(());
+        }
+        for (place, argument) in arguments(call).into_iter().enumerate() {
             // A library's reduction counts its first argument from every thread.
-            let is_counted = !is_ours && place == 0 && arg.kind() != "identifier";
-            let is_object = arg.kind() == "call_expression" && arguments(arg).is_empty();
-            if is_counted || !(file.is_harmless(arg) || is_object || self.is_on_chip(arg)) {
-                self.writer.substitutions.push((
-                    arg.byte_range(),
-                    format!("{} ? {} : 0", guard.text(), self.term(arg)),
-                ));
+            let is_counted = !is_users && place == 0 && argument.kind() != "identifier";
+            if is_counted || !self.is_open_to_all(argument) {
+                self.guard_argument(call, argument, guard)?;
             }
         }
-        if !is_ours {
-            self.outcome.chooses_value = true;
-            return Ok(false);
+        if is_users {
+            self.pass_flag(call, guard)
+        } else {
+            self.outcome.pads_library_call = true;
+            Ok(())
         }
-        let end = call.end_byte() - 1;
-        self.writer.substitutions.push((
-            end..end + 1,
-            format!(
-                "{}{})",
-                if args.is_empty() { "" } else { ", " },
-                guard.text()
-            ),
-        ));
-        let Some(definition) = definition else {
-            self.outcome.flagged.push((name, args.len()));
-            return Ok(false);
-        };
-        if !self.outcome.callees.contains(&definition) {
-            self.outcome.callees.push(definition);
-            Rewriter::run(
-                Plan::new(
-                    file,
-                    self.plan.facts,
-                    definition,
-                    true,
-                    self.plan.trusts_uniformity,
-                )?,
-                self.outcome,
-            )?;
-        }
-        Ok(false)
     }
 
-    /// Whether an argument is a row of a shared array, which is an address and no load.
-    fn is_on_chip(&self, arg: Node<'t>) -> bool {
-        let depth = |node: Node, kind| descendants(node).filter(|part| part.kind() == kind).count();
-        let declarator = identifiers(arg)
-            .next()
-            .and_then(|name| self.plan.file.declarator_of(name));
-        declarator.is_some_and(|declarator| {
-            depth(declarator, "array_declarator") > depth(arg, "subscript_expression")
-                || arg.kind() == "identifier"
-        })
+    /// Spare threads give the vote that leaves the result as it was.
+    fn abstain(&mut self, vote: Node<'t>, is_unanimous: bool, guard: &Guard) {
+        let text = match (is_boolean(vote), is_unanimous) {
+            (true, true) => format!("{} || {}", guard.negation(), self.term(vote)),
+            (true, false) => self.joined(guard, vote),
+            // The barrier takes an `int`, and a truth value would convert in another way.
+            (false, _) => format!(
+                "{} ? {} : {}",
+                guard.text(),
+                self.term(vote),
+                u8::from(is_unanimous)
+            ),
+        };
+        self.writer.substitute(vote, text);
+    }
+
+    /// A variable of the thread's own is passed as it is, and so is a row of an array.
+    fn is_open_to_all(&self, argument: Node<'t>) -> bool {
+        let is_own = argument.kind() == "identifier"
+            && match self.code.binding(argument) {
+                Binding::Local(declarator) => match self.code.type_of(declarator) {
+                    Type::Other => true,
+                    _ => self.code.is_plain(argument),
+                },
+                _ => false,
+            };
+        let is_group = argument.kind() == "call_expression"
+            && self.code.file.callee(argument) == "this_thread_block";
+        let is_row = self.code.is_array_row(argument) && self.code.is_harmless_place(argument);
+        is_own
+            || is_group
+            || is_row
+            || (self.code.is_harmless(argument) && !self.code.may_divide_by_zero(argument))
+    }
+
+    /// Only the threads under the guard work the argument out.
+    fn guard_argument(&mut self, call: Node<'t>, argument: Node<'t>, guard: &Guard) -> Result<()> {
+        let parameter = self
+            .code
+            .parameter_for(call, argument)
+            .map(|parameter| self.code.type_of(parameter));
+        let is_template = self
+            .definition(call)
+            .and_then(|function| function.parent())
+            .is_some_and(|outer| outer.kind() == "template_declaration");
+        let zero = match parameter {
+            Some(Type::Reference) if self.code.is_harmless_place(argument) => return Ok(()),
+            Some(Type::Reference) => {
+                return Err(format!(
+                    "spare threads cannot work out `{}`, which is passed by reference: keep it in a variable first",
+                    self.code.text(argument)
+                ));
+            }
+            Some(ty) if ty.is_number() || (ty == Type::Pointer && !is_template) => {
+                ty.zero().unwrap_or("0").into()
+            }
+            _ => self.code.zero_like(argument, &self.writer.text(argument)),
+        };
+        let text = format!("{} ? {} : {zero}", guard.text(), self.term(argument));
+        self.writer.substitute(argument, text);
+        Ok(())
+    }
+
+    fn pass_flag(&mut self, call: Node<'t>, guard: &Guard) -> Result<()> {
+        self.writer.append_argument(call, &guard.text());
+        match self.definition(call) {
+            None => self
+                .outcome
+                .flagged
+                .push((self.code.file.callee(call), arguments(call).len())),
+            Some(definition) if self.outcome.callees.contains(&definition) => {}
+            Some(definition) => {
+                self.outcome.callees.push(definition);
+                let plan = Plan::new(self.code, definition, Entry::UnderFlag, self.plan.style)?;
+                Rewriter::run(plan, self.outcome)?;
+            }
+        }
+        Ok(())
     }
 
     /// Other callers stay as they are, since the flag has a default.
     pub(super) fn add_flag_parameter(&mut self) -> Result<Guard> {
-        let list = parameters(self.plan.function).ok_or(IN_MACRO)?;
-        let flag = self.writer.fresh("active");
-        let (end, comma) = children(list)
-            .last()
-            .map_or((list.end_byte() - 1, ""), |last| (last.end_byte(), ", "));
+        let list = parameter_list(self.plan.function).ok_or(IN_MACRO)?;
+        let name = self.writer.fresh("active");
+        let (end, comma) = match children(list).last() {
+            Some(last) => (last.end_byte(), ", "),
+            None => (list.end_byte() - 1, ""),
+        };
         self.outcome
             .edits
-            .push((end..end, format!("{comma}bool {flag} = true")));
+            .push((end..end, format!("{comma}bool {name} = true")));
         self.flags
-            .push((self.plan.function, "return_statement", flag.clone()));
-        Ok(Guard(vec![flag]))
+            .push(Flag::new(self.plan.function, "return_statement", &name));
+        Ok(Guard::of(name))
     }
-}
-
-impl SourceFile {
-    /// The one function of this file that a call can mean.
-    pub(super) fn definition_of(&self, name: &str, arguments: usize) -> Option<Node<'_>> {
-        let fits = |node: &Node| {
-            node.kind() == "function_definition"
-                && self.text(declared_name(*node)) == name
-                && parameters(*node).is_some_and(|list| children(list).len() == arguments)
-        };
-        let found: Vec<Node> = descendants(self.tree.root_node()).filter(fits).collect();
-        found.first().copied().filter(|_| found.len() == 1)
-    }
-}
-
-fn parameters(function: Node<'_>) -> Option<Node<'_>> {
-    descendants(field(function, "declarator")?).find(|part| part.kind() == "parameter_list")
 }

@@ -1,144 +1,192 @@
-//! Puts a run of statements under a guard, and keeps visible what later code needs from it.
+//! Puts a run of statements under a guard, and keeps alive and in sight what later code needs from it.
 
-use super::{Guard, Item, Result, Rewriter};
-use crate::file::{declared_name, descendants};
+use super::plan::Style;
+use super::{Guard, Item, Result, Rewriter, Sequence};
+use crate::file::declared_name;
+use crate::rewrite::Mark;
 use crate::rewrite::syntax::*;
+use crate::rewrite::types::Type;
 use crate::rewrite::writer::Piece;
 use tree_sitter::Node;
 
-const NUMBER_TYPES: [&str; 10] = [
-    "int", "unsigned", "long", "short", "char", "float", "double", "bool", "size_t", "auto",
-];
+/// A guarded stretch of statements, and the declarations that go ahead of it.
+#[derive(Default)]
+struct Stretch<'t> {
+    open: String,
+    space: String,
+    guarded: String,
+    statements: Vec<Node<'t>>,
+}
 
 impl<'t> Rewriter<'t, '_> {
-    /// Empties the run. `later` are the statements that follow it.
-    pub(super) fn flush(
-        &mut self,
-        run: &mut Vec<Piece<'t>>,
-        guard: &Guard,
-        later: &[Piece<'t>],
-        is_spilled: bool,
-    ) -> Result<Vec<Item>> {
-        let (run, file) = (std::mem::take(run), self.plan.file);
-        let (mut open, mut inside, mut space) = (String::new(), String::new(), String::new());
-        let mut users: Vec<Node> = later.iter().map(|piece| piece.node).collect();
-        let mut is_needed = vec![false; run.len()];
-        for (piece, is_needed) in run.iter().zip(&mut is_needed).rev() {
-            *is_needed = file
-                .declared_names(piece.node)
-                .iter()
-                .any(|name| users.iter().any(|user| file.mentions(*user, name)));
-            users.extend(
-                (*is_needed && (self.plan.is_free(piece.node) || self.is_auto(piece.node)))
-                    .then_some(piece.node),
-            );
-        }
-        for (piece, is_needed) in run.iter().zip(is_needed) {
-            let (node, is_leading) = (piece.node, inside.is_empty());
-            let may_stay = is_needed || (is_leading && !is_spilled && !later.is_empty());
-            let in_place = || {
-                self.with_defaults(node, guard).filter(|_| {
-                    is_needed && (self.plan.trusts_uniformity && is_leading || self.is_auto(node))
-                })
-            };
-            let text = if guard.0.is_empty() || (may_stay && self.plan.is_free(node)) {
-                Some(self.without_exits(node)?)
-            } else {
-                in_place()
-            };
-            if let Some(text) = text {
-                if !is_leading && !self.plan.is_free(node) {
-                    return self.flush_in_two(&run, piece, guard, later, is_spilled);
-                }
-                open += if is_leading || !piece.lead.is_empty() {
-                    &piece.space
-                } else {
-                    ""
-                };
-                self.writer.append(&mut open, piece, &piece.around(&text));
-                continue;
-            }
-            let (declarations, text) = if is_needed {
-                self.hoisted(node)?
-            } else {
-                (String::new(), self.without_exits(node)?)
-            };
-            open += &declarations;
-            *(if is_leading { &mut space } else { &mut inside }) += &piece.space;
-            self.writer.append(&mut inside, piece, &piece.around(&text));
-        }
-        Ok([Item::Open(open)]
-            .into_iter()
-            .chain((!inside.is_empty()).then(|| Item::Guarded(space, guard.clone(), inside)))
-            .collect())
+    /// Writes out the pending statements. `later` are those that follow in the same scope.
+    pub(super) fn flush(&mut self, sequence: &mut Sequence<'t>, later: &[Piece<'t>]) -> Result<()> {
+        let run = std::mem::take(&mut sequence.pending);
+        let items = self.under_guard(&run, &sequence.guard, later, sequence.is_spilled)?;
+        sequence.items.extend(items);
+        Ok(())
     }
 
-    /// A declaration that can be neither moved nor split ends one guarded stretch, and starts the next.
-    fn flush_in_two(
-        &mut self,
+    pub(super) fn under_guard(
+        &self,
         run: &[Piece<'t>],
-        at: &Piece<'t>,
         guard: &Guard,
         later: &[Piece<'t>],
         is_spilled: bool,
     ) -> Result<Vec<Item>> {
-        let (first, second) =
-            run.split_at(run.iter().take_while(|piece| piece.node != at.node).count());
-        let mut items = self.flush(
-            &mut first.into(),
-            guard,
-            &[second, later].concat(),
-            is_spilled,
-        )?;
-        items.extend(self.flush(&mut second.into(), guard, later, is_spilled)?);
+        let mut stretch = Stretch::default();
+        if guard.is_empty() {
+            for piece in run {
+                stretch.open += &piece.space;
+                self.writer.append(
+                    &mut stretch.open,
+                    piece,
+                    &piece.around(&self.without_exits(piece.node)?),
+                );
+            }
+            return Ok(vec![Item::Open(stretch.open)]);
+        }
+        let needed = self.needed_later(run, later)?;
+        for (place, piece) in run.iter().enumerate() {
+            let (node, is_leading) = (piece.node, stretch.statements.is_empty());
+            let may_stay_open = needed[place] || (is_leading && !is_spilled && !later.is_empty());
+            let open_form = if may_stay_open && self.plan.is_free(node) {
+                Some(self.writer.text(node))
+            } else if needed[place] && self.prefers_default(node, is_leading) {
+                self.with_defaults(node, guard)
+            } else {
+                None
+            };
+            let may_go_ahead = !self.would_capture(node, &stretch)
+                && (open_form.is_none() || self.plan.is_free(node));
+            if needed[place] && !is_leading && !may_go_ahead {
+                // The declaration ends this stretch, and starts the next.
+                let (first, second) = run.split_at(place);
+                let mut items =
+                    self.under_guard(first, guard, &[second, later].concat(), is_spilled)?;
+                items.extend(self.under_guard(second, guard, later, is_spilled)?);
+                return Ok(items);
+            }
+            match open_form {
+                Some(text) => self.add_open(&mut stretch, piece, &text),
+                None => self.add_guarded(&mut stretch, piece, needed[place])?,
+            }
+        }
+        let mut items = vec![Item::Open(stretch.open)];
+        if !stretch.guarded.is_empty() {
+            items.push(Item::Guarded {
+                space: stretch.space,
+                guard: guard.clone(),
+                lines: stretch.guarded,
+            });
+        }
         Ok(items)
     }
 
-    fn is_auto(&self, declaration: Node) -> bool {
-        self.plan.file.has_specifier(declaration, &["auto"])
+    fn add_open(&self, stretch: &mut Stretch<'t>, piece: &Piece<'t>, text: &str) {
+        if stretch.statements.is_empty() || !piece.lead.is_empty() {
+            stretch.open += &piece.space;
+        }
+        self.writer
+            .append(&mut stretch.open, piece, &piece.around(text));
     }
 
-    /// What a spare thread holds in a variable that it never uses. `None` for a type with no plain zero.
-    fn zero(&self, declaration: Node, declarator: Node) -> Option<&'static str> {
-        let is_number = |word: &str| {
-            NUMBER_TYPES.contains(&word)
-                || (word.trim_start_matches('u').starts_with("int") && word.ends_with("_t"))
+    fn add_guarded(
+        &self,
+        stretch: &mut Stretch<'t>,
+        piece: &Piece<'t>,
+        is_needed: bool,
+    ) -> Result<()> {
+        let text = if is_needed {
+            let (declarations, assignments) = self.declared_apart(piece.node)?;
+            stretch.open += &declarations;
+            assignments
+        } else {
+            self.without_exits(piece.node)?
         };
-        match field(declarator, "declarator")?.kind() {
-            "pointer_declarator" => Some("nullptr"),
-            "identifier" if self.plan.file.has_specifier(declaration, &["bool"]) => Some("false"),
-            "identifier"
-                if self
-                    .plan
-                    .file
-                    .specifiers(declaration)
-                    .split_ascii_whitespace()
-                    .any(is_number) =>
-            {
-                Some("0")
-            }
-            _ => None,
+        if text.is_empty() {
+            stretch.open += piece.around("").trim_ascii_start();
+            return Ok(());
         }
+        if stretch.statements.is_empty() {
+            stretch.space += &piece.space;
+        } else {
+            stretch.guarded += &piece.space;
+        }
+        self.writer
+            .append(&mut stretch.guarded, piece, &piece.around(&text));
+        stretch.statements.push(piece.node);
+        Ok(())
+    }
+
+    /// For each statement, whether it declares something that must outlast the guarded stretch.
+    fn needed_later(&self, run: &[Piece<'t>], later: &[Piece<'t>]) -> Result<Vec<bool>> {
+        let mut users: Vec<Node> = later.iter().map(|piece| piece.node).collect();
+        let mut needed = vec![false; run.len()];
+        for (place, piece) in run.iter().enumerate().rev().filter(|_| !later.is_empty()) {
+            let variables = declarators(piece.node);
+            if let Some(&object) = variables
+                .iter()
+                .find(|&&variable| self.code.may_destruct(variable))
+            {
+                let name = self.code.text(declared_name(object));
+                return Err(format!(
+                    "`{name}` may have a destructor, which must run after the barrier and only in some threads: move the barrier out by hand"
+                ));
+            }
+            let is_named = |name: &String| users.iter().any(|user| self.code.mentions(*user, name));
+            needed[place] = self
+                .code
+                .file
+                .declared_names(piece.node)
+                .iter()
+                .any(is_named)
+                || variables
+                    .iter()
+                    .any(|&variable| self.code.is_aliased(variable));
+            if needed[place] && (self.plan.is_free(piece.node) || self.is_deduced(piece.node)) {
+                users.push(piece.node);
+            }
+        }
+        Ok(needed)
+    }
+
+    /// Whether declaring a statement's names ahead of a stretch would hide others that the stretch uses.
+    fn would_capture(&self, declaration: Node<'t>, stretch: &Stretch<'t>) -> bool {
+        let names = self.code.file.declared_names(declaration);
+        names.iter().any(|name| {
+            stretch
+                .statements
+                .iter()
+                .any(|earlier| self.code.mentions(*earlier, name))
+        })
+    }
+
+    fn is_deduced(&self, declaration: Node) -> bool {
+        self.code.file.has_specifier(declaration, &["auto"])
+    }
+
+    fn prefers_default(&self, declaration: Node, is_leading: bool) -> bool {
+        (is_leading && self.plan.style == Style::Neat) || self.is_deduced(declaration)
     }
 
     /// A declaration in which only the threads under the guard work out the values.
-    pub(super) fn with_defaults(&self, declaration: Node<'t>, guard: &Guard) -> Option<String> {
+    fn with_defaults(&self, declaration: Node<'t>, guard: &Guard) -> Option<String> {
         let (mut text, mut at) = (String::new(), declaration.start_byte());
-        for declarator in declarators(declaration) {
-            let Some(value) = field(declarator, "value")
-                .filter(|value| !self.plan.is_steady(*value, 0) || self.plan.holds_sync(*value))
-            else {
-                continue;
+        for declarator in declarators(declaration)
+            .into_iter()
+            .filter(|&part| !self.plan.is_free_declarator(part))
+        {
+            let value =
+                field(declarator, "value").filter(|value| !value.kind().ends_with("_list"))?;
+            let zero = match self.code.type_of(declarator) {
+                Type::Other if self.is_deduced(declaration) => {
+                    self.code.zero_like(value, &self.writer.text(value))
+                }
+                ty => ty.zero()?.into(),
             };
-            let zero = self
-                .zero(declaration, declarator)
-                .filter(|_| !value.kind().ends_with("_list"))?;
-            text += &format!(
-                "{}{} ? {} : {zero}",
-                self.writer.span(at..value.start_byte(), declaration),
-                guard.text(),
-                self.term(value)
-            );
+            text += &self.writer.span(at..value.start_byte(), declaration);
+            text += &format!("{} ? {} : {zero}", guard.text(), self.term(value));
             at = value.end_byte();
         }
         (declaration.kind() == "declaration")
@@ -146,102 +194,67 @@ impl<'t> Rewriter<'t, '_> {
     }
 
     /// A declaration as lines for all threads, and the assignments for those under the guard.
-    fn hoisted(&self, declaration: Node<'t>) -> Result<(String, String)> {
-        let (file, mut declared, mut assigned) = (self.plan.file, String::new(), String::new());
-        let without_const = |text: &str| {
-            text.split(' ')
-                .filter(|word| *word != "const")
-                .collect::<Vec<_>>()
-                .join(" ")
-        };
+    fn declared_apart(&self, declaration: Node<'t>) -> Result<(String, String)> {
+        let copied_part = |part: Node<'t>| field(part, "value").unwrap_or(part);
+        let kept: Vec<Node> = declarators(declaration)
+            .into_iter()
+            .map(copied_part)
+            .collect();
+        let (mut declared, mut assigned) = (self.comments_in(declaration, &kept), String::new());
+        let specifiers = self.code.file.specifiers(declaration);
+        let mut mutable = specifiers.clone();
+        mutable.retain(|word| word != "const");
+        let (specifiers, mutable) = (specifiers.join(" "), mutable.join(" "));
         for declarator in declarators(declaration) {
-            let (specifiers, name) = (
-                file.specifiers(declaration),
+            let (name, ty) = (
                 self.writer.text(declared_name(declarator)),
+                self.code.type_of(declarator),
             );
+            let cannot = |why: &str| {
+                Err(format!(
+                    "`{name}` is needed after the barrier, and {why}: declare it earlier"
+                ))
+            };
+            if self.code.may_construct(declarator)
+                && self.code.is_marked(declarator, Mark::Constructor)
+            {
+                return cannot("its constructor has effects that spare threads must not have");
+            }
             let (Some(shape), Some(value)) =
                 (field(declarator, "declarator"), field(declarator, "value"))
             else {
                 declared += &format!("{specifiers} {};\n", self.writer.text(declarator));
                 continue;
             };
-            let gap =
-                if file.bytes[declarators(declaration)[0].start_byte() - 1].is_ascii_whitespace() {
-                    " "
-                } else {
-                    ""
-                };
-            let head = match shape.kind() {
-                "identifier" => format!("{} {name}", without_const(&specifiers)),
-                "pointer_declarator" => {
-                    format!(
-                        "{specifiers}{gap}{}",
-                        without_const(&self.writer.text(shape).replace("*const ", "*"))
-                    )
+            let head = match (ty, shape.kind()) {
+                (Type::Pointer, _) => {
+                    let first = declarators(declaration)[0].start_byte();
+                    let gap = if self.code.file.bytes[first - 1].is_ascii_whitespace() {
+                        " "
+                    } else {
+                        ""
+                    };
+                    let stars = self
+                        .writer
+                        .text(shape)
+                        .replace(&format!("const {name}"), &name);
+                    format!("{specifiers}{gap}{stars}")
                 }
-                _ => {
-                    return Err(format!(
-                        "`{name}` is needed after the barrier and cannot be declared apart from its value: declare it earlier"
-                    ));
+                (_, "identifier") if !self.is_deduced(declaration) => format!("{mutable} {name}"),
+                _ => return cannot("cannot be declared apart from its value"),
+            };
+            declared += &match ty.zero() {
+                Some(zero) => format!("{head} = {zero};\n"),
+                None => format!("{head}{{}};\n"),
+            };
+            let text = self.writer.text(value);
+            assigned += &match (ty, value.kind()) {
+                (Type::Other, "argument_list" | "initializer_list") => {
+                    format!("{name} = {mutable}{text};\n")
                 }
+                _ => format!("{name} = {text};\n"),
             };
-            declared += &format!(
-                "{head}{};\n",
-                self.zero(declaration, declarator)
-                    .map_or("{}".into(), |zero| format!(" = {zero}"))
-            );
-            let made = if value.kind() == "argument_list" {
-                without_const(&specifiers)
-            } else {
-                String::new()
-            };
-            assigned += &format!("{name} = {made}{};\n", self.writer.text(value));
         }
         Ok((declared, assigned))
-    }
-
-    /// The variables of an `if`'s arms may move to the scope around it, where their names may be in use.
-    pub(super) fn rename_clashes(&mut self, statement: Node<'t>) {
-        let (file, function) = (self.plan.file, self.plan.function);
-        for arm in bodies(statement) {
-            for declaration in statements(arm) {
-                for declarator in declarators(declaration) {
-                    let name = file.text(declared_name(declarator));
-                    let (own, others): (Vec<Node>, Vec<Node>) = identifiers(function)
-                        .filter(|part| file.text(*part) == name)
-                        .partition(|part| file.declarator_of(*part) == Some(declarator));
-                    let is_apart = |sync: &Node| {
-                        declaration.start_byte() < sync.end_byte()
-                            && own.iter().any(|user| user.end_byte() > sync.start_byte())
-                    };
-                    let crosses = self.plan.syncs.iter().chain(&self.plan.exits).any(is_apart)
-                        || descendants(declaration).any(|part| self.plan.syncs.contains(&part));
-                    // A use in an earlier scope of its own, such as a loop's counter, does not clash.
-                    let clashes = |other: &Node| {
-                        other.start_byte() > statement.start_byte()
-                            || file
-                                .declarator_of(*other)
-                                .and_then(|part| part.parent()?.parent())
-                                .is_none_or(|scope| contains(scope, statement))
-                    };
-                    let is_renamed = |other: &Node| {
-                        self.writer
-                            .substitutions
-                            .iter()
-                            .any(|(range, _)| *range == other.byte_range())
-                    };
-                    if (crosses || self.plan.is_free(declaration))
-                        && others
-                            .iter()
-                            .any(|other| clashes(other) && !is_renamed(other))
-                    {
-                        let new = self.writer.fresh(&name);
-                        self.writer
-                            .substitutions
-                            .extend(own.iter().map(|part| (part.byte_range(), new.clone())));
-                    }
-                }
-            }
-        }
     }
 }

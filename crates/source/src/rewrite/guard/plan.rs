@@ -1,82 +1,81 @@
 //! Decides which tests and exits of a function become flags, so that every thread comes to every barrier.
 
-use crate::SourceFile;
-use crate::file::{ancestors, children, declared_name, descendants, line_of};
+use crate::file::{ancestors, descendants, line_of};
 use crate::rewrite::syntax::*;
-use crate::rewrite::{IN_MACRO, LineFacts};
+use crate::rewrite::{Code, IN_MACRO, Mark};
+use std::ops::RangeInclusive;
 use tree_sitter::Node;
 
-const MAX_DEPTH: u32 = 12;
+/// Which threads come into the function.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Entry {
+    AllThreads,
+    /// Spare threads do too, under a flag of the caller.
+    UnderFlag,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Style {
+    /// A test that is uniform is left to all threads, and the shortest forms are used.
+    Neat,
+    /// Each test under a flag becomes a flag too, and each loop a vote.
+    Cautious,
+}
 
 pub(super) struct Plan<'t> {
-    pub file: &'t SourceFile,
-    pub facts: &'t LineFacts,
+    pub code: &'t Code<'t>,
     pub function: Node<'t>,
+    pub entry: Entry,
+    pub style: Style,
     /// The calls that are barriers, or hold one.
     pub syncs: Vec<Node<'t>>,
     /// The `if`s and loops that all threads will go through.
     pub flattened: Vec<Node<'t>>,
     /// The `return`s, `break`s and `continue`s that will clear a flag instead.
     pub exits: Vec<Node<'t>>,
-    /// Spare threads come into the function, under a flag of its caller.
-    pub is_called_under_flag: bool,
-    /// A test that is uniform may be left to all threads. Otherwise each one under a flag is flattened.
-    pub trusts_uniformity: bool,
 }
 
-/// The function or loop that an exit leaves.
-pub(super) fn target(exit: Node<'_>) -> Option<Node<'_>> {
-    ancestors(exit).find(|&outer| match exit.kind() {
-        _ if is_function(outer) => true,
-        "break_statement" => is_loop(outer) || outer.kind() == "switch_statement",
-        "continue_statement" => is_loop(outer),
-        _ => false,
-    })
+fn is_exit(node: Node) -> bool {
+    matches!(
+        node.kind(),
+        "return_statement" | "break_statement" | "continue_statement"
+    )
+}
+
+fn is_branch(node: Node) -> bool {
+    is_loop(node) || matches!(node.kind(), "if_statement" | "switch_statement")
 }
 
 impl<'t> Plan<'t> {
     pub fn new(
-        file: &'t SourceFile,
-        facts: &'t LineFacts,
+        code: &'t Code<'t>,
         function: Node<'t>,
-        is_called_under_flag: bool,
-        trusts_uniformity: bool,
+        entry: Entry,
+        style: Style,
     ) -> Result<Self, String> {
         let own: Vec<Node> = descendants(function)
-            .filter(|node| function_of(*node) == Some(function))
+            .filter(|node| node.is_named() && function_of(*node) == Some(function))
             .collect();
-        let syncs = sync_calls(file, facts, &own)?;
+        let syncs = sync_calls(code, &own)?;
         let mut plan = Plan {
-            file,
-            facts,
+            code,
             function,
+            entry,
+            style,
             syncs,
             flattened: Vec::new(),
             exits: Vec::new(),
-            is_called_under_flag,
-            trusts_uniformity,
         };
-        let is_steering = |node: &Node| {
-            is_loop(*node)
-                || matches!(
-                    node.kind(),
-                    "if_statement"
-                        | "switch_statement"
-                        | "return_statement"
-                        | "break_statement"
-                        | "continue_statement"
-                )
-        };
-        let mut open: Vec<Node> = own.into_iter().filter(is_steering).collect();
+        let mut undecided: Vec<Node> = own
+            .into_iter()
+            .filter(|&node| is_exit(node) || is_branch(node))
+            .collect();
         // Each new flag puts more code under a guard, which may call for further flags.
-        while let Some(place) = open.iter().position(|&node| plan.needs_flag(node)) {
-            let node = open.remove(place);
-            if bodies(node).is_empty() {
-                &mut plan.exits
-            } else {
-                &mut plan.flattened
+        while let Some(place) = undecided.iter().position(|&node| plan.needs_flag(node)) {
+            match undecided.remove(place) {
+                exit if is_exit(exit) => plan.exits.push(exit),
+                branch => plan.flattened.push(branch),
             }
-            .push(node);
         }
         Ok(plan)
     }
@@ -85,15 +84,26 @@ impl<'t> Plan<'t> {
         self.syncs.iter().any(|&sync| contains(node, sync))
     }
 
-    /// The exits in a statement that will clear a flag, and that leave it.
-    pub fn exits_from(&self, node: Node<'t>) -> Vec<Node<'t>> {
-        self.exits
+    pub fn syncs_in(&self, node: Node) -> Vec<Node<'t>> {
+        self.syncs
             .iter()
             .copied()
-            .filter(|&exit| {
-                contains(node, exit) && target(exit).is_some_and(|target| !contains(node, target))
-            })
+            .filter(|&sync| contains(node, sync))
             .collect()
+    }
+
+    /// The exits in a statement that will clear a flag, and that leave it.
+    pub fn exits_from(&self, node: Node<'t>) -> Vec<Node<'t>> {
+        let leaves = |exit: &Node| {
+            contains(node, *exit) && target(*exit).is_some_and(|target| !contains(node, target))
+        };
+        self.exits.iter().copied().filter(leaves).collect()
+    }
+
+    /// Whether a flag may end a loop before its test does.
+    pub fn is_left_early(&self, this: Node<'t>) -> bool {
+        let breaks = |exit: &Node| exit.kind() == "break_statement" && target(*exit) == Some(this);
+        self.exits.iter().any(breaks) || !self.exits_from(this).is_empty()
     }
 
     /// The tests in an expression that decide whether a call in it is made, and the truth that each must have.
@@ -106,262 +116,195 @@ impl<'t> Plan<'t> {
             (_, symbol @ ("&&" | "||")) => Some((field(outer, "left")?, symbol == "&&")),
             _ => None,
         };
-        let splits = self
-            .facts
-            .block_splits
-            .contains(&line_of(statement_of(call)));
-        let tests = ancestors(call)
-            .take_while(|&outer| splits && !is_statement(outer))
-            .filter_map(test);
-        tests.filter(|(test, _)| !self.holds_sync(*test)).collect()
-    }
-
-    pub fn changes(&self, node: Node) -> bool {
-        let tested = self
-            .syncs
-            .iter()
-            .filter(|&&sync| !self.inner_tests(sync).is_empty());
-        self.flattened
-            .iter()
-            .chain(&self.exits)
-            .chain(tested)
-            .any(|&inner| contains(node, inner))
-    }
-
-    fn needs_flag(&self, node: Node<'t>) -> bool {
-        let splits = |node: Node| tests_on(node, &self.facts.block_splits);
-        if bodies(node).is_empty() {
-            let Some(target) = target(node) else {
-                return false;
-            };
-            let between = || ancestors(node).take_while(|&outer| outer != target);
-            let is_later = |sync: &Node| {
-                contains(target, *sync)
-                    && (sync.start_byte() > node.start_byte() || node.kind() == "break_statement")
-            };
-            let skips = self.syncs.iter().any(is_later)
-                || between().any(|outer| {
-                    self.flattened.contains(&outer) || (is_loop(outer) && self.holds_sync(outer))
-                });
-            return skips && (self.is_guarded(node) || between().any(splits));
+        if !self.code.is_marked(call, Mark::SplitsBlock) && !self.is_guarded(call) {
+            return Vec::new();
         }
-        let is_left = |exit: &Node| {
-            contains(node, *exit)
-                && target(*exit).is_some_and(|target| {
-                    contains(target, node) && (target != node || exit.kind() == "break_statement")
-                })
-        };
-        let is_fixed = node
-            .children(&mut node.walk())
-            .any(|child| child.kind() == "constexpr");
-        let is_voted = condition(node).is_some_and(|test| self.holds_sync(test));
-        let is_open_to_all =
-            || (self.trusts_uniformity || is_voted) && self.has_steady_header(node);
-        bodies(node).into_iter().any(|body| self.holds_sync(body))
-            && !is_fixed
-            && (splits(node)
-                || (is_loop(node) && self.exits.iter().any(is_left))
-                || (self.is_guarded(node) && !is_open_to_all()))
+        let around = ancestors(call).take_while(|&outer| !is_statement(outer));
+        around
+            .filter_map(test)
+            .filter(|(test, _)| !self.holds_sync(*test))
+            .collect()
     }
 
-    fn has_steady_header(&self, node: Node<'t>) -> bool {
-        condition(node).is_none_or(|test| self.is_steady(test, 0))
-            && field(node, "initializer").is_none_or(|start| self.is_free(start))
-            && field(node, "update").is_none_or(|_| self.has_free_update(node, 0))
+    /// Whether the rewrite alters anything in a node that is under no guard.
+    pub fn changes(&self, node: Node) -> bool {
+        let mut altered = self.flattened.iter().chain(&self.exits);
+        altered.any(|&inner| contains(node, inner))
+            || self
+                .syncs_in(node)
+                .into_iter()
+                .any(|sync| !self.inner_tests(sync).is_empty())
     }
 
     /// Whether some threads will come to a place without running it.
     pub fn is_guarded(&self, node: Node) -> bool {
-        let follows = |exit: &Node| {
+        let is_skipped_by = |exit: &Node| {
             exit.end_byte() <= node.start_byte()
                 && target(*exit).is_some_and(|target| contains(target, node))
         };
-        self.is_called_under_flag
-            || self.exits.iter().any(follows)
-            || self
-                .flattened
-                .iter()
-                .any(|&outer| bodies(outer).into_iter().any(|body| contains(body, node)))
-    }
-
-    /// Whether spare threads can work an expression out too, and get what they would without any flag.
-    pub fn is_steady(&self, node: Node<'t>, depth: u32) -> bool {
-        if self.syncs.contains(&node) || self.holds_sync(node) {
-            return self.syncs.contains(&node)
-                || children(node)
-                    .into_iter()
-                    .all(|child| self.is_steady(child, depth));
-        }
-        self.file.is_harmless(node) && self.has_steady_names(node, depth)
-    }
-
-    fn has_steady_names(&self, node: Node<'t>, depth: u32) -> bool {
-        let is_steady = |name: Node<'t>| {
-            self.file.declarator_of(name).is_none_or(|declarator| {
-                depth < MAX_DEPTH && self.is_steady_variable(declarator, depth + 1)
-            })
+        let is_in_body = |outer: &Node| {
+            contains(*outer, node) && bodies(*outer).into_iter().any(|body| contains(body, node))
         };
-        identifiers(node).all(is_steady) && !self.divides_by_tested(node)
+        self.entry == Entry::UnderFlag
+            || self.exits.iter().any(is_skipped_by)
+            || self.flattened.iter().any(is_in_body)
     }
 
-    /// A guard may be there to keep a divisor from being zero.
-    fn divides_by_tested(&self, node: Node) -> bool {
-        let owners = self
+    fn splits(&self, node: Node) -> bool {
+        self.code.facts.tests(Mark::SplitsBlock, node)
+    }
+
+    fn needs_flag(&self, node: Node<'t>) -> bool {
+        if is_exit(node) {
+            self.exit_needs_flag(node)
+        } else {
+            self.must_flatten(node)
+        }
+    }
+
+    fn exit_needs_flag(&self, exit: Node<'t>) -> bool {
+        let Some(target) = target(exit) else {
+            return false;
+        };
+        // The vote that keeps a loop going must be reached from every trip.
+        if self.flattened.contains(&target) {
+            return true;
+        }
+        let between: Vec<Node> = ancestors(exit)
+            .take_while(|&outer| outer != target)
+            .collect();
+        let is_skipped =
+            |sync: &Node| sync.start_byte() > exit.start_byte() || exit.kind() == "break_statement";
+        let is_repeating = |outer: Node| is_loop(outer) && self.holds_sync(outer);
+        let skips_barrier = self.syncs_in(target).iter().any(is_skipped)
+            || between
+                .iter()
+                .any(|&outer| self.flattened.contains(&outer) || is_repeating(outer));
+        skips_barrier && (self.is_guarded(exit) || between.iter().any(|&outer| self.splits(outer)))
+    }
+
+    fn must_flatten(&self, branch: Node<'t>) -> bool {
+        let is_constexpr = branch
+            .children(&mut branch.walk())
+            .any(|child| child.kind() == "constexpr");
+        if is_constexpr || !bodies(branch).into_iter().any(|body| self.holds_sync(body)) {
+            return false;
+        }
+        let is_voted = condition(branch).is_some_and(|test| self.holds_sync(test));
+        let is_open_to_all =
+            || (self.style == Style::Neat || is_voted) && self.has_steady_header(branch);
+        self.splits(branch)
+            || (is_loop(branch) && self.is_left_early(branch))
+            || (self.is_guarded(branch) && !is_open_to_all())
+    }
+
+    /// What the rewrite does, as a phrase.
+    pub fn describe(&self) -> String {
+        let mut actions = Vec::new();
+        for keyword in ["return", "break", "continue"] {
+            if self
+                .exits
+                .iter()
+                .any(|exit| exit.kind().starts_with(keyword))
+            {
+                actions.push(format!("turn the `{keyword}` into a flag"));
+            }
+        }
+        let splitting = self
             .flattened
             .iter()
             .copied()
-            .chain(self.exits.iter().flat_map(|&exit| enclosing(exit)));
-        let tests: Vec<Node> = owners.filter_map(condition).collect();
-        let divisors = descendants(node)
-            .filter(|part| matches!(operator(*part), "/" | "%"))
-            .filter_map(|part| field(part, "right"));
-        let mut variables = divisors
-            .flat_map(identifiers)
-            .filter(|name| self.file.declarator_of(*name).is_some());
-        variables.any(|name| {
-            tests
-                .iter()
-                .any(|test| self.file.mentions(*test, &self.file.text(name)))
-        })
+            .filter(|&node| self.splits(node));
+        let (loops, branches): (Vec<Node>, Vec<Node>) = splitting.partition(|&node| is_loop(node));
+        actions.extend(
+            branches
+                .first()
+                .map(|&branch| self.describe_split(branch).into()),
+        );
+        if !loops.is_empty() {
+            actions.push("make all threads go round the loop together".into());
+        }
+        if actions.is_empty() {
+            actions.push("make all threads take part in the call".into());
+        }
+        actions.join(", and ")
     }
 
-    fn is_steady_variable(&self, declarator: Node<'t>, depth: u32) -> bool {
-        let Some(declaration) = declarator.parent() else {
-            return false;
-        };
-        let counted_by = declaration.parent().filter(|&outer| is_loop(outer));
-        let is_open = |write: &Node| match counted_by.and_then(|outer| field(outer, "update")) {
-            Some(update) if contains(update, *write) => {
-                counted_by.is_some_and(|outer| self.has_free_update(outer, depth))
-            }
-            _ => {
-                !self.is_guarded(*write)
-                    && !self.flattened.iter().any(|&outer| contains(outer, *write))
-            }
-        };
-        let is_set_for_all = declaration.kind() != "declaration"
-            || !self.is_guarded(declaration)
-            || self.is_free_declarator(declarator, depth);
-        is_set_for_all
-            && self
-                .file
-                .writes(declarator, self.function)
-                .iter()
-                .all(is_open)
-    }
-
-    /// Whether a `for` loop's step only moves its own counters, so that all threads may take it.
-    pub fn has_free_update(&self, this: Node<'t>, depth: u32) -> bool {
-        let Some(update) = field(this, "update") else {
-            return true;
-        };
-        let is_own = |name: Node| {
-            self.file
-                .declarator_of(name)
-                .is_some_and(|declarator| contains(this, declarator))
-        };
-        let steps = descendants(update).filter(|part| {
-            part.is_named()
-                && part.kind() != "comma_expression"
-                && (*part == update
-                    || part
-                        .parent()
-                        .is_some_and(|outer| outer.kind() == "comma_expression"))
-        });
-        steps
-            .collect::<Vec<_>>()
-            .into_iter()
-            .all(|step| match (step.kind(), &children(step)[..]) {
-                ("update_expression", &[counter]) => is_own(counter),
-                ("assignment_expression", &[counter, by]) => {
-                    is_own(counter)
-                        && self.file.is_harmless(by)
-                        && identifiers(by)
-                            .all(|name| is_own(name) || self.has_steady_names(name, depth))
-                }
-                _ => false,
-            })
-    }
-
-    fn is_free_declarator(&self, declarator: Node<'t>, depth: u32) -> bool {
-        let is_lasting = declarator.parent().is_some_and(|whole| {
-            self.file
-                .has_specifier(whole, &["__shared__", "static", "constexpr"])
-        });
-        let is_reference = descendants(declarator)
-            .take_while(|&part| part != declared_name(declarator))
-            .any(|part| part.kind() == "reference_declarator");
-        is_lasting
-            || field(declarator, "value").is_none_or(|value| match is_reference {
-                true => self.file.is_harmless_place(value) && self.has_steady_names(value, depth),
-                false => self.is_steady(value, depth) && !self.holds_sync(value),
-            })
-    }
-
-    /// Whether a statement only declares what all threads may declare.
-    pub fn is_free(&self, statement: Node<'t>) -> bool {
-        is_type_definition(statement)
-            || statement.kind() == "static_assert_declaration"
-            || (statement.kind() == "declaration"
-                && declarators(statement)
-                    .into_iter()
-                    .all(|part| self.is_free_declarator(part, 0)))
+    fn describe_split(&self, branch: Node<'t>) -> &'static str {
+        let arms = bodies(branch);
+        if arms.len() == 2 && arms.iter().all(|&arm| self.holds_sync(arm)) {
+            "merge the barriers of the two arms"
+        } else if descendants(branch).any(|inner| is_loop(inner) && self.holds_sync(inner)) {
+            "move the condition inside the loop"
+        } else {
+            "move the barrier out of the `if`"
+        }
     }
 }
 
+/// The lines that the compiler may give as a call's position.
+fn lines_of_call(call: Node) -> RangeInclusive<u32> {
+    let statement = statement_of(call);
+    let first = if bodies(statement).is_empty() {
+        statement
+    } else {
+        call
+    };
+    line_of(first)..=*lines_of(call).end()
+}
+
 /// Positions name only a line, so a call is picked out by what it calls.
-fn sync_calls<'t>(
-    file: &SourceFile,
-    facts: &LineFacts,
-    own: &[Node<'t>],
-) -> Result<Vec<Node<'t>>, String> {
-    let lines = |call: Node| {
-        let statement = statement_of(call);
-        let first = if bodies(statement).is_empty() {
-            statement
-        } else {
-            call
-        };
-        line_of(first)..=call.end_position().row as u32 + 1
-    };
-    let calls = || {
-        own.iter()
-            .copied()
-            .filter(|node| matches!(node.kind(), "call_expression" | "gnu_asm_expression"))
-    };
+fn sync_calls<'t>(code: &Code<'t>, own: &[Node<'t>]) -> Result<Vec<Node<'t>>, String> {
+    let is_call = |node: &Node| matches!(node.kind(), "call_expression" | "gnu_asm_expression");
+    let calls: Vec<Node> = own.iter().copied().filter(is_call).collect();
     let is_sync = |call: &Node| {
-        let name = file.callee(*call);
-        name.starts_with("__syncthreads")
-            || facts
-                .barriers
-                .range(lines(*call))
-                .any(|(_, callees)| callees.contains(&name))
+        let name = code.file.callee(*call);
+        let mut barriers = code.facts.barriers.range(lines_of_call(*call));
+        name.starts_with("__syncthreads") || barriers.any(|(_, callees)| callees.contains(&name))
     };
-    let mut syncs: Vec<Node> = calls().filter(is_sync).collect();
-    for line in own
+    let mut syncs: Vec<Node> = calls.iter().copied().filter(is_sync).collect();
+
+    let barrier_lines = own
         .iter()
         .filter(|node| is_statement(**node))
-        .map(|node| line_of(*node))
-        .filter(|line| facts.barriers.contains_key(line))
-    {
-        if syncs.iter().all(|&sync| !lines(sync).contains(&line)) {
-            // Assembly, a lambda, or a macro that stands for a barrier.
-            let is_bare = |call: &Node| {
-                lines(*call).contains(&line)
-                    && arguments(*call).is_empty()
-                    && call.parent().is_some_and(is_statement)
-            };
-            let is_in_lambda = own
+        .map(|node| line_of(*node));
+    for line in barrier_lines.filter(|line| code.facts.barriers.contains_key(line)) {
+        let is_in_lambda = own
+            .iter()
+            .any(|node| is_function(*node) && line_of(*node) == line);
+        if is_in_lambda
+            || syncs
                 .iter()
-                .any(|node| is_function(*node) && line_of(*node) == line);
-            syncs.extend(
-                calls()
-                    .find(is_bare)
-                    .map(Some)
-                    .or(is_in_lambda.then_some(None))
-                    .ok_or(IN_MACRO)?,
-            );
+                .any(|&sync| lines_of_call(sync).contains(&line))
+        {
+            continue;
         }
+        // Assembly, a lambda, or a macro that stands for a barrier.
+        let is_bare = |call: &&Node| {
+            lines_of_call(**call).contains(&line)
+                && arguments(**call).is_empty()
+                && call.parent().is_some_and(is_statement)
+        };
+        let call = *calls.iter().find(is_bare).ok_or(IN_MACRO)?;
+        if !code
+            .macros
+            .definitions(&code.file.callee(call))
+            .iter()
+            .all(|definition| is_one_call(&definition.body))
+        {
+            return Err(IN_MACRO.into());
+        }
+        syncs.push(call);
     }
     Ok(syncs)
+}
+
+/// Whether a macro's body is a single statement with no control flow, so that it can be nothing but the barrier.
+fn is_one_call(body: &str) -> bool {
+    let body = body.trim_end_matches(';');
+    let is_assembly = body.starts_with("asm") && body.matches(';').count() <= 1;
+    is_assembly
+        || (body.ends_with("()")
+            && !body.contains([';', '{', ',', '='])
+            && body.matches('(').count() == 1)
 }
