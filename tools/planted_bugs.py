@@ -142,7 +142,7 @@ def plant_all() -> None:
 def first_contradiction(bug: str, kernels: str) -> str | None:
     settings = {"PLANTED": bug, "KERNELS": kernels, "CONTRADICTIONS": "1"}
     command = ["cargo", "test", "--quiet", "--package", "syncwise-audit", "--test", "generated", "--", "--nocapture"]
-    done = subprocess.run(command, cwd=COPY, env=os.environ | settings, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=COPY, env=os.environ | settings, capture_output=True, text=True, check=False)
     found = re.search(r"contradicted: (seed \d+)", done.stdout)
     if done.returncode != 0 and not found:
         sys.exit(done.stderr)

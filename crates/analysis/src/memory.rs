@@ -17,7 +17,7 @@ pub(crate) enum Sources {
 }
 
 /// The memory that an instruction may touch.
-struct Footprint<'k> {
+pub(crate) struct Footprint<'k> {
     inst: Value,
     /// Empty if its address may lead anywhere.
     targets: &'k [Target],
@@ -39,7 +39,7 @@ pub(crate) struct Memory<'k> {
 }
 
 impl<'k> Footprint<'k> {
-    fn new(kernel: &'k Kernel, inst: Value, region: Region) -> Self {
+    pub fn new(kernel: &'k Kernel, inst: Value, region: Region) -> Self {
         let address = region
             .operand
             .map(|place| kernel.function[inst].args[place]);
@@ -62,6 +62,22 @@ impl<'k> Footprint<'k> {
         self.space.is_none_or(|own| own == space)
     }
 
+    /// Whether it may touch shared or global memory.
+    pub fn may_touch(&self, kernel: &Kernel, space: Space) -> bool {
+        let is_in_space = |target: &Target| match target {
+            Target::Object(object) => kernel.objects[object.index()].space == space,
+            _ => space == Space::Global,
+        };
+        if !self.targets.is_empty() {
+            return self.targets.iter().any(is_in_space);
+        }
+        let mut objects = (0..kernel.objects.len() as u32).map(|id| Target::Object(ObjectId(id)));
+        self.may_be_in(space)
+            && (space == Space::Global
+                || self.space.is_some()
+                || objects.any(|object| is_in_space(&object) && self.may_reach(kernel, object)))
+    }
+
     /// For a footprint that may lead anywhere, whether that includes a target.
     fn may_reach(&self, kernel: &Kernel, target: Target) -> bool {
         let Target::Object(object) = target else {
@@ -79,7 +95,7 @@ impl<'k> Footprint<'k> {
     }
 
     /// The buffers of different parameters, and the module's variables, are assumed to lie apart.
-    fn overlaps(&self, kernel: &Kernel, other: &Footprint) -> bool {
+    pub fn overlaps(&self, kernel: &Kernel, other: &Footprint) -> bool {
         match (self.targets, other.targets) {
             ([], []) => self.space.is_none_or(|space| other.may_be_in(space)),
             ([], targets) => targets.iter().any(|&target| self.may_reach(kernel, target)),
@@ -112,7 +128,7 @@ impl<'k> Memory<'k> {
             writes: Vec::new(),
             by_target: FxHashMap::default(),
             untargeted: Vec::new(),
-            phases: Phases::new(kernel),
+            phases: Phases::new(kernel, &|_| true),
         };
         for inst in kernel.function.values() {
             let Some(region) = kernel.function[inst].op.effects().writes else {

@@ -20,15 +20,17 @@ pub(crate) fn is_block_barrier(kernel: &Kernel, value: Value) -> bool {
 }
 
 impl Phases {
-    pub fn new(kernel: &Kernel) -> Phases {
+    /// Only the barriers that `is_kept` accepts count.
+    pub fn new(kernel: &Kernel, is_kept: &dyn Fn(Value) -> bool) -> Phases {
         let function = &kernel.function;
-        let mut at_start = openers_at_start(kernel);
+        let opens = |value: Value| is_block_barrier(kernel, value) && is_kept(value);
+        let mut at_start = openers_at_start(kernel, &opens);
         let mut phases = FxHashMap::default();
         for block in function.block_ids() {
             let mut openers = std::mem::take(&mut at_start[block]);
             for &value in &function[block].insts {
                 let effects = function[value].op.effects();
-                if is_block_barrier(kernel, value) {
+                if opens(value) {
                     openers = smallvec![Some(value)];
                 } else if effects.reads.or(effects.writes).is_some() {
                     phases.insert(value, openers.clone());
@@ -45,14 +47,17 @@ impl Phases {
     }
 }
 
-fn openers_at_start(kernel: &Kernel) -> SecondaryMap<Block, Openers> {
+fn openers_at_start(
+    kernel: &Kernel,
+    opens: &dyn Fn(Value) -> bool,
+) -> SecondaryMap<Block, Openers> {
     let function = &kernel.function;
     let last_barrier = |block: Block| {
         function[block]
             .insts
             .iter()
             .copied()
-            .rfind(|&value| is_block_barrier(kernel, value))
+            .rfind(|&value| opens(value))
     };
     let last_barriers: SecondaryMap<Block, _> = function
         .block_ids()

@@ -138,6 +138,12 @@ impl<'k> Analysis<'k> {
                 _ => {}
             }
         }
+        self.dependences(work)
+    }
+
+    /// Some values and all that they depend on, in layout order.
+    pub(crate) fn dependences(&self, mut work: Vec<Value>) -> Vec<Value> {
+        let function = &self.kernel.function;
         let mut needed = EntitySet::with_capacity(function.insts.len());
         while let Some(value) = work.pop() {
             if !needed.insert(value) {

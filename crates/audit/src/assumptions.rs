@@ -44,13 +44,17 @@ struct Ingredients {
     unbounded_index: bool,
 }
 
-/// The instructions that a proof may assume not to overflow as signed.
-pub(crate) struct Overflows(EntitySet<Value>);
+pub(crate) struct Overflows {
+    /// Arithmetic on words that no data goes into.
+    sizes: EntitySet<Value>,
+    /// The part of it that a proof may assume not to overflow as signed.
+    assumed: EntitySet<Value>,
+}
 
 impl Overflows {
     pub fn new(kernel: &Kernel) -> Overflows {
         let (ingredients, read_as_signed) = (ingredients(kernel), read_as_signed(kernel));
-        let mut assumed = EntitySet::new();
+        let (mut sizes, mut assumed) = (EntitySet::new(), EntitySet::new());
         for value in kernel.function.values() {
             let Ingredients {
                 data,
@@ -63,17 +67,22 @@ impl Overflows {
                     is_index || read_as_signed.contains(value)
                 }
                 Op::Alu(Alu::Extract { offset: 0, .. }) => is_index,
-                _ => false,
+                _ => continue,
             };
-            if is_assumed && !data && kernel.function[value].bits >= 32 {
-                assumed.insert(value);
+            if !data && kernel.function[value].bits >= 32 {
+                sizes.insert(value);
+                assumed.extend(is_assumed.then_some(value));
             }
         }
-        Overflows(assumed)
+        Overflows { sizes, assumed }
+    }
+
+    pub fn is_size(&self, value: Value) -> bool {
+        self.sizes.contains(value)
     }
 
     pub fn is_assumed_away(&self, value: Value) -> bool {
-        self.0.contains(value)
+        self.assumed.contains(value)
     }
 }
 

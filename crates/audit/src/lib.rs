@@ -6,11 +6,12 @@
 mod assumptions;
 mod instances;
 mod iterations;
+mod races;
 mod watcher;
 
 use assumptions::Overflows;
 use cranelift_entity::SecondaryMap;
-use syncwise_analysis::{Analysis, BlockClaim, Claims, Proof, Sharing, ValueClaim};
+use syncwise_analysis::{Analysis, BlockClaim, Claims, Proof, Races, Sharing, ValueClaim};
 use syncwise_ir::{Block, Interval, Kernel, Op, Pos, Value};
 use syncwise_sim::{Fault, FaultKind, Launch, Observable, Options, Outcome, Run};
 use watcher::Watcher;
@@ -54,6 +55,7 @@ pub struct Auditor<'k> {
     blocks: Vec<BlockClaim>,
     doubted: Vec<Value>,
     overflows: Overflows,
+    races: Option<&'k Races>,
 }
 
 impl<'k> Auditor<'k> {
@@ -81,6 +83,15 @@ impl<'k> Auditor<'k> {
                 .collect(),
             doubted: claims.doubted(),
             overflows: Overflows::new(kernel),
+            races: None,
+        }
+    }
+
+    /// Also holds runs to a race proof. Their grids must be among those that it was given.
+    pub fn with_races(self, races: &'k Races) -> Self {
+        Auditor {
+            races: Some(races),
+            ..self
         }
     }
 
@@ -92,15 +103,27 @@ impl<'k> Auditor<'k> {
         if let Some(Judgement::FailedWhereDoubted) = of_sites {
             return Judgement::FailedWhereDoubted;
         }
-        if let Some(assumption) = assumptions::broken_by(&run) {
-            return Judgement::Outside(assumption);
+        let has_wrapped = watcher.has_wrapped_size;
+        let of_steps = watcher.finish(run.outcome == Outcome::Ok);
+        let broken = assumptions::broken_by(&run);
+        // A race proof does not assume that blocks keep apart. It is what shows that they do.
+        if matches!(of_steps, Judgement::Upheld)
+            && broken.is_none_or(|broken| broken == Assumption::BlocksKeepApart)
+        {
+            let of_races = self
+                .races
+                .and_then(|races| races::judge(self.kernel, races, launch, &run, has_wrapped));
+            if let Some(judgement) = of_races {
+                return judgement;
+            }
         }
-        match watcher.finish(run.outcome == Outcome::Ok) {
-            Judgement::Upheld if run.outcome == Outcome::Limit => {
+        match (broken, of_steps) {
+            (Some(assumption), _) => Judgement::Outside(assumption),
+            (None, Judgement::Upheld) if run.outcome == Outcome::Limit => {
                 of_sites.unwrap_or(Judgement::Unfinished)
             }
-            Judgement::Upheld => of_sites.unwrap_or(Judgement::Upheld),
-            of_steps => of_steps,
+            (None, Judgement::Upheld) => of_sites.unwrap_or(Judgement::Upheld),
+            (None, of_steps) => of_steps,
         }
     }
 

@@ -16,6 +16,8 @@ pub(crate) struct Watcher<'a> {
     /// The iteration of each lane, by block and warp.
     positions: rustc_hash::FxHashMap<(u32, usize), [Iteration; 32]>,
     instances: Instances,
+    /// Arithmetic on sizes has overflowed, which only a conditional race proof assumes that it does not.
+    pub has_wrapped_size: bool,
     /// Once there is one, nothing more is checked.
     judgement: Option<Judgement>,
 }
@@ -46,6 +48,7 @@ impl<'a> Watcher<'a> {
             iterations: Iterations::default(),
             positions: Default::default(),
             instances: Instances::new(launch),
+            has_wrapped_size: false,
             judgement: None,
         }
     }
@@ -284,7 +287,10 @@ impl Observer for Watcher<'_> {
         if self.judgement.is_some() {
             return;
         }
-        if self.auditor.overflows.is_assumed_away(executed.value) && self.overflows(executed) {
+        let (sizes, value) = (&self.auditor.overflows, executed.value);
+        let has_wrapped = sizes.is_size(value) && self.overflows(executed);
+        self.has_wrapped_size |= has_wrapped;
+        if has_wrapped && sizes.is_assumed_away(value) {
             self.judgement = Some(Judgement::Outside(Assumption::NoOverflow));
         } else if self.is_doubted_loose_barrier(executed.value) {
             self.judgement = Some(Judgement::FailedWhereDoubted);

@@ -196,16 +196,27 @@ impl Subject<'_> {
     }
 
     /// Whether the loop repeats only when a compare-and-swap finds that memory has changed since the thread last looked.
-    /// Then some other thread has got on.
+    /// Then some other thread has got on. Floats do not show that, as a NaN differs from itself.
     pub(super) fn retries_a_swap(&self) -> bool {
         let function = &self.kernel.function;
         self.staying_comparisons()
-            .any(|(swap, relation, expected, _)| {
+            .any(|(swap, relation, expected, ty)| {
                 let inst = &function[swap];
                 let has_failed = matches!(inst.op, Op::Atomic(_, AtomicOp::CompareSwap, _))
-                    && relation.0 & !Relation::UNORDERED.0 == Relation::NE.0
+                    && relation == Relation::NE
+                    && !ty.is_float()
                     && inst.args[1] == expected;
-                has_failed && self.is_fixed(inst.args[0]) && self.was_last_seen(expected, swap)
+                // A thread that changes the word in some other way would defeat its own swap.
+                let is_only_writer = || {
+                    self.memory
+                        .writers(swap)
+                        .into_iter()
+                        .all(|writer| writer == swap || !self.contains(writer))
+                };
+                has_failed
+                    && is_only_writer()
+                    && self.is_fixed(inst.args[0])
+                    && self.was_last_seen(expected, swap)
             })
     }
 

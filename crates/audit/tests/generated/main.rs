@@ -8,9 +8,9 @@ mod statements;
 mod synchronisation;
 
 use std::collections::BTreeMap;
-use syncwise_analysis::Analysis;
+use syncwise_analysis::{Analysis, Launches};
 use syncwise_audit::{Assumption, Auditor, Contradiction, Judgement};
-use syncwise_ir::Program;
+use syncwise_ir::{Interval, Program};
 use syncwise_sim::Options;
 
 const LAUNCHES: usize = 2;
@@ -45,7 +45,15 @@ fn try_seed(seed: u64, tally: &mut Tally) {
         .copied()
         .find(|&block| proof.requires.admits(block))
         .unwrap_or(shapes[0]);
-    let auditor = Auditor::new(&kernel, &analysis, &proof, block);
+    let grid = [Some(Interval::new(1, 2)), None, None];
+    let races = analysis.races(
+        &proof,
+        Launches {
+            blocks: &[block],
+            grid,
+        },
+    );
+    let auditor = Auditor::new(&kernel, &analysis, &proof, block).with_races(&races);
     for _ in 0..LAUNCHES {
         let launch = launches::launch(&generated, block, &mut rng);
         let options = Options {

@@ -1,0 +1,141 @@
+//! Reads an address as `radix * high + low`, as in `row * pitch + column`.
+//!
+//! If the low parts of two accesses stay inside one window of that size, they overlap only where both parts agree.
+
+use super::Condition;
+use super::overlap::Side;
+use super::polynomial::{Monomial, Polynomial, Symbol, Symbols, Table, cofactor};
+use crate::form::gcd;
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Radix {
+    pub monomial: Monomial,
+    pub factor: i64,
+    /// Whether the part without unknowns is cut too, or goes whole to the low part.
+    pub cuts_base: bool,
+}
+
+/// The products of common symbols by which terms are multiplied, the longest first.
+pub(super) fn symbolic_radices(
+    sides: &[Side; 2],
+    is_common: impl Fn(Symbol) -> bool,
+) -> Vec<Radix> {
+    let terms = || sides.iter().flat_map(|side| side.address.symbolic());
+    let mut monomials: Vec<Monomial> = terms()
+        .map(|term| {
+            term.0
+                .iter()
+                .copied()
+                .filter(|&symbol| is_common(symbol))
+                .collect()
+        })
+        .collect();
+    monomials.sort_by_key(|monomial| (std::cmp::Reverse(monomial.len()), monomial.clone()));
+    monomials.dedup();
+    monomials.retain(|monomial| !monomial.is_empty());
+    let mut radices = Vec::new();
+    for monomial in monomials {
+        let multiples = terms().filter(|term| cofactor(&term.0, &monomial).is_some());
+        let mut factors: Vec<u64> = multiples.map(|term| term.1.factor()).collect();
+        factors.push(
+            factors
+                .iter()
+                .fold(0, |common, &factor| gcd(factor, common)),
+        );
+        factors.sort_unstable();
+        factors.dedup();
+        let factors = factors
+            .into_iter()
+            .filter_map(|factor| i64::try_from(factor).ok());
+        radices.extend(factors.map(|factor| Radix {
+            monomial: monomial.clone(),
+            factor,
+            cuts_base: false,
+        }));
+    }
+    radices
+}
+
+impl Radix {
+    fn cut(&self, address: &Polynomial) -> Option<(Polynomial, Polynomial)> {
+        let (mut high, mut low) = (Vec::new(), Vec::new());
+        for (monomial, coefficient) in address.terms() {
+            let is_multiple =
+                !monomial.is_empty() && coefficient.factor().is_multiple_of(self.factor as u64);
+            match cofactor(monomial, &self.monomial) {
+                Some(rest) if is_multiple => {
+                    high.push((rest, coefficient.map(|entry| entry / self.factor)))
+                }
+                Some(_) if monomial.is_empty() && self.cuts_base => {
+                    high.push((
+                        Monomial::new(),
+                        coefficient.map(|entry| entry.div_euclid(self.factor)),
+                    ));
+                    low.push((
+                        Monomial::new(),
+                        coefficient.map(|entry| entry.rem_euclid(self.factor)),
+                    ));
+                }
+                _ => low.push((monomial.clone(), coefficient.clone())),
+            }
+        }
+        Some((Polynomial::sum(high)?, Polynomial::sum(low)?))
+    }
+
+    /// The high parts and the low parts of two accesses, if the low parts fit one window.
+    pub fn split<'a>(
+        &self,
+        sides: &[Side<'a>; 2],
+        symbols: &Symbols,
+        mut assumes: Option<&mut Vec<Condition>>,
+    ) -> Option<[[Side<'a>; 2]; 2]> {
+        let [(a_high, a_low), (b_high, b_low)] =
+            [self.cut(&sides[0].address)?, self.cut(&sides[1].address)?];
+        let lows = [
+            Side {
+                address: a_low,
+                ..sides[0]
+            },
+            Side {
+                address: b_low,
+                ..sides[1]
+            },
+        ];
+        let least = lows
+            .iter()
+            .map(|side| side.bounds.range(&side.address, symbols).low)
+            .min()?;
+        let start = if least == i64::MIN { 0 } else { least };
+        let radix = Polynomial::term(self.monomial.clone(), Table::Same(self.factor));
+        // A row's first elements need not be used, so a symbolic window starts no later than 0.
+        let start = if self.monomial.is_empty() {
+            start
+        } else {
+            start.min(0)
+        };
+        for side in &lows {
+            let place = side.address.minus(&start.into())?;
+            let room = radix.minus(&place)?.minus(&side.bytes.into())?;
+            let fits = side.bounds.is_natural(&place, symbols, None)
+                && side
+                    .bounds
+                    .is_natural(&room, symbols, assumes.as_deref_mut());
+            fits.then_some(())?;
+        }
+        Some([
+            [
+                Side {
+                    address: a_high,
+                    bytes: 1,
+                    ..sides[0]
+                },
+                Side {
+                    address: b_high,
+                    bytes: 1,
+                    ..sides[1]
+                },
+            ],
+            lows,
+        ])
+    }
+}

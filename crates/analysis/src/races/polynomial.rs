@@ -1,0 +1,318 @@
+//! Integers as polynomials over unknowns, with a coefficient for each thread of the block.
+
+use crate::form::gcd;
+use cranelift_entity::{PrimaryMap, entity_impl};
+use smallvec::{SmallVec, smallvec};
+use std::rc::Rc;
+use syncwise_ir::Interval;
+
+const MAX_TERMS: usize = 16;
+const MAX_DEGREE: usize = 6;
+
+/// An unknown integer.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Symbol(u32);
+entity_impl!(Symbol, "s");
+
+/// Who has the same value for a symbol.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Scope {
+    Grid,
+    Block,
+    Thread,
+}
+
+pub(super) struct SymbolData {
+    pub range: Interval,
+    pub scope: Scope,
+    /// The parameter that it is, by which an assumption can name it.
+    pub parameter: Option<u16>,
+}
+
+pub(super) type Symbols = PrimaryMap<Symbol, SymbolData>;
+
+/// A product of symbols, sorted. The empty one is 1.
+pub(super) type Monomial = SmallVec<[Symbol; 3]>;
+
+pub(super) fn monomial_range(monomial: &Monomial, symbols: &Symbols) -> Interval {
+    monomial
+        .iter()
+        .fold(Interval::exactly(1), |range, &symbol| {
+            range.times(symbols[symbol].range)
+        })
+}
+
+pub(super) fn monomial_scope(monomial: &Monomial, symbols: &Symbols) -> Scope {
+    monomial
+        .iter()
+        .map(|&symbol| symbols[symbol].scope)
+        .max()
+        .unwrap_or(Scope::Grid)
+}
+
+/// What is left of a monomial after dividing by another, if that divides it.
+pub(super) fn cofactor(monomial: &Monomial, divisor: &Monomial) -> Option<Monomial> {
+    let mut rest = monomial.clone();
+    for symbol in divisor {
+        rest.remove(rest.iter().position(|other| other == symbol)?);
+    }
+    Some(rest)
+}
+
+/// A number for each thread.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) enum Table {
+    Same(i64),
+    Each(Rc<[i64]>),
+}
+
+impl Table {
+    pub fn from_fn(count: usize, entry: impl FnMut(usize) -> i64) -> Table {
+        let entries: Rc<[i64]> = (0..count).map(entry).collect();
+        if entries.iter().all(|&other| other == entries[0]) {
+            Table::Same(entries[0])
+        } else {
+            Table::Each(entries)
+        }
+    }
+
+    pub fn at(&self, thread: usize) -> i64 {
+        match self {
+            Table::Same(entry) => *entry,
+            Table::Each(entries) => entries[thread],
+        }
+    }
+
+    pub fn entries(&self) -> &[i64] {
+        match self {
+            Table::Same(entry) => std::slice::from_ref(entry),
+            Table::Each(entries) => entries,
+        }
+    }
+
+    pub fn constant(&self) -> Option<i64> {
+        match self {
+            Table::Same(entry) => Some(*entry),
+            Table::Each(_) => None,
+        }
+    }
+
+    pub fn map(&self, apply: impl Fn(i64) -> i64) -> Table {
+        Table::from_fn(self.entries().len(), |thread| apply(self.at(thread)))
+    }
+
+    /// `None` if `apply` overflows for some thread.
+    pub fn zip(&self, other: &Table, apply: impl Fn(i64, i64) -> Option<i64>) -> Option<Table> {
+        if let (Table::Same(a), Table::Same(b)) = (self, other) {
+            return apply(*a, *b).map(Table::Same);
+        }
+        let mut overflows = false;
+        let table = Table::from_fn(self.entries().len().max(other.entries().len()), |thread| {
+            let entry = apply(self.at(thread), other.at(thread));
+            overflows |= entry.is_none();
+            entry.unwrap_or(0)
+        });
+        (!overflows).then_some(table)
+    }
+
+    /// The greatest common divisor of its entries.
+    pub fn factor(&self) -> u64 {
+        let mut factor = 0;
+        for entry in self.entries().iter().map(|entry| entry.unsigned_abs()) {
+            if factor == 1 {
+                break;
+            }
+            factor = gcd(entry, factor);
+        }
+        factor
+    }
+
+    pub fn range(&self) -> Interval {
+        let entries = self.entries().iter();
+        entries.fold(Interval::exactly(self.at(0)), |range, &entry| {
+            range.hull(Interval::exactly(entry))
+        })
+    }
+}
+
+pub(super) type Term = (Monomial, Table);
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct Polynomial {
+    /// Sorted by monomial, and none is zero.
+    terms: Vec<Term>,
+}
+
+impl From<Table> for Polynomial {
+    fn from(table: Table) -> Polynomial {
+        Polynomial::term(Monomial::new(), table)
+    }
+}
+
+impl From<i64> for Polynomial {
+    fn from(constant: i64) -> Polynomial {
+        Table::Same(constant).into()
+    }
+}
+
+impl From<Symbol> for Polynomial {
+    fn from(symbol: Symbol) -> Polynomial {
+        Polynomial::term(smallvec![symbol], Table::Same(1))
+    }
+}
+
+impl Polynomial {
+    pub fn term(monomial: Monomial, coefficient: Table) -> Polynomial {
+        Polynomial {
+            terms: if coefficient == Table::Same(0) {
+                Vec::new()
+            } else {
+                vec![(monomial, coefficient)]
+            },
+        }
+    }
+
+    /// `None` if the sum is too large to hold.
+    pub fn sum(terms: impl IntoIterator<Item = Term>) -> Option<Polynomial> {
+        let mut sum: Vec<Term> = Vec::new();
+        for (monomial, coefficient) in terms {
+            match sum.binary_search_by(|term| term.0.cmp(&monomial)) {
+                Ok(place) => sum[place].1 = sum[place].1.zip(&coefficient, i64::checked_add)?,
+                Err(place) => sum.insert(place, (monomial, coefficient)),
+            }
+        }
+        sum.retain(|term| term.1 != Table::Same(0));
+        (sum.len() <= MAX_TERMS).then_some(Polynomial { terms: sum })
+    }
+
+    pub fn terms(&self) -> &[Term] {
+        &self.terms
+    }
+
+    /// The terms that have an unknown.
+    pub fn symbolic(&self) -> &[Term] {
+        &self.terms[usize::from(self.terms.first().is_some_and(|term| term.0.is_empty()))..]
+    }
+
+    pub fn coefficient(&self, monomial: &[Symbol]) -> Table {
+        let found = self.terms.iter().find(|term| term.0[..] == *monomial);
+        found.map_or(Table::Same(0), |term| term.1.clone())
+    }
+
+    /// The part without unknowns.
+    pub fn base(&self) -> Table {
+        self.coefficient(&[])
+    }
+
+    pub fn concrete(&self) -> Option<Table> {
+        self.symbolic().is_empty().then(|| self.base())
+    }
+
+    pub fn constant(&self) -> Option<i64> {
+        self.concrete()?.constant()
+    }
+
+    pub fn filter(&self, keeps: impl Fn(&Term) -> bool) -> Polynomial {
+        Polynomial {
+            terms: self
+                .terms
+                .iter()
+                .filter(|term| keeps(term))
+                .cloned()
+                .collect(),
+        }
+    }
+
+    pub fn with_base(&self, base: Table) -> Polynomial {
+        let mut replaced = Polynomial::from(base);
+        replaced.terms.extend_from_slice(self.symbolic());
+        replaced
+    }
+
+    pub fn plus(&self, other: &Polynomial) -> Option<Polynomial> {
+        Polynomial::sum(self.terms.iter().chain(&other.terms).cloned())
+    }
+
+    pub fn minus(&self, other: &Polynomial) -> Option<Polynomial> {
+        self.plus(&other.scaled(&Table::Same(-1))?)
+    }
+
+    pub fn scaled(&self, scale: &Table) -> Option<Polynomial> {
+        let mut terms = Vec::with_capacity(self.terms.len());
+        for (monomial, coefficient) in &self.terms {
+            terms.push((monomial.clone(), coefficient.zip(scale, i64::checked_mul)?));
+        }
+        Polynomial::sum(terms)
+    }
+
+    pub fn times(&self, other: &Polynomial, symbols: &Symbols) -> Option<Polynomial> {
+        let mut terms = Vec::new();
+        for (left, a) in &self.terms {
+            for (right, b) in &other.terms {
+                let mut monomial: Monomial = left.iter().chain(right).copied().collect();
+                monomial.sort_unstable();
+                // A truth value is its own square.
+                monomial.dedup_by(|x, y| x == y && symbols[*x].range == Interval::new(0, 1));
+                (monomial.len() <= MAX_DEGREE).then_some(())?;
+                terms.push((monomial, a.zip(b, i64::checked_mul)?));
+            }
+        }
+        Polynomial::sum(terms)
+    }
+
+    pub fn substituted(&self, symbol: Symbol, value: i64) -> Option<Polynomial> {
+        let mut terms = Vec::new();
+        for (monomial, coefficient) in &self.terms {
+            let rest: Monomial = monomial
+                .iter()
+                .copied()
+                .filter(|&other| other != symbol)
+                .collect();
+            let scale = value.checked_pow((monomial.len() - rest.len()) as u32)?;
+            terms.push((
+                rest,
+                coefficient.zip(&Table::Same(scale), i64::checked_mul)?,
+            ));
+        }
+        Polynomial::sum(terms)
+    }
+
+    /// The greatest common divisor of the coefficients of its unknowns. 0 if it has none.
+    pub fn stride(&self) -> u64 {
+        self.symbolic()
+            .iter()
+            .fold(0, |stride, term| gcd(term.1.factor(), stride))
+    }
+
+    /// Who has the same value for it.
+    pub fn scope(&self, symbols: &Symbols) -> Scope {
+        let of_term = |(monomial, coefficient): &Term| match coefficient {
+            Table::Same(_) => monomial_scope(monomial, symbols),
+            Table::Each(_) => Scope::Thread,
+        };
+        self.terms.iter().map(of_term).max().unwrap_or(Scope::Grid)
+    }
+
+    pub fn range_at(&self, thread: usize, symbols: &Symbols) -> Interval {
+        let of_term = |term: &Term| {
+            monomial_range(&term.0, symbols).times(Interval::exactly(term.1.at(thread)))
+        };
+        self.terms
+            .iter()
+            .map(of_term)
+            .fold(Interval::exactly(0), Interval::plus)
+    }
+
+    /// Over all threads.
+    pub fn range(&self, symbols: &Symbols) -> Interval {
+        let of_term = |term: &Term| monomial_range(&term.0, symbols).times(term.1.range());
+        self.terms
+            .iter()
+            .map(of_term)
+            .fold(Interval::exactly(0), Interval::plus)
+    }
+
+    pub fn differs_by_thread(&self) -> bool {
+        self.terms.iter().any(|term| term.1.constant().is_none())
+    }
+}

@@ -1,0 +1,292 @@
+//! One instance of an access, and its comparison with the earlier ones that it may meet.
+
+use super::bounds::Bounds;
+use super::overlap::{Pairing, Side};
+use super::polynomial::{Polynomial, Scope, Table};
+use super::values::{Accuracy, Number};
+use super::walk::{PendingCopy, Phase, State, Time, Walker};
+use super::{Obstacle, blocks};
+use crate::conditions::established;
+use std::rc::Rc;
+use syncwise_ir::{Async, Block, Interval, Matrix, Op, Relation, Special, Value};
+
+#[derive(Clone)]
+pub(super) struct Record {
+    pub inst: Value,
+    pub address: Polynomial,
+    /// Whether the polynomial is the address outright, and not only in its low 32 bits.
+    pub is_exact: bool,
+    pub bytes: i64,
+    pub bounds: Rc<Bounds>,
+    /// What every thread writes, if that is the same for the whole block.
+    stored: Option<Polynomial>,
+    /// A whole warp makes it, so it does not belong to the lane that gives the address.
+    is_collective: bool,
+    phases: Vec<Phase>,
+    time: Time,
+    warps_synced: Rc<[Time]>,
+}
+
+impl Record {
+    pub fn side(&self) -> Side<'_> {
+        Side {
+            address: self.address.clone(),
+            bytes: self.bytes,
+            bounds: &self.bounds,
+        }
+    }
+}
+
+impl Walker<'_, '_> {
+    pub(super) fn access(&mut self, inst: Value, state: &mut State) -> Result<(), Obstacle> {
+        let record = self
+            .describe(inst, state)
+            .ok_or(Obstacle::Unmodelled(inst))?;
+        for copy in &state.pending {
+            self.compare(&self.records[copy.record].clone(), &record, true)?;
+        }
+        if self.question.spans_blocks() {
+            self.compare_across_blocks(&record)?;
+        }
+        if self.plan.accesses[&inst].region.is_deferred {
+            state.pending.push(PendingCopy {
+                record: self.records.len(),
+                commits: 0,
+            });
+        }
+        self.enter(record)
+    }
+
+    /// A copy counts as made once more where its thread waits for it, since others need a barrier after that.
+    pub(super) fn finish_copies(
+        &mut self,
+        still_pending: u32,
+        state: &mut State,
+    ) -> Result<(), Obstacle> {
+        for copy in state
+            .pending
+            .extract_if(.., |copy| copy.commits > still_pending)
+            .collect::<Vec<_>>()
+        {
+            self.time += 1;
+            let issued = Record::clone(&self.records[copy.record]);
+            self.enter(Record {
+                phases: state.phases.clone(),
+                time: self.time,
+                ..issued
+            })?;
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, record: Record) -> Result<(), Obstacle> {
+        let (record, index) = (Rc::new(record), self.records.len());
+        self.records.push(record.clone());
+        let mut met = Vec::new();
+        for phase in &record.phases {
+            let members = self.by_phase.entry(phase.opened).or_default();
+            members.push(index);
+            met.extend_from_slice(members);
+        }
+        met.sort_unstable();
+        met.dedup();
+        self.spend(met.len())?;
+        for earlier in met {
+            let earlier = self.records[earlier].clone();
+            if self.may_meet(&earlier, &record) {
+                self.compare(&earlier, &record, false)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// When barriers are to be trimmed, only the pairs that one of them ordered are of interest.
+    fn may_meet(&self, a: &Record, b: &Record) -> bool {
+        let meet_in = |x: &Phase, y: &Phase| {
+            let are_exclusive = x
+                .decisions
+                .iter()
+                .any(|&(symbol, holds)| y.decisions.contains(&(symbol, !holds)));
+            let is_of_interest = self.question.changes.is_empty()
+                || x.opened_before_trimming != y.opened_before_trimming;
+            x.opened == y.opened && is_of_interest && !are_exclusive
+        };
+        a.phases
+            .iter()
+            .any(|x| b.phases.iter().any(|y| meet_in(x, y)))
+    }
+
+    fn write_equal_values(&self, a: &Record, b: &Record, scope: Scope) -> bool {
+        let is_shared = a
+            .stored
+            .as_ref()
+            .is_some_and(|stored| stored.scope(&self.symbols) <= scope);
+        // Accesses of one size are aligned to it, so they overlap wholly or not at all.
+        is_shared && a.stored == b.stored && a.bytes == b.bytes && self.question.changes.is_empty()
+    }
+
+    fn compare(
+        &mut self,
+        earlier: &Record,
+        later: &Record,
+        is_in_flight: bool,
+    ) -> Result<(), Obstacle> {
+        let [a, b] = [earlier, later].map(|record| &self.plan.accesses[&record.inst]);
+        if !a.may_conflict(b, syncwise_ir::Scope::Block, self.facts.analysis) {
+            return Ok(());
+        }
+        self.spend(4 * self.thread_count())?;
+        let is_one_instruction = earlier.is_collective && earlier.time == later.time;
+        let is_synced = |warp: usize| {
+            is_one_instruction || (!is_in_flight && earlier.time < later.warps_synced[warp])
+        };
+        let mut pairing = Pairing {
+            symbols: &self.symbols,
+            is_exact: earlier.is_exact && later.is_exact,
+            includes_same_thread: is_in_flight || earlier.is_collective || later.is_collective,
+            ordered_warps: (0..later.warps_synced.len())
+                .fold(0, |warps, warp| warps | u32::from(is_synced(warp)) << warp),
+            assumes: self.effort.assumes_sizes.then_some(&mut self.assumes),
+        };
+        if pairing.are_apart(earlier.side(), later.side()) {
+            return Ok(());
+        }
+        self.has_equal_writes = true;
+        if self.write_equal_values(earlier, later, Scope::Block) {
+            Ok(())
+        } else {
+            Err(Obstacle::Pair([earlier.inst, later.inst], false))
+        }
+    }
+
+    fn compare_across_blocks(&mut self, record: &Record) -> Result<(), Obstacle> {
+        let indices: Vec<Polynomial> = (0..3)
+            .filter_map(|axis| self.register(Special::BlockIdx(axis)))
+            .collect();
+        for other in self.records.clone().iter().map(Rc::as_ref).chain([record]) {
+            let [a, b] = [other, record].map(|record| &self.plan.accesses[&record.inst]);
+            if !a.may_conflict(b, syncwise_ir::Scope::Grid, self.facts.analysis) {
+                continue;
+            }
+            self.spend(8 * self.thread_count())?;
+            let assumes = self.effort.assumes_sizes.then_some(&mut self.assumes);
+            if blocks::are_apart(&self.symbols, &indices, [other, record], assumes) {
+                continue;
+            }
+            if !self.write_equal_values(other, record, Scope::Grid) {
+                return Err(Obstacle::Pair([other.inst, record.inst], true));
+            }
+            self.has_equal_writes = true;
+        }
+        Ok(())
+    }
+
+    /// `None` for an access whose bytes are not modelled.
+    fn describe(&mut self, value: Value, state: &State) -> Option<Record> {
+        let (inst, region) = (
+            &self.kernel.function[value],
+            self.plan.accesses[&value].region,
+        );
+        let Number {
+            mut polynomial,
+            accuracy,
+        } = self.values[inst.args[region.operand?]].clone();
+        let mut active = state.active.clone();
+        let bytes = match inst.op {
+            Op::Load(_)
+            | Op::Store(_)
+            | Op::Atomic(..)
+            | Op::WideAtomic(..)
+            | Op::Async(Async::Copy { .. }) => region.bytes?.into(),
+            Op::Matrix(Matrix::Load { count, .. } | Matrix::Store { count, .. }) => {
+                active = self
+                    .facts
+                    .threads
+                    .set(|thread| active.contains(thread) && thread % 32 < 8 * usize::from(count));
+                16
+            }
+            Op::Matrix(Matrix::FragmentLoad(fragment) | Matrix::FragmentStore(fragment)) => {
+                let (rows, columns) = fragment.shape.extent(fragment.role);
+                let (lines, length) = if fragment.column_major {
+                    (columns, rows)
+                } else {
+                    (rows, columns)
+                };
+                let element = i64::from(fragment.ty.bits().div_ceil(8));
+                let line = self.new_symbol(Interval::new(0, i64::from(lines) - 1), Scope::Thread);
+                let stride = self.read(value, 1, false)?.scaled(&Table::Same(element))?;
+                polynomial = polynomial.plus(&stride.times(&line.into(), &self.symbols)?)?;
+                i64::from(length) * element
+            }
+            _ => return None,
+        };
+        let stored = matches!(inst.op, Op::Store(_))
+            .then(|| inst.args[1])
+            .filter(|&stored| self.plan.needed.contains(stored));
+        let stored = stored
+            .map(|stored| &self.values[stored])
+            .filter(|number| number.accuracy <= Accuracy::Wrapped);
+        let stored = stored.map(|number| number.polynomial.clone());
+        self.time += 1;
+        let constraints = self.constraints(inst.block);
+        (accuracy != Accuracy::Unset).then(|| Record {
+            inst: value,
+            address: polynomial,
+            is_exact: accuracy <= Accuracy::UnlessOverflow,
+            bytes,
+            bounds: Rc::new(Bounds::new(active, constraints)),
+            stored,
+            is_collective: inst.op.is_sync(),
+            phases: state.phases.clone(),
+            time: self.time,
+            warps_synced: state.warps_synced.clone(),
+        })
+    }
+
+    /// Polynomials that are not negative in a thread that comes to a block.
+    fn constraints(&mut self, block: Block) -> Vec<Polynomial> {
+        let mut constraints = Vec::new();
+        for condition in established(self.kernel, Block::ENTRY, block) {
+            let Some((relation, ty, operands)) = condition.comparison(self.kernel) else {
+                continue;
+            };
+            let is_current = |value: &Value| {
+                self.plan.needed.contains(*value) && self.is_of_this_iteration(*value, block)
+            };
+            if ty.is_float() || !operands.iter().all(is_current) {
+                continue;
+            }
+            let Some(difference) = self.difference(condition.predicate, relation, ty) else {
+                continue;
+            };
+            let at_least = |bound: i64| difference.plus(&(-bound).into());
+            let at_most = |bound: i64| Polynomial::from(bound).minus(&difference);
+            let found = match relation {
+                Relation::LT => [at_most(-1), None],
+                Relation::LE => [at_most(0), None],
+                Relation::GT => [at_least(1), None],
+                Relation::GE => [at_least(0), None],
+                Relation::EQ => [at_least(0), at_most(0)],
+                _ => [None, None],
+            };
+            constraints.extend(found.into_iter().flatten());
+        }
+        for axis in 0..3 {
+            let [index, extent] = [Special::BlockIdx(axis), Special::GridDim(axis)]
+                .map(|special| self.registers.get(&special));
+            constraints.extend(
+                index
+                    .zip(extent)
+                    .and_then(|(index, extent)| extent.minus(index)?.plus(&(-1).into())),
+            );
+        }
+        constraints.retain(|constraint| constraint.concrete().is_none());
+        constraints
+    }
+
+    fn is_of_this_iteration(&self, value: Value, user: Block) -> bool {
+        let cfg = &self.kernel.cfg;
+        cfg.loop_of(self.kernel.function[value].block)
+            .is_none_or(|id| cfg.loops[id].contains(user))
+    }
+}
