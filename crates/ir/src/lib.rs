@@ -22,7 +22,6 @@ mod program;
 mod ranges;
 mod rule;
 mod verify;
-mod waits;
 
 pub use alu::*;
 pub use cfg::{Cfg, Loop, LoopId};
@@ -39,4 +38,3 @@ pub use program::{Error, Program};
 pub use ranges::Ranges;
 pub use rule::Rule;
 pub use verify::verify;
-pub use waits::{LoopExit, loop_exits};

@@ -4,6 +4,7 @@ use crate::ThreadSet;
 use crate::compile::{Detail, Pair};
 use crate::lanes::{Lanes, each};
 use crate::memory::shared::Shared;
+use crate::monitors::Exchanges;
 use crate::monitors::order::{Agent, LaneViews, View, Viewpoint};
 use crate::sync::{BarrierState, ClusterBarrier, Fences, Groups, Meeting};
 use crate::undefined::Undefined;
@@ -20,6 +21,8 @@ pub(crate) enum Wait {
     Arrived,
     Collective,
     Cluster,
+    /// For other warps to give registers back.
+    Registers,
     /// The hardware never lets it go.
     Stuck,
 }
@@ -44,6 +47,11 @@ pub(crate) struct Warp {
     pub views: LaneViews,
     pub fences: Fences,
     pub groups: [Groups; 3],
+    /// The same commits as those of the bulk queue, for waits that cover only their reads.
+    pub bulk_reads: Groups,
+    pub exchanges: Exchanges,
+    /// How many registers each lane has, once `setmaxnreg` has changed that.
+    pub register_count: Option<u32>,
     /// Lanes that have arrived at the cluster's barrier in this round, and those whose round is complete.
     pub cluster_arrived: u32,
     pub cluster_released: u32,
@@ -100,6 +108,8 @@ pub(crate) struct Block {
     pub cluster_barrier: ClusterBarrier,
     /// Its barriers have paired wrongly, so the threads that are left over say nothing new.
     pub has_diverged: bool,
+    /// What `setmaxnreg` has freed for each lane of the warps in each of the multiprocessor's four partitions.
+    pub free_registers: [u32; 4],
     pub grid_syncs: usize,
     /// For each warpgroup, the instructions that its fastest warp has run.
     pub group_trails: [Vec<Meeting>; 8],

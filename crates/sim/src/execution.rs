@@ -51,6 +51,8 @@ pub(crate) struct Execution<'a> {
     pub running: usize,
     /// Counts the events after which a spinning thread might see something new.
     pub progress: u64,
+    /// Whether a strand has gone round a loop that waits, in this round of all warps.
+    pub has_spun: bool,
     /// What has run so far, as [`crate::cost`] counts it.
     pub steps: u64,
     pub output: String,
@@ -77,6 +79,7 @@ impl<'a> Execution<'a> {
             blocks: Vec::new(),
             running: 0,
             progress: 0,
+            has_spun: false,
             steps: 0,
             output: String::new(),
             ending: Ending {

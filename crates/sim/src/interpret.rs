@@ -277,7 +277,7 @@ impl Execution<'_> {
     fn evaluate(&mut self, at: At, detail: &Detail) {
         let Op::Alu(alu) = detail.op else { return };
         let warp = &mut self.blocks[at.block].warps[at.warp];
-        warp.undefined.spread(detail, at.lanes);
+        warp.undefined.spread(detail, &warp.regs, at.lanes);
         let divides = matches!(alu, Alu::Int(IntOp::Div | IntOp::Rem, _));
         let (mut last, mut result) = ([0; 4], 0);
         for lane in each(at.lanes) {

@@ -6,6 +6,7 @@
 mod block;
 mod compile;
 mod cost;
+mod cycle;
 mod device;
 mod execution;
 pub mod faults;

@@ -70,6 +70,7 @@ fn insert(whole: &mut Content, part: Content, shift: u32) {
 }
 
 impl Execution<'_> {
+    /// Runs an instruction that all of a warp's live lanes have come to.
     pub fn matrix(&mut self, at: At, pc: u32) -> Flow {
         let detail = self.detail_at(pc);
         let Op::Matrix(op) = detail.op else {
@@ -85,80 +86,104 @@ impl Execution<'_> {
                     inst: detail.inst,
                 },
             );
+            self.resume(at);
             return Ok(());
         }
         let leads_group = op.needs_warpgroup() && self.follow_warpgroup(at, pc);
-        if detail.op.addresses() != (None, None) {
-            self.use_operand(
-                at.only(
-                    if let Matrix::Load { count, .. } | Matrix::Store { count, .. } = op {
-                        mask(8 * count) as u32
-                    } else {
-                        at.lanes
-                    },
-                ),
-                detail,
-                0,
-                Usage::Address,
-            )?;
+        let addressing_lanes = match op {
+            Matrix::Load { count, .. } | Matrix::Store { count, .. } => mask(8 * count) as u32,
+            _ => at.lanes,
+        };
+        let (read, written) = detail.op.addresses();
+        for place in read.into_iter().chain(written) {
+            self.use_operand(at.only(addressing_lanes), detail, place, Usage::Address)?;
         }
+        let opaque = Origin {
+            kind: Kind::Opaque,
+            inst: detail.inst,
+        };
+        match op {
+            Matrix::SetRegisters { count, raises } => {
+                return self.set_registers(at, detail, count.into(), raises);
+            }
+            Matrix::GroupControl => {}
+            Matrix::CopyTensorMap(_) => self.copy_tensor_map(at, detail)?,
+            Matrix::Opaque => self.undefine_results(at, detail, opaque),
+            Matrix::GroupMultiply {
+                columns,
+                transposed,
+            } => {
+                if leads_group {
+                    self.read_descriptor(at, detail, 0, 0..64, transposed[0])?;
+                    self.read_descriptor(at, detail, 1, 0..columns.into(), transposed[1])?;
+                }
+                self.undefine_results(at, detail, opaque);
+            }
+            _ => self.compute_matrix(at, detail, op)?,
+        }
+        self.resume(at);
+        Ok(())
+    }
+
+    fn compute_matrix(&mut self, at: At, detail: &Detail, op: Matrix) -> Flow {
         let mut results = vec![[Content::default(); 32]; 8];
         match op {
             Matrix::Load { count, transposed } | Matrix::Store { count, transposed } => {
                 self.move_tiles(at, detail, count, transposed, &mut results)?
             }
-            Matrix::Transpose => {
-                for (row, column) in (0..64).map(|index| (index / 8, index % 8)) {
-                    let element = part(
-                        self.content(at, detail.args[0], row * 4 + column / 2),
-                        column as u32 % 2 * 16,
-                        16,
-                    );
-                    insert(
-                        &mut results[0][column * 4 + row / 2],
-                        element,
-                        row as u32 % 2 * 16,
-                    );
-                }
-            }
             Matrix::FragmentLoad(fragment) | Matrix::FragmentStore(fragment) => {
                 self.move_fragment(at, detail, fragment, &mut results)?
             }
             Matrix::Multiply(multiply) => self.multiply(at, detail, multiply, &mut results),
-            Matrix::GroupControl | Matrix::SetRegisters { .. } => return Ok(()),
-            Matrix::CopyTensorMap(_) => {
-                let what = "`tensormap.cp_fenceproxy` is not modelled";
-                return self.stop(crate::Outcome::Unsupported, detail.inst, what);
-            }
-            Matrix::Opaque | Matrix::GroupMultiply { .. } => {
-                if let (
-                    Matrix::GroupMultiply {
-                        columns,
-                        transposed,
-                    },
-                    true,
-                ) = (op, leads_group)
-                {
-                    self.read_descriptor(at, detail, 0, 0..64, transposed[0])?;
-                    self.read_descriptor(at, detail, 1, 0..columns.into(), transposed[1])?;
-                }
-                self.undefine_results(
-                    at,
-                    detail,
-                    Origin {
-                        kind: Kind::Opaque,
-                        inst: detail.inst,
-                    },
-                );
-                return Ok(());
-            }
+            _ => self.transpose(at, detail, &mut results[0]),
         }
         for (&pair, lanes) in detail.results.iter().zip(results) {
-            lanes
-                .into_iter()
-                .enumerate()
-                .for_each(|(lane, content)| self.set_content(at, pair, lane, content));
+            for (lane, content) in lanes.into_iter().enumerate() {
+                self.set_content(at, pair, lane, content);
+            }
         }
+        Ok(())
+    }
+
+    fn transpose(&self, at: At, detail: &Detail, result: &mut [Content; 32]) {
+        for (row, column) in (0..64).map(|index| (index / 8, index % 8)) {
+            let pair = self.content(at, detail.args[0], row * 4 + column / 2);
+            let element = part(pair, column as u32 % 2 * 16, 16);
+            insert(
+                &mut result[column * 4 + row / 2],
+                element,
+                row as u32 % 2 * 16,
+            );
+        }
+    }
+
+    /// The warp copies the 128 bytes as one, so which lane moves which word must make no race.
+    fn copy_tensor_map(&mut self, at: At, detail: &Detail) -> Flow {
+        self.order_lanes(at);
+        for lane in 0..32 {
+            let (actor, align) = (
+                self.actor(at, lane, detail),
+                if lane == 0 { 128 } else { 4 },
+            );
+            let [to, from] = [0, 1].map(|place| {
+                self.warp(at)
+                    .get(detail.args[place], lane)
+                    .wrapping_add(4 * lane as u64)
+            });
+            let source = self.locate(
+                Actor {
+                    object: None,
+                    ..actor
+                },
+                from,
+                4,
+                align,
+            )?;
+            let content = self.read(actor, source);
+            let destination = self.locate(actor, to, 4, align)?;
+            self.write(actor, destination, content)?;
+        }
+        self.order_lanes(at);
         Ok(())
     }
 

@@ -2,7 +2,8 @@
 
 use crate::Outcome;
 use crate::block::{Strand, Wait};
-use crate::compile::{Code, Detail};
+use crate::compile::{Code, Detail, Spin};
+use crate::cycle::CycleDetector;
 use crate::execution::{At, Execution, Flow};
 use crate::faults::Usage;
 use crate::interpret::Pause;
@@ -12,7 +13,7 @@ use crate::monitors::order::Agent;
 use crate::undefined::{Kind, Origin};
 use crate::{Model, sync};
 use std::ops::Range;
-use syncwise_ir::{Block, Collective, Effect, Op, Special};
+use syncwise_ir::{Block, Collective, Effect, Group, Op, Space, Special};
 
 /// Steps in one warp's turn.
 const TURN: u64 = 1 << 16;
@@ -20,6 +21,8 @@ const TURN: u64 = 1 << 16;
 const RESIDENT_THREADS: usize = 132 * 2048;
 const RESIDENT_BLOCKS: usize = 132 * 32;
 const SHUFFLED_CLUSTERS: u64 = 8;
+/// Rounds in which some thread spins, after which more blocks start in case it waits for them.
+const SPINS_BEFORE_MORE_BLOCKS: u64 = 16;
 
 /// Places among the resident blocks, each that of a cluster's first block.
 #[derive(Default)]
@@ -40,22 +43,14 @@ impl Execution<'_> {
         }
         let patience = self.patience();
         let (mut residents, mut idle_rounds) = (Residents::default(), 0);
+        let (mut cycles, mut spins_before_more) =
+            (CycleDetector::default(), SPINS_BEFORE_MORE_BLOCKS);
         loop {
-            if residents.running.is_empty() {
-                if !self.start_more(&mut residents, &mut unstarted) {
-                    return Ok(());
-                }
-                idle_rounds = 0;
-            } else if idle_rounds >= patience {
-                let goes_on = self.land_tensor_copies()
-                    || (self.may_wait_for_other_blocks()
-                        && self.start_more(&mut residents, &mut unstarted));
-                if !goes_on {
-                    return self.stall();
-                }
-                idle_rounds = 0;
+            if residents.running.is_empty() && !self.start_more(&mut residents, &mut unstarted) {
+                return Ok(());
             }
-            let before = self.progress;
+            let (progress, steps, running) = (self.progress, self.steps, residents.running.len());
+            self.has_spun = false;
             for &leader in &residents.running {
                 for block in leader..leader + size {
                     self.run_round(block)?;
@@ -69,11 +64,36 @@ impl Execution<'_> {
             residents
                 .free
                 .extend(residents.running.extract_if(.., is_done));
-            idle_rounds = if self.progress == before {
+            if residents.running.len() < running {
+                (idle_rounds, spins_before_more) = (0, SPINS_BEFORE_MORE_BLOCKS);
+                cycles.restart();
+                continue;
+            }
+            idle_rounds = if self.progress == progress {
                 idle_rounds + 1
             } else {
                 0
             };
+            // A loop with barriers is best shown at the end of a trip.
+            let is_at_rest = self.has_spun || self.steps == steps || idle_rounds >= 2 * patience;
+            let is_stuck = (idle_rounds >= patience && is_at_rest)
+                || (self.has_spun && cycles.has_come_round(self));
+            if is_stuck {
+                let goes_on = self.land_tensor_copies()
+                    || (self.may_wait_for_other_blocks()
+                        && self.start_more(&mut residents, &mut unstarted));
+                if !goes_on {
+                    return self.stall();
+                }
+                idle_rounds = 0;
+                cycles.restart();
+            } else if cycles.spinning_rounds() >= spins_before_more {
+                // A wait that counts its trips, or watches the clock, never looks stuck.
+                spins_before_more *= 2;
+                if self.exe.facts.blocks_interact && self.polls_beyond_block() {
+                    self.start_more(&mut residents, &mut unstarted);
+                }
+            }
         }
     }
 
@@ -85,11 +105,31 @@ impl Execution<'_> {
         3 + 2 * self.exe.details.iter().filter(is_barrier_in_loop).count()
     }
 
+    fn spins(&self) -> impl Iterator<Item = &Spin> {
+        let strands = self
+            .blocks
+            .iter()
+            .flat_map(|block| &block.warps)
+            .flat_map(|warp| &warp.strands);
+        strands.filter_map(|strand| match strand.wait {
+            Wait::Spinning(pc) => Some(&self.exe.spins[self.exe.steps[pc as usize].aux as usize]),
+            _ => None,
+        })
+    }
+
     fn may_wait_for_other_blocks(&self) -> bool {
-        let warps = self.blocks.iter().flat_map(|block| &block.warps);
-        let mut strands = warps.flat_map(|warp| &warp.strands);
-        self.exe.facts.blocks_interact
-            && strands.any(|strand| matches!(strand.wait, Wait::Spinning(_)))
+        self.exe.facts.blocks_interact && self.spins().next().is_some()
+    }
+
+    fn polls_beyond_block(&self) -> bool {
+        let mut polls = self
+            .spins()
+            .filter(|spin| spin.waits)
+            .filter_map(|spin| spin.poll);
+        polls.any(|poll| {
+            let read = self.exe.kernel.function[poll].op.effects().reads;
+            read.is_some_and(|region| region.space != Some(Space::Shared))
+        })
     }
 
     /// Doubles the running clusters, as far as the GPU has room. Says whether any started.
@@ -238,7 +278,10 @@ impl Execution<'_> {
                     self.park(at.only(taken), yes, Wait::Ready);
                     self.park(at.only(at.lanes & !taken), no, Wait::Ready);
                 }
-                Pause::Spins(pc) => self.park(at, pc + 1, Wait::Spinning(pc)),
+                Pause::Spins(pc) => {
+                    self.has_spun = true;
+                    self.park(at, pc + 1, Wait::Spinning(pc));
+                }
                 Pause::Before(pc) => self.step(at, pc)?,
             }
             if self.steps >= end {
@@ -320,24 +363,26 @@ impl Execution<'_> {
                 "this generation does not have the instruction",
             );
         }
-        let wait = match detail.op {
-            Op::Barrier(_) => Wait::Gathering,
-            Op::Warp(_) | Op::Matrix(_) => Wait::Collective,
-            Op::ClusterWait { .. } => Wait::Cluster,
-            _ => Wait::Ready,
+        let effects = detail.op.effects();
+        let wait = match effects.meets {
+            Some(Group::Block) => Wait::Gathering,
+            Some(Group::Mask | Group::Warp | Group::Warpgroup) => Wait::Collective,
+            Some(Group::Cluster) if effects.waits.is_some() => Wait::Cluster,
+            Some(Group::Cluster | Group::Mbarrier | Group::Unknown) | None => Wait::Ready,
         };
         self.park(at, pc + u32::from(wait == Wait::Ready), wait);
         match detail.op {
             Op::Barrier(_) => {
-                (0..detail.args.len())
-                    .try_for_each(|place| self.use_operand(at, detail, place, Usage::Barrier))?;
+                self.use_operands(at, detail, Usage::Barrier)?;
                 self.gather(at)?;
             }
             Op::Warp(_) | Op::Matrix(_) => self.enter_collective(at, pc)?,
             Op::ClusterWait { .. } => self.cluster_wait(at),
-            Op::ClusterArrive { releases, .. } => self.cluster_arrive(at, pc, releases),
+            Op::ClusterArrive { .. } => self.cluster_arrive(at, pc),
             Op::Atomic(access, op, ty) => self.atomic(at, detail, access, op, ty)?,
-            Op::Fence(fence) => self.fence(at, fence.scope),
+            Op::WideAtomic(access, op) => self.wide_atomic(at, detail, access, op)?,
+            Op::Fence(fence) => self.fence(at, fence),
+            // Proxies are not told apart.
             Op::ProxyFence { .. } => {}
             Op::Mbarrier(op) => self.mbarrier(at, detail, op)?,
             Op::Async(op) => self.asynchronous(at, detail, op)?,
@@ -358,7 +403,7 @@ impl Execution<'_> {
                     )
                 });
                 warp.put_result(detail, 0, at.lanes, |lane| mapped[lane]);
-                warp.undefined.spread(detail, at.lanes);
+                warp.undefined.spread(detail, &warp.regs, at.lanes);
             }
             Op::AssertFailed => {
                 let text = self.string(

@@ -1,6 +1,7 @@
 //! Says who waits where when nothing can go on, and which rule names the cause.
 
 use crate::block::{Strand, Wait};
+use crate::compile::Code;
 use crate::execution::{At, Execution, Flow, Stopped};
 use crate::faults::{BarrierMismatch, Deadlock, DivergentBarrier, Occasion, Waiter, WarpMask};
 use crate::lanes::first;
@@ -80,8 +81,23 @@ impl Execution<'_> {
                 };
                 poll
             }
-            // It was released from a barrier in a loop that never ends.
-            Wait::Ready => self.detail_at(strand.pc.saturating_sub(1)).inst,
+            // It goes round a loop that never ends, and has mostly just been released from a barrier.
+            Wait::Ready => match strand.pc.checked_sub(1) {
+                Some(last) if self.exe.steps[last as usize].code == Code::Other => {
+                    self.detail_at(last).inst
+                }
+                _ => {
+                    let innermost = self
+                        .exe
+                        .loops
+                        .iter()
+                        .rfind(|state| state.steps.contains(&strand.pc));
+                    return (
+                        None,
+                        innermost.map_or(self.exe.kernel.start(), |state| state.pos),
+                    );
+                }
+            },
             _ => self.detail_at(strand.pc).inst,
         };
         (Some(site), self.pos(site))
@@ -201,9 +217,10 @@ impl Execution<'_> {
                 .into(),
             ));
         }
-        let strand = spinner.or(earliest(stalled, |_| true))?;
-        let waiters = waiters_led_by(strand);
-        Some((strand, Deadlock { waiters }.into()))
+        let starved = earliest(stalled, |strand| strand.wait == Wait::Registers);
+        let strand = starved.or(spinner).or(earliest(stalled, |_| true))?;
+        let (waiters, registers) = (waiters_led_by(strand), self.register_request(strand.at));
+        Some((strand, Deadlock { waiters, registers }.into()))
     }
 
     /// If all that is left of a block waits at one barrier, a strand there, the count and the arrivals.

@@ -5,7 +5,8 @@ use crate::compile::{Code, Detail, Pair, Reg, Step};
 use crate::execution::{At, Execution, Flow};
 use crate::faults::{ThreadsAt, UndefinedUse, UninitShared, Usage, WarpMask};
 use crate::lanes::{Lanes, each};
-use syncwise_ir::{Block, Op, Pos, Value};
+use syncwise_ir::eval::{eval, permute};
+use syncwise_ir::{Alu, Block, IntOp, Op, Pos, Value};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -119,20 +120,32 @@ impl Undefined {
         self.mark_word(high, lane, (bits >> 32) as u32, origin);
     }
 
-    /// Makes a step's result wholly undefined in the lanes where any operand is.
-    pub fn spread(&mut self, detail: &Detail, lanes: u32) {
-        if self.is_tracking() {
-            self.define(detail.results[0], lanes);
-            for lane in each(
-                detail
-                    .args
-                    .iter()
-                    .fold(0, |any, &arg| any | self.lanes(arg))
-                    & lanes,
-            ) {
-                if let Some(origin) = detail.args.iter().find_map(|&arg| self.origin(arg, lane)) {
-                    self.mark(detail.results[0], lane, u64::MAX, origin);
+    /// Follows an instruction that is computed lane by lane, before it runs.
+    pub fn spread(&mut self, detail: &Detail, regs: &[Lanes], lanes: u32) {
+        if !self.is_tracking() {
+            return;
+        }
+        self.define(detail.results[0], lanes);
+        let spoiled = detail
+            .args
+            .iter()
+            .fold(0, |any, &arg| any | self.lanes(arg));
+        for lane in each(spoiled & lanes) {
+            let (mut values, mut masks, mut first_origin) = ([0; 4], [0; 4], None);
+            for (place, &arg) in detail.args.iter().enumerate() {
+                let [low, high] = arg.map(|reg| u64::from(regs[reg as usize].0[lane]));
+                values[place] = high << 32 | low;
+                if let Some((bits, origin)) = self.get(arg, lane) {
+                    (masks[place], first_origin) = (bits, first_origin.or(Some(origin)));
                 }
+            }
+            if let Some(origin) = first_origin {
+                self.mark(
+                    detail.results[0],
+                    lane,
+                    undefined_result(detail.op, values, masks),
+                    origin,
+                );
             }
         }
     }
@@ -160,8 +173,8 @@ impl Undefined {
                 .iter()
                 .for_each(|word| bits.blend(&word.bits, &Lanes::of_mask(spoiled[place])));
         }
-        let [x, y] = [&regs[step.src[0] as usize], &regs[step.src[1] as usize]];
-        let bits = undefined_bits(step.code, &sources, [x, y]);
+        let [x, y, z] = [0, 1, 2].map(|place| &regs[step.src[place] as usize]);
+        let bits = undefined_bits(step.code, &sources, [x, y, z]);
         if step.code == Code::Select {
             // The origin is that of the side which was chosen.
             let first_side = x.mask_where(|word| word != 0);
@@ -194,8 +207,55 @@ impl Undefined {
     }
 }
 
-/// Which bits of a step's result are undefined, from those of its operands and the values of the first two.
-fn undefined_bits(code: Code, [a, b, c]: &[Lanes; 3], [x, y]: [&Lanes; 2]) -> Lanes {
+/// Which bits of an instruction's result are undefined. Those that only move bits move the undefined ones alike.
+fn undefined_result(op: Op, values: [u64; 4], masks: [u64; 4]) -> u64 {
+    use IntOp::{FieldExtract, FieldInsert, Reverse, Shl, Shr};
+    let Op::Alu(alu) = op else { return u64::MAX };
+    let moved_operands = match alu {
+        Alu::Int(Shl | Shr | FieldExtract | Reverse, _)
+        | Alu::Extract { .. }
+        | Alu::SignExtend { .. } => 1,
+        Alu::Int(FieldInsert, _) | Alu::Concat { .. } | Alu::Funnel { .. } => 2,
+        Alu::Logic3(_) => {
+            let with = |ones: usize| {
+                let fill = |place: usize| {
+                    if ones >> place & 1 == 1 {
+                        masks[place]
+                    } else {
+                        0
+                    }
+                };
+                eval(
+                    alu,
+                    std::array::from_fn(|place| values[place] & !masks[place] | fill(place)),
+                )
+            };
+            return (1..8).fold(0, |differing, ones| differing | (with(ones) ^ with(0)));
+        }
+        _ => return u64::MAX,
+    };
+    if masks[moved_operands..].iter().any(|&bits| bits != 0) {
+        return u64::MAX;
+    }
+    eval(
+        alu,
+        std::array::from_fn(|place| {
+            if place < moved_operands {
+                masks[place]
+            } else {
+                values[place]
+            }
+        }),
+    )
+}
+
+/// A carry takes an undefined bit to all those above it.
+fn upwards(bits: u32) -> u32 {
+    bits | bits.wrapping_neg()
+}
+
+/// Which bits of a step's result are undefined, from those of its operands and their values.
+fn undefined_bits(code: Code, [a, b, c]: &[Lanes; 3], [x, y, z]: [&Lanes; 3]) -> Lanes {
     macro_rules! map { (|$($name:ident),*| $body:expr) => { Lanes::new(|lane| { $(let $name = $name.0[lane];)* $body }) }; }
     match code {
         Code::Move => *a,
@@ -203,11 +263,13 @@ fn undefined_bits(code: Code, [a, b, c]: &[Lanes; 3], [x, y]: [&Lanes; 2]) -> La
         Code::Or => map!(|a, b, x, y| (a | b) & (a | !x) & (b | !y)),
         Code::Xor => map!(|a, b| a | b),
         Code::Shl => map!(|a, b, y| if b == 0 { a.unbounded_shl(y) } else { u32::MAX }),
-        Code::ShlAdd => map!(|a, b, c, y| if a.unbounded_shl(y) | b | c == 0 {
-            0
+        Code::Add | Code::Sub => map!(|a, b| upwards(a | b)),
+        Code::ShlAdd => map!(|a, b, c, y| if b == 0 {
+            upwards(a.unbounded_shl(y) | c)
         } else {
             u32::MAX
         }),
+        Code::Permute => map!(|a, b, c, z| if c == 0 { permute(a, b, z) } else { u32::MAX }),
         Code::Shr => map!(|a, b, y| if b == 0 { a.unbounded_shr(y) } else { u32::MAX }),
         Code::ShrSigned => map!(|a, b, y| if b == 0 {
             (a as i32 >> y.min(31)) as u32
@@ -224,13 +286,11 @@ fn undefined_bits(code: Code, [a, b, c]: &[Lanes; 3], [x, y]: [&Lanes; 2]) -> La
             (0, _) => b,
             _ => u32::MAX,
         }),
-        Code::Equal
-        | Code::NotEqual
-        | Code::Less
-        | Code::LessSigned
-        | Code::AtMost
-        | Code::AtMostSigned
-        | Code::FloatCompare => Lanes::splat(1),
+        // Words that differ in a defined bit differ, whatever the others hold.
+        Code::Equal | Code::NotEqual => map!(|a, b, x, y| u32::from((x ^ y) & !(a | b) == 0)),
+        Code::Less | Code::LessSigned | Code::AtMost | Code::AtMostSigned | Code::FloatCompare => {
+            Lanes::splat(1)
+        }
         _ => Lanes::splat(u32::MAX),
     }
 }
@@ -253,6 +313,10 @@ impl Execution<'_> {
             self.exe.kernel.function[detail.inst].pos,
             usage,
         )
+    }
+
+    pub fn use_operands(&mut self, at: At, detail: &Detail, usage: Usage) -> Flow {
+        (0..detail.args.len()).try_for_each(|place| self.use_operand(at, detail, place, usage))
     }
 
     fn use_at(&mut self, at: At, pair: Pair, pos: Pos, usage: Usage) -> Flow {

@@ -40,12 +40,12 @@ fn for_each_register(executable: &mut Executable, mut visit: impl FnMut(u32, &mu
     }
 }
 
-/// `loops` gives each loop's first step, the step after its last, and its parent. Outer loops come first.
-pub(super) fn assign(
-    executable: &mut Executable,
-    pinned: &[bool],
-    loops: &[(u32, u32, Option<usize>)],
-) {
+pub(super) fn assign(executable: &mut Executable, pinned: &[bool]) {
+    // Each loop's first step, the step after its last, and its parent. Outer loops come first.
+    let loops: Vec<(u32, u32, Option<usize>)> =
+        std::iter::zip(&executable.loops, &executable.kernel.cfg.loops)
+            .map(|(state, this)| (state.steps.start, state.steps.end, this.parent))
+            .collect();
     let mut innermost = vec![None; executable.steps.len()];
     for (id, &(start, end, _)) in loops.iter().enumerate() {
         innermost[start as usize..end as usize].fill(Some(id));
@@ -87,13 +87,20 @@ pub(super) fn assign(
     }
 
     for_each_register(executable, |_, reg| *reg = renamed[*reg as usize]);
-    let preset = executable
+    let rename = |reg: &mut Reg| *reg = renamed[*reg as usize];
+    executable
         .literals
         .iter_mut()
-        .map(|(_, reg)| reg)
-        .chain(executable.specials.iter_mut().map(|(_, reg)| reg));
-    preset
-        .chain(executable.invariants.iter_mut().flat_map(|(_, pair)| pair))
-        .for_each(|reg| *reg = renamed[*reg as usize]);
+        .for_each(|(_, reg)| rename(reg));
+    executable
+        .specials
+        .iter_mut()
+        .for_each(|(_, reg)| rename(reg));
+    for (_, pair) in &mut executable.invariants {
+        pair.iter_mut().for_each(rename);
+    }
+    for state in &mut executable.loops {
+        state.registers.iter_mut().for_each(rename);
+    }
     executable.registers = count as usize;
 }

@@ -2,9 +2,13 @@
 
 mod allocate;
 mod arithmetic;
+mod facts;
 mod fuse;
+mod loops;
 mod plan;
 
+pub(crate) use facts::{Facts, Strength};
+use loops::LoopFacts;
 use plan::Plan;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -105,12 +109,14 @@ pub(crate) struct Detail {
     pub trips: SmallVec<[Reg; 2]>,
     /// What the first address points into, if that is known.
     pub object: Option<ObjectId>,
+    /// `None` for a weak access, and for what is no access.
+    pub strength: Option<Strength>,
 }
 
 /// A loop that can go round without getting anywhere.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Spin {
-    /// The old and new registers of what its exit depends on.
+    /// The old and new registers of what steers it.
     pub state: Vec<[Reg; 2]>,
     pub has_hidden_state: bool,
     /// The read that its exit depends on, and whether that waits for another thread.
@@ -118,11 +124,22 @@ pub(crate) struct Spin {
     pub waits: bool,
 }
 
+/// The registers that say how far a loop has got.
+#[derive(Debug, Clone)]
+pub(crate) struct LoopState {
+    pub steps: std::ops::Range<u32>,
+    pub registers: Vec<Reg>,
+    pub reads_clock: bool,
+    /// Where it goes round.
+    pub pos: Pos,
+}
+
 pub struct Executable<'k> {
     pub(crate) kernel: &'k Kernel,
     pub(crate) steps: Vec<Step>,
     pub(crate) details: Vec<Detail>,
     pub(crate) spins: Vec<Spin>,
+    pub(crate) loops: Vec<LoopState>,
     pub(crate) registers: usize,
     /// Words known before the launch, and their registers.
     pub(crate) literals: Vec<(u32, Reg)>,
@@ -130,7 +147,7 @@ pub struct Executable<'k> {
     pub(crate) invariants: Vec<(Value, Pair)>,
     /// Special registers that differ between threads or blocks.
     pub(crate) specials: Vec<(Special, Reg)>,
-    pub(crate) facts: crate::memory::Facts,
+    pub(crate) facts: Facts,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -158,17 +175,23 @@ impl<'k> Executable<'k> {
     }
 
     pub(crate) fn compile(kernel: &'k Kernel, form: Form) -> Self {
-        let exits = loop_exits(&kernel.function, &kernel.cfg);
+        let loop_facts: Vec<LoopFacts> = kernel
+            .cfg
+            .loops
+            .iter()
+            .map(|this| LoopFacts::new(kernel, this))
+            .collect();
         let out = Executable {
             kernel,
             steps: Vec::new(),
             details: Vec::new(),
             spins: Vec::new(),
+            loops: Vec::new(),
             registers: 0,
             literals: Vec::new(),
             invariants: Vec::new(),
             specials: Vec::new(),
-            facts: crate::memory::Facts::new(kernel, &exits),
+            facts: Facts::new(kernel, &loop_facts),
         };
         let mut compiler = Compiler {
             form,
@@ -180,7 +203,7 @@ impl<'k> Executable<'k> {
             counters: vec![None; kernel.cfg.loops.len()],
             pinned: vec![true; 2],
         };
-        let starts = compiler.blocks(&exits);
+        let starts = compiler.blocks(&loop_facts);
         let shared = kernel
             .function
             .values()
@@ -188,19 +211,24 @@ impl<'k> Executable<'k> {
         compiler.out.invariants = shared
             .map(|value| (value, compiler.pairs[value.index()].unwrap_or([SINK; 2])))
             .collect();
-        let loops: Vec<_> = kernel
-            .cfg
-            .loops
-            .iter()
-            .map(|this| {
-                (
-                    starts[this.header.index()],
-                    starts[this.latch.index() + 1],
-                    this.parent,
-                )
-            })
-            .collect();
-        allocate::assign(&mut compiler.out, &compiler.pinned, &loops);
+        for (this, facts) in kernel.cfg.loops.iter().zip(&loop_facts) {
+            let steps = starts[this.header.index()]..starts[this.latch.index() + 1];
+            let mut registers = Vec::new();
+            for &phi in &facts.behaviour.carried {
+                registers.extend(compiler.phi_moves(phi, 0).map(|[to, _]| to));
+            }
+            let (reads_clock, pos) = (
+                facts.behaviour.reads_clock,
+                kernel.function[this.latch].end_pos,
+            );
+            compiler.out.loops.push(LoopState {
+                steps,
+                registers,
+                reads_clock,
+                pos,
+            });
+        }
+        allocate::assign(&mut compiler.out, &compiler.pinned);
         link(&mut compiler.out.steps, &starts);
         compiler.out
     }
@@ -299,7 +327,7 @@ impl Compiler<'_> {
     }
 
     /// Gives the first step of each block, and the number of steps.
-    fn blocks(&mut self, exits: &[LoopExit]) -> Vec<u32> {
+    fn blocks(&mut self, loops: &[LoopFacts]) -> Vec<u32> {
         let (function, cfg) = (&self.kernel.function, &self.kernel.cfg);
         for value in function.values().filter(|&value| {
             function[value].op.is_sync() && !matches!(function[value].op, Op::Mbarrier(_))
@@ -317,7 +345,7 @@ impl Compiler<'_> {
                 Form::Observed => self.observed_block(block, &scheduled),
             }
             match function[block].end {
-                Terminator::Jump(target) => self.jump(block, target, exits),
+                Terminator::Jump(target) => self.jump(block, target, loops),
                 Terminator::Branch(condition, [yes, no]) => {
                     let [condition, _] = self.pair(condition);
                     self.push(Code::Branch, yes.0, &[condition, ZERO, ZERO, block.0], no.0);
@@ -355,6 +383,7 @@ impl Compiler<'_> {
                 results: SmallVec::from_iter((inst.bits > 0).then(|| self.pair(value))),
                 trips: SmallVec::new(),
                 object: None,
+                strength: None,
             };
             self.push_detail(Code::ShowInstruction, detail);
         }
@@ -374,7 +403,22 @@ impl Compiler<'_> {
             .map(move |word| [to[word], from[word]])
     }
 
-    fn jump(&mut self, block: Block, target: Block, exits: &[LoopExit]) {
+    fn repeat(&mut self, latch: Block, slot: usize, facts: &LoopFacts) {
+        let mut state = Vec::new();
+        for &phi in &facts.behaviour.carried {
+            state.extend(self.phi_moves(phi, slot));
+        }
+        self.out.spins.push(Spin {
+            state,
+            has_hidden_state: facts.behaviour.has_hidden_state,
+            waits: !facts.polls.is_empty(),
+            poll: facts.polls.first().or(facts.exit.reads.first()).copied(),
+        });
+        let spin = self.out.spins.len() as u32 - 1;
+        self.push(Code::Repeat, SINK, &[ZERO, ZERO, ZERO, latch.0], spin);
+    }
+
+    fn jump(&mut self, block: Block, target: Block, loops: &[LoopFacts]) {
         let function = &self.kernel.function;
         let slot = function[target]
             .preds
@@ -382,31 +426,8 @@ impl Compiler<'_> {
             .position(|&pred| pred == block)
             .unwrap_or(0);
         if let Some(id) = self.kernel.cfg.loop_headed_by(target) {
-            let exit = &exits[id];
-            let poll = exit.polls(function).next();
-            let counts = |&phi: &Value| matches!(function.alu(function[phi].args[1]), Some((Alu::Int(IntOp::Add, _), &[base, by])) if base == phi && function.constant(by).is_some());
-            if target <= block
-                && (self.counters[id].is_some()
-                    || poll.is_some()
-                    || !(exit.has_hidden_state || exit.carried.iter().any(counts)))
-            {
-                let state = exit
-                    .carried
-                    .iter()
-                    .flat_map(|&phi| self.phi_moves(phi, slot))
-                    .collect();
-                self.out.spins.push(Spin {
-                    state,
-                    has_hidden_state: exit.has_hidden_state,
-                    waits: poll.is_some(),
-                    poll: poll.or(exit.reads.first().copied()),
-                });
-                self.push(
-                    Code::Repeat,
-                    SINK,
-                    &[ZERO, ZERO, ZERO, block.0],
-                    self.out.spins.len() as u32 - 1,
-                );
+            if target <= block && (self.counters[id].is_some() || loops[id].may_spin(function)) {
+                self.repeat(block, slot, &loops[id]);
             }
             if let Some(counter) = self.counters[id] {
                 let src = if target <= block {
@@ -485,6 +506,10 @@ impl Compiler<'_> {
             results,
             trips,
             object,
+            strength: self
+                .out
+                .facts
+                .strength(inst.op, value, self.plan.uses[value.index()] > 0),
         };
         self.push_detail(code, detail);
     }

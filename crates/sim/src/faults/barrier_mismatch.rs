@@ -19,11 +19,20 @@ pub enum BarrierMismatch {
 pub enum BarrierMisuse {
     IdsDifferInWarp,
     CountsDifferInWarp,
-    NoSuchId { id: u32 },
-    BadCount { count: u32 },
-    CountsDiffer { id: u32, counts: [u32; 2] },
+    NoSuchId {
+        id: u32,
+    },
+    BadCount {
+        count: u32,
+    },
+    CountsDiffer {
+        id: u32,
+        counts: [u32; 2],
+    },
     VoteMeetsPlain,
-    EarlyArrival { id: u32 },
+    EarlyArrival {
+        id: u32,
+    },
     SecondClusterArrival,
     MbarrierBadCount,
     MbarrierOutsideShared,
@@ -32,6 +41,11 @@ pub enum BarrierMisuse {
     MbarrierEarlyArrival,
     MbarrierExcessArrival,
     MbarrierCompletedByNoComplete,
+    /// `setmaxnreg.inc` to fewer registers, or `.dec` to more.
+    RegistersMoveWrongWay {
+        held: u32,
+        wanted: u32,
+    },
 }
 
 impl fmt::Display for BarrierMisuse {
@@ -85,6 +99,13 @@ impl fmt::Display for BarrierMisuse {
                     "nothing makes this arrival wait until the mbarrier has completed its last phase"
                 )
             }
+            Self::RegistersMoveWrongWay { held, wanted } => {
+                let form = if wanted < held { "inc" } else { "dec" };
+                write!(
+                    f,
+                    "`setmaxnreg.{form}` asks for {wanted} registers, but the warp has {held}"
+                )
+            }
             Self::MbarrierExcessArrival => {
                 write!(f, "more threads arrive than the mbarrier expects")
             }
@@ -125,6 +146,9 @@ impl Violation for BarrierMismatch {
             IdsDifferInWarp | NoSuchId { .. } => "give each warp one id from 0 to 15",
             CountsDifferInWarp | BadCount { .. } | CountsDiffer { .. } => {
                 "give every thread the same count, which is 32 for each warp that arrives"
+            }
+            RegistersMoveWrongWay { .. } => {
+                "use `.inc` to get more registers, and `.dec` to give some back"
             }
             VoteMeetsPlain => "use the same form of barrier in every warp, or different ids",
             EarlyArrival { .. } | SecondClusterArrival | MbarrierEarlyArrival => {

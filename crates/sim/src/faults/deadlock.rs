@@ -6,6 +6,8 @@ use syncwise_ir::Rule;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Deadlock {
     pub waiters: Vec<Waiter>,
+    /// If the first of them waits for registers, how many it wants, and how many it could have.
+    pub registers: Option<(u32, u32)>,
 }
 
 impl Violation for Deadlock {
@@ -14,7 +16,12 @@ impl Violation for Deadlock {
     }
 
     fn message(&self) -> String {
-        "nothing can go on: every thread waits for another".into()
+        match self.registers {
+            Some((wanted, available)) => format!(
+                "nothing can go on: this warp waits for {wanted} registers, but can only have {available}"
+            ),
+            None => "nothing can go on: every thread waits for another".into(),
+        }
     }
 
     fn notes(&self) -> Vec<Note> {
@@ -22,12 +29,20 @@ impl Violation for Deadlock {
     }
 
     fn help(&self) -> &'static str {
-        "send each signal before its sender waits for the threads that need it"
+        match self.registers {
+            Some(_) => {
+                "ask for no more registers than the other warpgroups give back with `setmaxnreg.dec`"
+            }
+            None => "send each signal before its sender waits for the threads that need it",
+        }
     }
 }
 
 pub(super) const PAGE: &str = r#"
 Nothing can go on, spin loops included, and no other rule names the cause.
+
+A spin that keeps changing memory hangs if it comes back to the same state. So does a `setmaxnreg.inc` that asks for
+more registers than the block's other warps give back.
 
 The finding lists every place where threads wait. A spin on memory that nothing in the launch writes is not reported,
 since the host or another kernel may write it. Such a kernel is `unproven`.

@@ -246,7 +246,12 @@ Two threads access the same shared memory, one of them writes, and nothing order
 
 Barriers, `__syncwarp`, mbarriers and release-acquire pairs order memory. Shuffles, votes, `volatile` and a fence on its
 own do not, and lanes of a warp do not run in step. A barrier does not wait for an asynchronous copy. A volatile read
-races like any other unless a loop polls it. Writes of equal values are only a warning.
+races like any other unless a loop polls it. An atomic races with a plain access, as in `if (t == 0) n = 0;` followed
+by `atomicAdd(&n, 1);`.
+
+Two kinds give the intended result on NVIDIA's hardware, and are never errors. In one, the threads all write the same
+value, and any thread that reads it has written it too. In the other, a write follows a read within one warp, and a
+shuffle or vote between them used the value that was read.
 
 Faulty:
 
@@ -274,6 +279,10 @@ __global__ void reverse(int* out) {
 
 pub(super) const GLOBAL_PAGE: &str = r#"
 Two threads access the same global memory, one of them writes, and nothing orders them.
+
+To hand data to another block, the writer needs a fence ahead of its flag, and the reader a fence after it has seen the
+flag. The scope of each must include the other block, and `red` sees nothing. Where only the writer has a fence, a
+`volatile` read gets a warning and any other an error.
 
 No block barrier orders two blocks. `check` leaves out a race that it could have caused by its own choice of sizes,
 strides or indices; `run` reports every one.

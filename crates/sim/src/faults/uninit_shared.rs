@@ -35,6 +35,9 @@ A value from shared memory that nobody wrote is used.
 "Used" means that it reaches global memory, an address, a branch or a barrier. Reading and discarding is fine. Shared
 memory holds what an earlier block left there, which is often zero in a small test. The finding points at the read.
 
+Bits are followed one by one, so bit fields work. Copying a struct to global memory does not use its padding. PTX does
+not say which bytes those are, so an unwritten field that lies where padding could is missed.
+
 Faulty:
 
 ```cuda

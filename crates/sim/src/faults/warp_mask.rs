@@ -1,6 +1,6 @@
 //! `warp-mask`
 
-use super::{Note, Occasion, ThreadsAt, UndefinedUse, Violation, Waiter};
+use super::{Note, Occasion, Severity, ThreadsAt, UndefinedUse, Violation, Waiter};
 use crate::threads::{BlockIndex, BlockThreads};
 use std::fmt;
 use syncwise_ir::{Pos, Rule};
@@ -59,6 +59,27 @@ impl Violation for WarpMask {
         Rule::WarpMask
     }
 
+    /// PTX lets the two arms of a branch pair their calls. The programming guide does not.
+    fn severity(&self) -> Severity {
+        match self {
+            Self::DifferentCalls { occasions, .. }
+                if occasions
+                    .iter()
+                    .all(|other| other.trips == occasions[0].trips) =>
+            {
+                Severity::Warning
+            }
+            _ => Severity::Error,
+        }
+    }
+
+    fn consequence(&self) -> &'static str {
+        match self.severity() {
+            Severity::Error => super::UNDEFINED_RESULT,
+            _ => "sm_70 and later pair these calls up, but the programming guide asks for one call",
+        }
+    }
+
     fn message(&self) -> String {
         match self {
             Self::Misuse(misuse, _) => misuse.to_string(),
@@ -110,7 +131,8 @@ A warp collective does not get the lanes that its mask names, or a value from an
 
 A `_sync` call waits for every live lane in its mask, and the caller must be in it. Lanes that have exited are not
 waited for, but what a shuffle reads from one is undefined. `__activemask()` does not say who took a branch: take a
-ballot ahead of it. Matrix instructions need the whole warp, or the whole warpgroup.
+ballot ahead of it. Matrix instructions need the whole warp, or the whole warpgroup. Calls in the two arms of a branch that
+pair up, with one operation and one mask, work on sm_70 and later and are only a warning.
 
 Faulty:
 

@@ -2,12 +2,12 @@
 
 use super::{read_le, write_le};
 use crate::Outcome;
-use crate::compile::Detail;
+use crate::compile::{Detail, Strength};
 use crate::device::PAGE;
 use crate::execution::{At, Execution, Flow};
 use crate::faults::{BadAccess, FinishedBlock, Holder, Location, OutOfBounds, Usage};
 use crate::lanes::{Lanes, first};
-use crate::monitors::order::{Agent, Event};
+use crate::monitors::order::{Agent, Event, distance};
 use crate::monitors::shadow::{Conflict, Stamp, Visitor};
 use crate::undefined::{Kind, Origin};
 use smallvec::SmallVec;
@@ -33,6 +33,32 @@ pub(crate) enum Place {
     },
 }
 
+/// Tells the bytes of a launch apart: an address in global memory, or a block's number and an offset in its shared memory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Address(Option<u32>, u64);
+
+impl Place {
+    /// Some of its bytes.
+    pub fn part(self, start: u32, bytes: u32) -> Place {
+        match self {
+            Place::Local { offset, .. } => Place::Local {
+                offset: offset + start,
+                bytes,
+            },
+            Place::Shared { block, offset, .. } => Place::Shared {
+                block,
+                offset: offset + start,
+                bytes,
+            },
+            Place::Global { address, page, .. } => Place::Global {
+                address: address + u64::from(start),
+                page,
+                bytes,
+            },
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Content {
     pub value: u64,
@@ -55,6 +81,7 @@ pub(crate) struct Actor {
     pub site: Value,
     pub agent: Agent,
     pub object: Option<ObjectId>,
+    pub strength: Option<Strength>,
 }
 
 impl Execution<'_> {
@@ -64,6 +91,18 @@ impl Execution<'_> {
             site: detail.inst,
             agent: self.event(at).agent,
             object: detail.object,
+            strength: detail.strength,
+        }
+    }
+
+    /// `None` for the stack, which no other thread sees.
+    pub fn address_of(&self, place: Place) -> Option<Address> {
+        match place {
+            Place::Local { .. } => None,
+            Place::Shared { block, offset, .. } => {
+                Some(Address(Some(self.blocks[block].id), offset.into()))
+            }
+            Place::Global { address, .. } => Some(Address(None, address)),
         }
     }
 
@@ -214,34 +253,8 @@ impl Execution<'_> {
     pub fn peek(&self, actor: Actor, place: Place) -> Content {
         match place {
             Place::Local { offset, bytes } => {
-                let (warp, lane, mut content) = (
-                    self.warp(actor.at),
-                    first(actor.at.lanes),
-                    Content::default(),
-                );
-                for (word, shift) in (offset as usize / 4..)
-                    .zip([0, 32])
-                    .take(bytes.div_ceil(4) as usize)
-                {
-                    let part = |whole: u32| {
-                        (u64::from(whole >> (offset % 4 * 8)) & mask(8 * bytes as u8)) << shift
-                    };
-                    content.value |= part(warp.local[word].0[lane]);
-                    if let Some(undefined) = warp
-                        .undefined
-                        .local
-                        .get(word)
-                        .and_then(Option::as_ref)
-                        .filter(|undefined| part(undefined.bits.0[lane]) != 0)
-                    {
-                        content.undefined = Some((
-                            content.undefined.map_or(0, |(bits, _)| bits)
-                                | part(undefined.bits.0[lane]),
-                            undefined.origins[lane],
-                        ));
-                    }
-                }
-                content
+                self.warp(actor.at)
+                    .read_stack(first(actor.at.lanes), offset, bytes)
             }
             Place::Shared {
                 block,
@@ -259,25 +272,20 @@ impl Execution<'_> {
                 page,
                 bytes,
             } => {
-                let (page, range) = (
-                    &self.device.pages[page],
-                    (address % PAGE) as usize..(address % PAGE) as usize + bytes as usize,
-                );
-                let opaque = page
+                let (page, range) = (&self.device.pages[page], range_in_page(address, bytes));
+                let mut origins = page
                     .opaque
                     .get(range.clone())
-                    .and_then(|origins| origins.iter().flatten().next());
+                    .unwrap_or_default()
+                    .iter()
+                    .flatten();
+                let origin = origins.next().map(|&inst| Origin {
+                    kind: Kind::Opaque,
+                    inst,
+                });
                 Content {
                     value: read_le(&page.data[range]),
-                    undefined: opaque.map(|&inst| {
-                        (
-                            mask(8 * bytes as u8),
-                            Origin {
-                                kind: Kind::Opaque,
-                                inst,
-                            },
-                        )
-                    }),
+                    undefined: origin.map(|origin| (mask(8 * bytes as u8), origin)),
                 }
             }
         }
@@ -292,28 +300,8 @@ impl Execution<'_> {
         self.watch(actor, place, Some(content.value));
         match place {
             Place::Local { offset, bytes } => {
-                let (warp, lane) = (self.warp_mut(actor.at), first(actor.at.lanes));
-                for (word, shift) in (offset as usize / 4..)
-                    .zip([0, 32])
-                    .take(bytes.div_ceil(4) as usize)
-                {
-                    let field = (mask(8 * bytes as u8) << (offset % 4 * 8)) as u32;
-                    let merge = |old: &mut u32, new: u64| {
-                        *old = *old & !field | ((new >> shift) as u32) << (offset % 4 * 8) & field
-                    };
-                    merge(&mut warp.local[word].0[lane], content.value);
-                    let undefined = &mut warp.undefined.local;
-                    if let Some((_, origin)) = content.undefined {
-                        undefined.resize(undefined.len().max(word + 1), None);
-                        undefined[word].get_or_insert_default().origins[lane] = origin;
-                    }
-                    if let Some(Some(undefined)) = undefined.get_mut(word) {
-                        merge(
-                            &mut undefined.bits.0[lane],
-                            content.undefined.map_or(0, |(bits, _)| bits),
-                        );
-                    }
-                }
+                self.warp_mut(actor.at)
+                    .write_stack(first(actor.at.lanes), offset, bytes, content)
             }
             Place::Shared {
                 block,
@@ -334,30 +322,11 @@ impl Execution<'_> {
                 page,
                 bytes,
             } => {
-                // Copying a struct carries its padding along, so only a wholly undefined value counts as used.
-                let whole = mask(8 * bytes as u8);
-                let undefined = content.undefined.filter(|&(bits, origin)| {
-                    bits & whole == whole || (bits & whole != 0 && origin.kind != Kind::Unwritten)
-                });
-                let opaque = undefined
-                    .map(|(_, origin)| origin)
-                    .filter(|origin| origin.kind == Kind::Opaque)
-                    .map(|origin| origin.inst);
-                if let (Some((_, origin)), None) = (undefined, opaque) {
-                    self.use_undefined(
-                        actor.at,
-                        origin,
-                        self.exe.kernel.function[actor.site].pos,
-                        Usage::GlobalStore,
-                    )?;
-                }
+                let opaque = self.check_stored_value(actor, address, bytes, content)?;
                 self.monitors.global.missed_write |=
                     !self.monitors.global.is_watched(page, address);
                 self.device.has_opaque_pages |= opaque.is_some();
-                let (page, range) = (
-                    &mut *self.device.pages[page],
-                    (address % PAGE) as usize..(address % PAGE) as usize + bytes as usize,
-                );
+                let (page, range) = (&mut *self.device.pages[page], range_in_page(address, bytes));
                 self.progress += u64::from(read_le(&page.data[range.clone()]) != content.value);
                 write_le(&mut page.data[range.clone()], content.value);
                 if opaque.is_some() || !page.opaque.is_empty() {
@@ -369,20 +338,72 @@ impl Execution<'_> {
         Ok(())
     }
 
+    /// An undefined value that reaches global memory is used. An opaque one is followed, and this gives its origin.
+    fn check_stored_value(
+        &mut self,
+        actor: Actor,
+        address: u64,
+        bytes: u32,
+        content: Content,
+    ) -> Flow<Option<Value>> {
+        let whole = mask(8 * bytes as u8);
+        let Some((bits, origin)) = content.undefined.filter(|(bits, _)| bits & whole != 0) else {
+            return Ok(None);
+        };
+        match origin.kind {
+            Kind::Opaque => return Ok(Some(origin.inst)),
+            Kind::Unwritten
+                if bits & whole != whole
+                    || self.may_be_padding(actor.site, address, origin.inst) => {}
+            Kind::Unwritten | Kind::AbsentLane => {
+                self.use_undefined(actor.at, origin, self.pos(actor.site), Usage::GlobalStore)?
+            }
+        }
+        Ok(None)
+    }
+
+    /// Padding is shorter than its struct's alignment, so no multiple of that begins it.
+    fn may_be_padding(&self, store: Value, address: u64, load: Value) -> bool {
+        const WIDEST_USUAL_ALIGNMENT: u32 = 16;
+        let kernel = self.exe.kernel;
+        let source = kernel.function[load]
+            .args
+            .first()
+            .and_then(|&source| kernel.pointers.object(source));
+        // Nothing gives the type of what lies in dynamic memory, or in an array of bytes.
+        let typed = source
+            .map(|id| &kernel.objects[id.index()])
+            .filter(|object| !object.is_dynamic && object.align > 1);
+        let align = typed.map_or(WIDEST_USUAL_ALIGNMENT, |object| object.align);
+        self.exe.facts.struct_copies.contains(&store) && !address.is_multiple_of(align.into())
+    }
+
     /// Enters an access in the shadow, and reports the races that it makes. A write gives its value.
     pub fn watch(&mut self, actor: Actor, place: Place, written: Option<u64>) {
         let (lane, mut conflicts) = (first(actor.at.lanes), SmallVec::<[Conflict; 2]>::new());
+        let (is_write, cluster_size) = (written.is_some(), self.cluster_size() as u32);
+        let event = Event {
+            agent: actor.agent,
+            lanes: 0,
+            time: self.monitors.time,
+        };
         let stamp = Stamp {
-            event: Event {
-                agent: actor.agent,
-                lanes: 0,
-                time: self.monitors.time,
-            },
+            event,
             site: actor.site.0,
         };
-        let mut visit = |visitor: &Visitor, cell: &mut _, overflow: &mut _| match written {
-            Some(_) => visitor.write(lane, cell, overflow, |conflict| conflicts.push(conflict)),
-            None => conflicts.extend(visitor.read(lane, cell, overflow)),
+        let mut visit = |visitor: &Visitor, number: u64, cell: &mut _, overflow: &mut _| {
+            let found = |conflict| conflicts.push(conflict);
+            let distance = |block| distance([block, actor.agent.block()], cluster_size);
+            match actor.strength {
+                Some(strength) => visitor.visit_strong(
+                    (lane, strength),
+                    (number, cell),
+                    overflow,
+                    distance,
+                    found,
+                ),
+                None => visitor.visit(lane, number, cell, overflow, found),
+            }
         };
         match place {
             Place::Local { .. } => {}
@@ -391,19 +412,21 @@ impl Execution<'_> {
                 offset,
                 bytes,
             } => {
-                if written.is_some() {
+                if is_write {
                     self.blocks[block].shared.before_write(actor.object);
                 }
                 // The owner may be the accessing block, whose viewpoint is borrowed meanwhile.
                 let mut shadow = std::mem::take(&mut self.blocks[block].shared.shadow);
+                let viewpoint = self.blocks[actor.at.block].viewpoint(actor.at.warp);
                 let visitor = Visitor {
-                    viewpoint: self.blocks[actor.at.block].viewpoint(actor.at.warp),
+                    viewpoint,
                     stamp,
                     since: shadow.since,
+                    is_write,
                 };
                 for index in shadow.cells(offset, bytes) {
                     let (cell, overflow) = shadow.cell(index);
-                    visit(&visitor, cell, overflow);
+                    visit(&visitor, index as u64, cell, overflow);
                 }
                 self.blocks[block].shared.shadow = shadow;
             }
@@ -412,28 +435,36 @@ impl Execution<'_> {
                 page,
                 bytes,
             } => {
+                let viewpoint = self.blocks[actor.at.block].viewpoint(actor.at.warp);
                 let visitor = Visitor {
-                    viewpoint: self.blocks[actor.at.block].viewpoint(actor.at.warp),
+                    viewpoint,
                     stamp,
                     since: 1,
+                    is_write,
                 };
                 let shadow = &mut self.monitors.global;
                 if shadow.is_watched(page, address) {
-                    let (start, grain) = ((address % PAGE) as usize, shadow.grain);
+                    let grain = shadow.grain;
                     let (cells, overflow) = shadow.cells(page);
-                    for cell in &mut cells[start >> grain..=(start + bytes as usize - 1) >> grain] {
-                        visit(&visitor, cell, overflow);
+                    for number in address >> grain..=(address + u64::from(bytes) - 1) >> grain {
+                        visit(
+                            &visitor,
+                            number,
+                            &mut cells[(number & ((PAGE >> grain) - 1)) as usize],
+                            overflow,
+                        );
                     }
                 }
             }
         }
         for conflict in conflicts {
-            self.race(
-                actor,
-                place,
-                written.map(|value| value == self.peek(actor, place).value),
-                conflict,
-            );
+            let keeps_value = written.map(|value| value == self.peek(actor, place).value);
+            self.race(actor, place, keeps_value, conflict);
         }
     }
+}
+
+fn range_in_page(address: u64, bytes: u32) -> std::ops::Range<usize> {
+    let start = (address % PAGE) as usize;
+    start..start + bytes as usize
 }

@@ -56,7 +56,7 @@ impl Execution<'_> {
         };
         self.use_operand(at, detail, 0, Usage::Address)?;
         let rest = match access.space {
-            _ if access.order != Order::Plain => at.lanes,
+            _ if access.order != Order::Plain || detail.strength.is_some() => at.lanes,
             Some(Space::Shared) => self
                 .load_shared(at, active, detail, access)
                 .map_or(at.lanes, |()| 0),
@@ -116,10 +116,10 @@ impl Execution<'_> {
                 .map_or(address, |space| space.window() | address & mask(32));
             let place = self.locate(actor, address, access.bytes.into(), access.align.into())?;
             if let Some(&value) = detail.args.get(1) {
-                self.publish(actor.at, place, access, false);
+                self.publish(actor.at, place, detail.op);
                 self.write(actor, place, self.content(at, value, lane))?;
             } else {
-                self.observe(actor.at, place, access);
+                self.observe(actor.at, place, detail.op);
                 let content = self.read(actor, place);
                 self.set_content(at, detail.results[0], lane, content);
             }
@@ -313,22 +313,15 @@ impl Execution<'_> {
             viewpoint,
             stamp,
             since: shared.shadow.since,
+            is_write,
         };
         for lane in each(at.lanes) {
             let range = offsets.0[lane] as usize..(offsets.0[lane] + bytes) as usize;
             for index in shared.shadow.cells(offsets.0[lane], bytes) {
                 let (cell, overflow) = shared.shadow.cell(index);
-                let mut found = |conflict| {
+                visitor.visit(lane, index as u64, cell, overflow, |conflict| {
                     conflicts.push((lane, conflict, super::read_le(&shared.data[range.clone()])))
-                };
-                if is_write {
-                    visitor.write(lane, cell, overflow, found)
-                } else {
-                    visitor
-                        .read(lane, cell, overflow)
-                        .into_iter()
-                        .for_each(&mut found)
-                }
+                });
             }
             if is_write {
                 write_le(
@@ -472,6 +465,7 @@ impl Execution<'_> {
                 site: detail.inst.0,
             },
             since: 1,
+            is_write: written.is_some(),
         };
         let page = &mut *self.device.pages[number];
         let (cells, overflow) = self.monitors.global.cells(number);
@@ -479,18 +473,17 @@ impl Execution<'_> {
         for lane in each(at.lanes) {
             let range =
                 offsets.0[lane] as usize..offsets.0[lane] as usize + usize::from(access.bytes);
-            for cell in &mut cells[range.start >> grain..=(range.end - 1) >> grain] {
-                let mut found = |conflict| {
-                    conflicts.push((lane, conflict, super::read_le(&page.data[range.clone()])))
-                };
-                if written.is_some() {
-                    visitor.write(lane, cell, overflow, found)
-                } else {
-                    visitor
-                        .read(lane, cell, overflow)
-                        .into_iter()
-                        .for_each(&mut found)
-                }
+            let touched = range.start >> grain..=(range.end - 1) >> grain;
+            for (index, cell) in touched.clone().zip(&mut cells[touched]) {
+                visitor.visit(
+                    lane,
+                    (base >> grain) + index as u64,
+                    cell,
+                    overflow,
+                    |conflict| {
+                        conflicts.push((lane, conflict, super::read_le(&page.data[range.clone()])))
+                    },
+                );
             }
             if let Some(&value) = written {
                 write_le(&mut page.data[range], block.warps[at.warp].get(value, lane));

@@ -1,4 +1,4 @@
-//! A block's shared memory. It grows as it is touched, and knows which bytes were never written.
+//! A block's shared memory. It grows as it is touched, and knows which bits were never written.
 
 use super::gather::WINDOW;
 use crate::compile::Executable;
@@ -12,9 +12,7 @@ use syncwise_ir::memory::RESERVED_SHARED;
 use syncwise_ir::{ObjectId, Value};
 
 const DEFINED: u8 = 0;
-const UNWRITTEN: u8 = 1;
-/// An undefined value was stored there, whose origin is in a side table.
-const COPIED: u8 = 2;
+const UNWRITTEN: u8 = 0xff;
 const CELLS_PER_PAGE: usize = 256;
 const MAX_DEFERRED: usize = 2048;
 
@@ -60,7 +58,9 @@ pub(crate) struct Shared {
     /// Longer than `extent`, so that a whole window can always be read.
     pub data: Vec<u8>,
     pub extent: u32,
+    /// The undefined bits of each byte.
     pub states: Vec<u8>,
+    /// For the bytes that an undefined value was stored to.
     origins: FxHashMap<u32, Origin>,
     /// A tensor copy, whose extent is unknown, may have written what looks unwritten.
     pub tensor_copy: Option<Value>,
@@ -93,7 +93,7 @@ impl Shared {
     pub fn pass_barrier(&mut self, time: u32) {
         if self.is_simple {
             self.deferred.clear();
-            self.shadow.overflow.0.clear();
+            self.shadow.overflow.clear();
             (self.written, self.shadow.since) = (Some(SmallVec::new()), time);
         }
     }
@@ -124,33 +124,30 @@ impl Shared {
     pub fn undefined(&self, offset: u32, bytes: u32, reader: Value) -> Option<(u64, Origin)> {
         let states = &self.states[offset as usize..][..bytes as usize];
         let first = states.iter().position(|&state| state != DEFINED)?;
-        let origin = match (states[first], self.tensor_copy) {
-            (UNWRITTEN, None) => Origin {
-                kind: Kind::Unwritten,
-                inst: reader,
-            },
-            (UNWRITTEN, Some(inst)) => Origin {
+        let origin = match (self.origins.get(&(offset + first as u32)), self.tensor_copy) {
+            (Some(&copied), _) => copied,
+            (None, Some(inst)) => Origin {
                 kind: Kind::Opaque,
                 inst,
             },
-            _ => self.origins[&(offset + first as u32)],
+            (None, None) => Origin {
+                kind: Kind::Unwritten,
+                inst: reader,
+            },
         };
-        Some((
-            states.iter().rfold(0, |bits, &state| {
-                bits << 8 | if state == DEFINED { 0 } else { 0xff }
-            }),
-            origin,
-        ))
+        Some((super::read_le(states), origin))
     }
 
     pub fn set_undefined(&mut self, offset: u32, bytes: u32, undefined: Option<(u64, Origin)>) {
-        self.states[offset as usize..][..bytes as usize].fill(DEFINED);
-        let Some((bits, origin)) = undefined else {
-            return;
-        };
-        for byte in (0..bytes).filter(|byte| bits >> (8 * byte) & 0xff != 0) {
-            self.states[(offset + byte) as usize] = COPIED;
-            self.origins.insert(offset + byte, origin);
+        let states = &mut self.states[offset as usize..][..bytes as usize];
+        super::write_le(states, undefined.map_or(0, |(bits, _)| bits));
+        if let Some((_, origin)) = undefined {
+            for (byte, _) in (offset..)
+                .zip(states)
+                .filter(|(_, state)| **state != DEFINED)
+            {
+                self.origins.insert(byte, origin);
+            }
         }
     }
 

@@ -95,7 +95,7 @@ impl GlobalShadow {
     }
 
     pub fn bytes_used(&self) -> u64 {
-        self.nominal_bytes() + size_of_val(&self.overflow.0[..]) as u64
+        self.nominal_bytes() + self.overflow.bytes_used()
     }
 }
 

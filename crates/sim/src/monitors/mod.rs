@@ -1,15 +1,21 @@
 //! What watches a launch. Nothing here changes what a thread computes.
 
+mod excuses;
 pub(crate) mod global;
 pub(crate) mod observe;
 pub(crate) mod order;
 mod race;
 mod report;
 pub(crate) mod shadow;
+mod strong;
 pub(crate) mod trace;
 
+pub(crate) use excuses::Exchanges;
+
+use crate::memory::Address;
 use crate::sync::{Meeting, Published};
 use crate::{Executable, Launch, Observer, TraceEvent};
+use excuses::Excuses;
 use global::{GlobalShadow, Watch};
 use report::FaultLog;
 use rustc_hash::FxHashMap;
@@ -20,8 +26,9 @@ pub(crate) struct Monitors<'a> {
     /// The clock of happens-before.
     pub time: u32,
     pub global: GlobalShadow,
-    /// Views published by strong writes, by block (for shared memory) and address.
-    pub published: FxHashMap<(u32, u64), Published>,
+    /// What strong writes have released.
+    pub published: FxHashMap<Address, Published>,
+    excuses: Excuses,
     /// The grid syncs that the fastest block has come to.
     pub grid_trail: Vec<Meeting>,
     pub coverage: Coverage,
@@ -36,6 +43,7 @@ impl Monitors<'_> {
             time: 1,
             global: GlobalShadow::new(exe, launch, watch),
             published: FxHashMap::default(),
+            excuses: Excuses::default(),
             grid_trail: Vec::new(),
             coverage: Coverage {
                 taken: vec![[false; 2]; exe.kernel.function.blocks.len()],

@@ -4,6 +4,7 @@
 
 use smallvec::SmallVec;
 use std::sync::Arc;
+use syncwise_ir::Scope;
 
 /// A warp, or the hardware that does asynchronous work for a warp or an mbarrier.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,9 +28,14 @@ impl Agent {
         Agent(owner + 32 * (queue as u32 + 1))
     }
 
-    /// Mbarriers past the 127th share agents, which can hide a race but not invent one.
+    /// What reads the sources of a warp's bulk stores. A wait can cover that alone.
+    pub fn bulk_reader(self) -> Agent {
+        Agent(self.0 + 128)
+    }
+
+    /// Mbarriers past the 95th share agents, which can hide a race but not invent one.
     pub fn mbarrier(block: u32, number: usize) -> Agent {
-        Agent(block << 8 | (128 + number as u32 % 127))
+        Agent(block << 8 | (160 + number as u32 % 95))
     }
 
     /// Stands for all warps of a block.
@@ -47,7 +53,7 @@ impl Agent {
 
     /// The warp that it is, or works for.
     pub fn warp_number(self) -> Option<usize> {
-        (self.0 & 255 < 128).then_some(self.0 as usize % 32)
+        (self.0 & 255 < 160).then_some(self.0 as usize % 32)
     }
 }
 
@@ -68,14 +74,14 @@ impl Event {
 
 /// Sorted by agent, then newest first. An agent's entries share no lane.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct View(Option<Arc<[Event]>>);
+struct Frontier(Option<Arc<[Event]>>);
 
-impl View {
+impl Frontier {
     fn events(&self) -> &[Event] {
         self.0.as_deref().unwrap_or_default()
     }
 
-    pub fn is_empty(&self) -> bool {
+    fn is_empty(&self) -> bool {
         self.0.is_none()
     }
 
@@ -86,8 +92,8 @@ impl View {
             .take_while(move |event| event.agent == agent)
     }
 
-    /// The lanes of an event that the view comes after.
-    pub fn covers(&self, event: Event) -> u32 {
+    /// The lanes of an event that it comes after.
+    fn covers(&self, event: Event) -> u32 {
         let of_block = self
             .of_agent(Agent::whole_block(event.agent.block()))
             .filter(|_| event.agent.is_warp());
@@ -97,7 +103,7 @@ impl View {
             .fold(0, |lanes, known| lanes | known.lanes)
     }
 
-    pub fn with(&self, more: impl IntoIterator<Item = Event>) -> View {
+    fn with(&self, more: impl IntoIterator<Item = Event>) -> Frontier {
         let mut events: SmallVec<[Event; 16]> = self.events().iter().copied().chain(more).collect();
         events.sort_by_key(|event| (event.agent, std::cmp::Reverse(event.time)));
         let mut kept: SmallVec<[Event; 16]> = SmallVec::new();
@@ -120,10 +126,10 @@ impl View {
                 }
             }
         }
-        View((!kept.is_empty()).then(|| kept.as_slice().into()))
+        Frontier((!kept.is_empty()).then(|| kept.as_slice().into()))
     }
 
-    pub fn join(&self, other: &View) -> View {
+    fn join(&self, other: &Frontier) -> Frontier {
         match (&self.0, &other.0) {
             (Some(mine), Some(theirs)) if !Arc::ptr_eq(mine, theirs) => {
                 self.with(theirs.iter().copied())
@@ -133,13 +139,97 @@ impl View {
         }
     }
 
-    /// Drops what a block's new floor makes needless.
-    pub fn without_warps_of(&self, block: u32) -> View {
+    fn without_warps_of(&self, block: u32) -> Frontier {
         let is_own = |event: &Event| {
             event.agent.block() == block
                 && (event.agent.is_warp() || event.agent == Agent::whole_block(block))
         };
-        View::default().with(self.events().iter().copied().filter(|event| !is_own(event)))
+        Frontier::default().with(self.events().iter().copied().filter(|event| !is_own(event)))
+    }
+}
+
+/// The accesses that an ordering holds for. Each includes the later ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reach {
+    AllMemory,
+    SharedMemory,
+    MbarrierInit,
+    /// One thread is known to have got there first, but its accesses may still be on their way.
+    ExecutionOnly,
+}
+
+/// What a thread is sure to come after.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct View {
+    whole: Frontier,
+    /// For each narrower [`Reach`]. Only restricted fences and relaxed barriers make these.
+    restricted: Option<Arc<[Frontier; 3]>>,
+}
+
+impl View {
+    pub fn is_empty(&self) -> bool {
+        self.whole.is_empty() && self.restricted.is_none()
+    }
+
+    /// The lanes of an event that the view comes after, for accesses of this reach.
+    pub fn covers(&self, event: Event, reach: Reach) -> u32 {
+        let mut lanes = self.whole.covers(event);
+        if let Some(restricted) = &self.restricted {
+            for frontier in &restricted[..reach as usize] {
+                lanes |= frontier.covers(event);
+            }
+        }
+        lanes
+    }
+
+    pub fn with(&self, more: impl IntoIterator<Item = Event>) -> View {
+        View {
+            whole: self.whole.with(more),
+            restricted: self.restricted.clone(),
+        }
+    }
+
+    pub fn join(&self, other: &View) -> View {
+        let restricted = match (&self.restricted, &other.restricted) {
+            (Some(mine), Some(theirs)) if !Arc::ptr_eq(mine, theirs) => {
+                Some(Arc::new(std::array::from_fn(|level| {
+                    mine[level].join(&theirs[level])
+                })))
+            }
+            (mine, theirs) => mine.as_ref().or(theirs.as_ref()).cloned(),
+        };
+        View {
+            whole: self.whole.join(&other.whole),
+            restricted,
+        }
+    }
+
+    /// The same events, ordering no more than this.
+    pub fn restricted_to(&self, reach: Reach) -> View {
+        if reach == Reach::AllMemory || self.is_empty() {
+            return self.clone();
+        }
+        let mut levels = self.restricted.as_deref().cloned().unwrap_or_default();
+        let mut merged = self.whole.clone();
+        for level in &mut levels[..reach as usize] {
+            merged = merged.join(&std::mem::take(level));
+        }
+        levels[reach as usize - 1] = merged;
+        View {
+            whole: Frontier::default(),
+            restricted: Some(Arc::new(levels)),
+        }
+    }
+
+    /// Drops what a block's new floor makes needless.
+    pub fn without_warps_of(&self, block: u32) -> View {
+        let trim = |levels: &[Frontier; 3]| {
+            Arc::new(levels.each_ref().map(|level| level.without_warps_of(block)))
+        };
+        View {
+            whole: self.whole.without_warps_of(block),
+            restricted: self.restricted.as_deref().map(trim),
+        }
     }
 }
 
@@ -160,6 +250,14 @@ impl LaneViews {
             .iter()
             .filter(|(group, _)| group & lanes != 0)
             .fold(View::default(), |all, (_, view)| all.join(view))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn views(&self) -> impl Iterator<Item = &View> {
+        self.0.iter().map(|(_, view)| view)
     }
 
     pub fn set(&mut self, lanes: u32, view: View) {
@@ -204,6 +302,16 @@ impl Viewpoint<'_> {
     /// The lanes of an earlier event that nothing orders before this lane.
     #[inline(always)]
     pub fn unordered(&self, lane: usize, event: Event) -> u32 {
+        self.unordered_for(lane, event, Reach::AllMemory)
+    }
+
+    /// Whether another warp's arrival at a barrier may still be to come.
+    pub fn may_precede(&self, lane: usize, arrival: Event) -> bool {
+        arrival.agent != self.agent && self.unordered_for(lane, arrival, Reach::ExecutionOnly) != 0
+    }
+
+    #[inline(always)]
+    pub fn unordered_for(&self, lane: usize, event: Event, reach: Reach) -> u32 {
         let is_ours = event.agent.is_warp() && event.agent.block() == self.agent.block();
         let open = if event.agent == self.agent {
             event.lanes & !(1 << lane)
@@ -213,12 +321,27 @@ impl Viewpoint<'_> {
         if open == 0 || (is_ours && event.time < self.floor) {
             0
         } else {
-            open & !self.covered(lane, event)
+            open & !self.covered(lane, event, reach)
         }
     }
 
     #[inline(never)]
-    fn covered(&self, lane: usize, event: Event) -> u32 {
-        self.block_view.covers(event) | self.views.of(lane).map_or(0, |view| view.covers(event))
+    fn covered(&self, lane: usize, event: Event, reach: Reach) -> u32 {
+        let own = self
+            .views
+            .of(lane)
+            .map_or(0, |view| view.covers(event, reach));
+        own | self.block_view.covers(event, reach)
+    }
+}
+
+/// The narrowest scope that holds two blocks, which are given by number.
+pub(crate) fn distance(blocks: [u32; 2], cluster_size: u32) -> Scope {
+    if blocks[0] == blocks[1] {
+        Scope::Block
+    } else if blocks[0] / cluster_size == blocks[1] / cluster_size {
+        Scope::Cluster
+    } else {
+        Scope::Grid
     }
 }

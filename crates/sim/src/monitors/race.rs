@@ -1,47 +1,42 @@
-//! Turns two unordered accesses into a race, unless both are strong enough to allow it.
+//! Turns two unordered accesses into a race.
 
 use crate::ThreadSet;
 use crate::execution::Execution;
-use crate::faults::{AccessKind, Excuse, Location, Performer, Race, RacingAccess};
+use crate::faults::{AccessKind, Location, Performer, Race, RacingAccess};
+use crate::lanes::first;
 use crate::memory::{Actor, Place};
-use crate::monitors::order::Agent;
+use crate::monitors::order::{Agent, Reach};
 use crate::monitors::shadow::Conflict;
-use syncwise_ir::{Mbarrier, ObjectId, Op, Scope, Space, Value};
+use syncwise_ir::{Mbarrier, ObjectId, Op, Space, Value};
 
 impl Execution<'_> {
     /// For a write, `written` says whether it left the value as it was.
     #[cold]
     pub fn race(&mut self, actor: Actor, place: Place, written: Option<bool>, earlier: Conflict) {
-        let (exe, theirs) = (self.exe, earlier.event.agent);
-        let cluster = |agent: Agent| agent.block() as usize / self.cluster_size();
-        let distance = match () {
-            _ if theirs.block() == actor.agent.block() => Scope::Block,
-            _ if cluster(theirs) == cluster(actor.agent) => Scope::Cluster,
-            _ => Scope::Grid,
+        let theirs = earlier.event.agent;
+        // A restricted fence may still order it.
+        let reach = match (self.exe.kernel.function[earlier.site].op, place) {
+            (Op::Mbarrier(Mbarrier::Init), _) => Reach::MbarrierInit,
+            (_, Place::Shared { .. }) => Reach::SharedMemory,
+            _ => Reach::AllMemory,
         };
-        if [actor.site, earlier.site].iter().all(|&site| {
-            exe.facts
-                .strength(exe.kernel, site)
-                .is_some_and(|scope| scope >= distance)
-        }) {
+        let viewpoint = self.blocks[actor.at.block].viewpoint(actor.at.warp);
+        if viewpoint.unordered_for(first(actor.at.lanes), earlier.event, reach) == 0 {
             return;
         }
+        let excuse = self.excuse(actor, place, written, earlier);
         let mut accesses = [
             self.racing_access(actor.site, actor.agent, actor.at.lanes, written.is_some()),
             self.racing_access(earlier.site, theirs, earlier.event.lanes, earlier.is_write),
         ];
-        let has_equal_values = written == Some(true)
-            && accesses
-                .iter()
-                .all(|access| access.kind == AccessKind::Write);
         // One order for both directions, so that a pair of sites is one fault.
         accesses.sort_by_key(|access| (!access.kind.is_write(), access.site));
         let race = Race {
             accesses,
             location: self.location_of(place, actor.object),
-            excuse: has_equal_values.then_some(Excuse::EqualValues),
-            lacks_acquire: false,
-            crosses_blocks: distance != Scope::Block,
+            excuse,
+            lacks_acquire: self.lacks_acquire(actor, earlier),
+            crosses_blocks: theirs.block() != actor.agent.block(),
             within_warp: theirs == actor.agent,
             is_asynchronous: !theirs.is_warp() || !actor.agent.is_warp(),
         };
@@ -64,13 +59,11 @@ impl Execution<'_> {
             Op::Mbarrier(Mbarrier::Init) => AccessKind::MbarrierInit,
             Op::Mbarrier(Mbarrier::Invalidate) => AccessKind::MbarrierInvalidate,
             Op::Mbarrier(_) => AccessKind::MbarrierUse,
-            Op::Atomic(..) => AccessKind::Atomic,
+            Op::Atomic(..) | Op::WideAtomic(..) => AccessKind::Atomic,
             _ if is_write => AccessKind::Write,
             _ => AccessKind::Read,
         };
-        let thread = agent
-            .warp_number()
-            .map(|warp| 32 * warp + crate::lanes::first(lanes));
+        let thread = agent.warp_number().map(|warp| 32 * warp + first(lanes));
         RacingAccess {
             site,
             pos: self.pos(site),

@@ -291,12 +291,10 @@ impl Execution<'_> {
         if count != 0 {
             let viewpoint = self.blocks[at.block].viewpoint(at.warp);
             let is_lapping = state.arrivals.iter().any(|arrival| arrival.warp == at.warp);
-            if is_lapping
-                || state.events[1].iter().any(|&event| {
-                    event.agent != viewpoint.agent
-                        && viewpoint.unordered(first(at.lanes), event) != 0
-                })
-            {
+            let is_early = state.events[1]
+                .iter()
+                .any(|&event| viewpoint.may_precede(first(at.lanes), event));
+            if is_lapping || is_early {
                 self.report_barrier_misuse(at, site, BarrierMisuse::EarlyArrival { id });
             }
             let event = self.event(at);

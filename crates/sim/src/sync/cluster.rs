@@ -9,14 +9,16 @@ use syncwise_ir::Scope;
 
 #[derive(Default)]
 pub(crate) struct ClusterBarrier {
-    view: View,
-    completed: View,
+    /// What this round's arrivals hand on, and what the last round's did. The first block keeps those for the whole cluster.
+    views: [View; 2],
+    /// The same for the block's own threads, to which a narrower fence can release more.
+    own_views: [View; 2],
     /// The round's first arrival that came from a cooperative group's `sync()`.
     strict: Option<Meeting>,
 }
 
 impl Execution<'_> {
-    pub fn cluster_arrive(&mut self, at: At, pc: u32, releases: bool) {
+    pub fn cluster_arrive(&mut self, at: At, pc: u32) {
         let (site, leader) = (self.detail_at(pc).inst, self.blocks[at.block].leader);
         let warp = self.warp_mut(at);
         let again = (warp.cluster_arrived | warp.cluster_released) & at.lanes;
@@ -41,13 +43,12 @@ impl Execution<'_> {
                 }
             }
         }
-        let view = if releases {
-            self.release(at)
-        } else {
-            self.warp(at).fences.released_widely(at.lanes)
-        };
-        let barrier = &mut self.blocks[leader].cluster_barrier;
-        barrier.view = barrier.view.join(&view);
+        let view = self.arrival_view(at, self.detail_at(pc).op, Scope::Cluster);
+        let all = &mut self.blocks[leader].cluster_barrier.views[0];
+        *all = all.join(&view);
+        let fenced = self.warp(at).fences.released(at.lanes, Scope::Block);
+        let own = &mut self.blocks[at.block].cluster_barrier.own_views[0];
+        *own = own.join(&fenced);
         self.try_complete_cluster(leader);
     }
 
@@ -66,12 +67,13 @@ impl Execution<'_> {
         let missing: u32 = warps()
             .map(|warp| (warp.launched & !warp.cluster_arrived).count_ones())
             .sum();
-        let barrier = std::mem::take(&mut self.blocks[leader].cluster_barrier);
-        if let Some(site) = barrier
+        if let Some(meeting) = self.blocks[leader]
+            .cluster_barrier
             .strict
+            .take()
             .filter(|_| missing > 0)
-            .map(|meeting| self.detail_at(meeting.pc).inst)
         {
+            let site = self.detail_at(meeting.pc).inst;
             self.report(
                 site,
                 None,
@@ -81,7 +83,14 @@ impl Execution<'_> {
                 },
             );
         }
-        self.blocks[leader].cluster_barrier.completed = barrier.view;
+        for block in &mut self.blocks[members.clone()] {
+            let ClusterBarrier {
+                views, own_views, ..
+            } = &mut block.cluster_barrier;
+            for [this_round, last_round] in [views, own_views] {
+                *last_round = std::mem::take(this_round);
+            }
+        }
         self.progress += 1;
         for block in members {
             for number in 0..self.blocks[block].warps.len() {
@@ -99,10 +108,9 @@ impl Execution<'_> {
     /// Releases the warp's waiting lanes whose round is complete.
     pub fn cluster_wait(&mut self, at: At) {
         let lanes = self.waiting_lanes(at, Wait::Cluster) & self.warp(at).cluster_released;
-        let view = self.blocks[self.blocks[at.block].leader]
-            .cluster_barrier
-            .completed
-            .clone();
+        let block = &self.blocks[at.block];
+        let view = self.blocks[block.leader].cluster_barrier.views[1]
+            .join(&block.cluster_barrier.own_views[1]);
         let warp = self.warp_mut(at);
         warp.cluster_released &= !lanes;
         warp.views.add(lanes, &view);

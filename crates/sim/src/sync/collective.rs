@@ -10,7 +10,7 @@ use crate::memory::Content;
 use crate::undefined::{Kind, Origin};
 use smallvec::SmallVec;
 use syncwise_ir::eval::combine;
-use syncwise_ir::{Collective, Op, Shuffle};
+use syncwise_ir::{Collective, Group, Op, Shuffle};
 
 /// The lanes that take part at each step.
 type Callers = SmallVec<[(u32, u32); 2]>;
@@ -38,7 +38,7 @@ impl<'a> Execution<'a> {
     /// The mask that a waiting lane gave. An aligned instruction needs the whole warp.
     pub fn mask_of(&self, at: At, pc: u32, lane: usize) -> u32 {
         let detail = self.detail_at(pc);
-        if matches!(detail.op, Op::Warp(_)) {
+        if detail.op.effects().meets == Some(Group::Mask) {
             self.warp(at).word(detail.args[0]).0[lane]
         } else {
             u32::MAX
@@ -110,16 +110,22 @@ impl<'a> Execution<'a> {
             open &= !lanes;
             if mask & warp.live & !lanes == 0 || self.options.model.is_lockstep() {
                 self.check_one_occasion(at, &callers);
-                match op {
-                    Op::Warp(collective) => {
-                        self.collective(at.only(lanes), collective, mask, &callers)?
-                    }
-                    _ => self.matrix(at.only(lanes), pc)?,
+                let at = at.only(lanes);
+                if let Op::Warp(collective) = op {
+                    self.collective(at, collective, mask, &callers)?;
+                    self.resume(at);
+                } else {
+                    self.matrix(at, pc)?;
                 }
-                self.resume(at.only(lanes));
             }
         }
         Ok(())
+    }
+
+    /// Orders what each of these lanes has done before what all of them do next.
+    pub fn order_lanes(&mut self, at: At) {
+        let view = self.release(at);
+        self.warp_mut(at).views.set(at.lanes, view);
     }
 
     fn check_one_occasion(&mut self, at: At, callers: &Callers) {
@@ -158,14 +164,13 @@ impl<'a> Execution<'a> {
     fn collective(&mut self, at: At, collective: Collective, mask: u32, callers: &Callers) -> Flow {
         use Collective::*;
         let members = at.lanes & mask;
-        match collective {
-            Sync => {
-                let view = self.release(at);
-                self.warp_mut(at).views.set(at.lanes, view);
-                return Ok(());
-            }
-            Shuffle(kind) => return self.shuffle(at, kind, members, callers),
-            _ => {}
+        if Op::Warp(collective).effects().orders.is_some() {
+            self.order_lanes(at);
+            return Ok(());
+        }
+        self.note_exchange(at, self.detail_at(callers[0].0).inst);
+        if let Shuffle(kind) = collective {
+            return self.shuffle(at, kind, members, callers);
         }
         let given = self.operands(at, callers, 1);
         let like = |value: u64| {

@@ -25,49 +25,99 @@ pub(crate) fn in_block(address: u64, rank: u64) -> u64 {
     address & !(0xff << RANK_SHIFT) | (rank + 1).min(0xff) << RANK_SHIFT
 }
 
+impl Groups {
+    /// Takes out, for each of some lanes, all but its newest `pending` commits.
+    fn finish(&mut self, lanes: u32, pending: u8) -> SmallVec<[(u32, u32); 4]> {
+        let (mut newer, mut done) = ([0u32; 32], SmallVec::new());
+        for (committed, time) in self.0.iter_mut().rev() {
+            let mut finished = 0;
+            for lane in each(*committed & lanes) {
+                newer[lane] += 1;
+                finished |= u32::from(newer[lane] > pending.into()) << lane;
+            }
+            if finished != 0 {
+                done.push((finished, *time));
+            }
+            *committed &= !finished;
+        }
+        self.0.retain(|&(lanes, _)| lanes != 0);
+        done
+    }
+}
+
+/// One copy's addresses and sizes.
+#[derive(Clone, Copy)]
+struct Transfer {
+    to: u64,
+    from: u64,
+    bytes: u64,
+    /// Bytes past this many are zeros.
+    read: u64,
+    /// Which of each 16 bytes are written.
+    byte_mask: u64,
+}
+
+impl Transfer {
+    fn whole(to: u64, from: u64, bytes: u64) -> Transfer {
+        Transfer {
+            to,
+            from,
+            bytes,
+            read: bytes,
+            byte_mask: 0xffff,
+        }
+    }
+}
+
 impl Execution<'_> {
     pub fn asynchronous(&mut self, at: At, detail: &Detail, op: Async) -> Flow {
-        (0..detail.args.len())
-            .try_for_each(|place| self.use_operand(at, detail, place, Usage::Copy))?;
+        self.use_operands(at, detail, Usage::Copy)?;
         match op {
             Async::Commit(queue) => {
                 self.monitors.time += 1;
-                let time = self.monitors.time;
-                self.warp_mut(at).groups[queue as usize]
-                    .0
-                    .push((at.lanes, time));
+                let commit = (at.lanes, self.monitors.time);
+                let warp = self.warp_mut(at);
+                warp.groups[queue as usize].0.push(commit);
+                if queue == Queue::Bulk {
+                    warp.bulk_reads.0.push(commit);
+                }
             }
-            Async::Wait { queue, pending, .. } => self.wait_for_groups(at, queue, pending),
+            Async::Wait {
+                queue,
+                pending,
+                reads_only,
+            } => self.wait_for_groups(at, queue, pending, reads_only),
             _ => each(at.lanes).try_for_each(|lane| self.start_copy(at, lane, detail, op))?,
         }
         Ok(())
     }
 
-    fn wait_for_groups(&mut self, at: At, queue: Queue, pending: u8) {
-        let agent = self.event(at).agent.queue(queue);
+    fn wait_for_groups(&mut self, at: At, queue: Queue, pending: u8, reads_only: bool) {
+        let own = self.event(at).agent;
         let warp = self.warp_mut(at);
-        let groups = &mut warp.groups[queue as usize].0;
-        let (mut newer, mut done) = ([0u32; 32], SmallVec::<[(u32, u32); 4]>::new());
-        for (lanes, time) in groups.iter_mut().rev() {
-            each(*lanes & at.lanes).for_each(|lane| newer[lane] += 1);
-            let finished = each(*lanes & at.lanes)
-                .filter(|&lane| newer[lane] > pending.into())
-                .fold(0, |finished, lane| finished | 1 << lane);
-            done.extend((finished != 0).then_some((finished, *time)));
-            *lanes &= !finished;
+        let mut done = SmallVec::<[_; 2]>::new();
+        if queue == Queue::Bulk {
+            done.push((own.bulk_reader(), warp.bulk_reads.finish(at.lanes, pending)));
         }
-        groups.retain(|&(lanes, _)| lanes != 0);
-        for (lanes, time) in done {
-            // A thread sees only its own copies. Matrix work belongs to the whole warp.
-            let parts: SmallVec<[u32; 32]> = if queue == Queue::Matrix {
-                [lanes].into_iter().collect()
-            } else {
-                each(lanes).map(|lane| 1 << lane).collect()
-            };
-            parts.into_iter().for_each(|lanes| {
-                warp.views
-                    .add(lanes, &View::default().with([Event { agent, lanes, time }]))
-            });
+        if !reads_only {
+            done.push((
+                own.queue(queue),
+                warp.groups[queue as usize].finish(at.lanes, pending),
+            ));
+        }
+        for (agent, commits) in done {
+            for (lanes, time) in commits {
+                let mut see = |lanes| {
+                    warp.views
+                        .add(lanes, &View::default().with([Event { agent, lanes, time }]))
+                };
+                // A thread sees only its own copies. Matrix work belongs to the whole warp.
+                if queue == Queue::Matrix {
+                    see(lanes);
+                } else {
+                    each(lanes).for_each(|lane| see(1 << lane));
+                }
+            }
         }
     }
 
@@ -78,25 +128,32 @@ impl Execution<'_> {
             .map(|&pair| self.warp(at).get(pair, lane))
             .collect();
         let actor = self.actor(at, lane, detail);
+        let bulk_reader = Actor {
+            agent: actor.agent.bulk_reader(),
+            ..actor
+        };
         let queued = |queue| Actor {
             agent: actor.agent.queue(queue),
             ..actor
         };
         match (op, &args[..]) {
             (Async::Copy { bytes }, &[to, from, read]) => {
-                self.transfer(queued(Queue::Copy), [to, from], bytes.into(), read)
+                let transfer = Transfer {
+                    read,
+                    ..Transfer::whole(to, from, bytes.into())
+                };
+                self.transfer([queued(Queue::Copy); 2], transfer)
             }
-            (Async::BulkStore, &[to, from, bytes, 0xffff]) => {
-                self.transfer(queued(Queue::Bulk), [to, from], bytes, bytes)
+            (Async::BulkStore, &[to, from, bytes, byte_mask]) => {
+                let transfer = Transfer {
+                    byte_mask,
+                    ..Transfer::whole(to, from, bytes)
+                };
+                self.transfer([bulk_reader, queued(Queue::Bulk)], transfer)
             }
-            (Async::BulkStore, _) => self.stop(
-                Outcome::Unsupported,
-                detail.inst,
-                "`.cp_mask` is not modelled",
-            ),
             (Async::TensorStore, &[from]) => (0..SMALLEST_BOX).step_by(4).try_for_each(|offset| {
                 let place = self.locate(actor, from + offset, 4, 4)?;
-                self.watch(queued(Queue::Bulk), place, None);
+                self.watch(bulk_reader, place, None);
                 self.device.opaque_store.get_or_insert(detail.inst);
                 Ok(())
             }),
@@ -159,7 +216,7 @@ impl Execution<'_> {
         };
         let copier = Actor { agent, ..actor };
         match source {
-            Some((from, bytes)) => self.transfer(copier, [to, from], bytes, bytes)?,
+            Some((from, bytes)) => self.transfer([copier; 2], Transfer::whole(to, from, bytes))?,
             None => {
                 self.blocks[block].shared.tensor_copy = Some(actor.site);
                 let undefined = Some((
@@ -199,31 +256,37 @@ impl Execution<'_> {
         Ok(())
     }
 
-    /// Copies `read` bytes, and fills up to `bytes` with zeros.
-    fn transfer(&mut self, actor: Actor, [to, from]: [u64; 2], bytes: u64, read: u64) -> Flow {
+    fn transfer(&mut self, [reader, writer]: [Actor; 2], transfer: Transfer) -> Flow {
+        let Transfer {
+            to,
+            from,
+            bytes,
+            read,
+            byte_mask,
+        } = transfer;
         self.steps += cost::COPIED_BYTE * bytes;
-        for offset in (0..bytes).step_by(4) {
+        let reader = Actor {
+            object: None,
+            ..reader
+        };
+        let width = if byte_mask & 0xffff == 0xffff { 4 } else { 1 };
+        for offset in (0..bytes).step_by(width as usize) {
+            if byte_mask >> (offset % 16) & 1 == 0 {
+                continue;
+            }
             let align = if offset == 0 {
                 bytes.min(16).next_power_of_two() as u32
             } else {
-                4
+                width
             };
-            let content = match read.saturating_sub(offset).min(4) {
-                0 => Content::default(),
-                length => self
-                    .locate(
-                        Actor {
-                            object: None,
-                            ..actor
-                        },
-                        from.wrapping_add(offset),
-                        length as u32,
-                        align,
-                    )
-                    .map(|place| self.read(actor, place))?,
-            };
-            let place = self.locate(actor, to.wrapping_add(offset), 4, align)?;
-            self.write(actor, place, content)?;
+            let mut content = Content::default();
+            if let length @ 1.. = read.saturating_sub(offset).min(width.into()) {
+                let source =
+                    self.locate(reader, from.wrapping_add(offset), length as u32, align)?;
+                content = self.read(reader, source);
+            }
+            let destination = self.locate(writer, to.wrapping_add(offset), width, align)?;
+            self.write(writer, destination, content)?;
         }
         Ok(())
     }

@@ -6,11 +6,13 @@ use crate::execution::{At, Execution, Flow};
 use crate::faults::{BarrierMisuse, Usage};
 use crate::lanes::{first, groups};
 use crate::memory::{Content, Place};
-use crate::monitors::order::{Agent, Event, View};
+use crate::monitors::order::{Agent, Event, Reach, View};
 use smallvec::SmallVec;
-use syncwise_ir::{Mbarrier, Queue};
+use syncwise_ir::{Mbarrier, Queue, Scope};
 
 const MAX_COUNT: u64 = (1 << 20) - 1;
+
+type Checked = Result<(), BarrierMisuse>;
 
 #[derive(Default)]
 pub(crate) struct MbarrierState {
@@ -30,19 +32,70 @@ pub(crate) struct MbarrierState {
 }
 
 impl MbarrierState {
+    fn is_complete(&self) -> bool {
+        self.pending == 0 && self.bytes == 0 && !self.awaits_tensor
+    }
+
     pub fn advance(&mut self) {
-        if self.pending == 0 && self.bytes == 0 && !self.awaits_tensor {
-            (self.phase, self.pending, self.completed) =
-                (self.phase + 1, self.expected, self.view.clone());
+        if self.is_complete() {
+            (self.phase, self.pending) = (self.phase + 1, self.expected);
+            self.completed = self.view.clone();
             self.events = [Vec::new(), std::mem::take(&mut self.events[0])];
+        }
+    }
+
+    /// All that decides what it does next.
+    pub fn counters(&self) -> impl std::hash::Hash {
+        (self.expected, self.pending, self.bytes, self.phase)
+    }
+
+    /// Arrivals beyond the count spill into later phases, as they would if the lanes came one by one.
+    fn count_down(&mut self, arrivals: u64) -> Checked {
+        let excess = arrivals.saturating_sub(self.pending);
+        self.pending -= arrivals - excess;
+        if excess == 0 {
+            return Ok(());
+        }
+        if self.bytes == 0 && self.expected > 0 {
+            self.advance();
+            self.phase += (excess - 1) / self.expected;
+            self.pending = self.expected - 1 - (excess - 1) % self.expected;
+        }
+        Err(BarrierMisuse::MbarrierExcessArrival)
+    }
+}
+
+/// Lanes that make the same call.
+#[derive(Clone, Copy)]
+struct Call<'d> {
+    at: At,
+    detail: &'d Detail,
+    /// The count, token, parity or bytes.
+    operand: u64,
+    /// The bytes that an arrival also expects.
+    bytes: u64,
+    /// The resident block that holds the mbarrier.
+    owner: usize,
+}
+
+impl Call<'_> {
+    fn callers(&self) -> u64 {
+        self.at.lanes.count_ones().into()
+    }
+
+    /// The scope that holds the callers and those who can wait.
+    fn scope(&self) -> Scope {
+        if self.owner == self.at.block {
+            Scope::Block
+        } else {
+            Scope::Cluster
         }
     }
 }
 
 impl Execution<'_> {
     pub fn mbarrier(&mut self, at: At, detail: &Detail, op: Mbarrier) -> Flow {
-        (0..detail.args.len())
-            .try_for_each(|place| self.use_operand(at, detail, place, Usage::Mbarrier))?;
+        self.use_operands(at, detail, Usage::Mbarrier)?;
         let warp = self.warp(at);
         let operands = |lane| {
             [0, 1, 2].map(|place| {
@@ -57,141 +110,159 @@ impl Execution<'_> {
         for ([address, operand, bytes], lanes) in calls {
             let (at, actor) = (at.only(lanes), self.actor(at, first(lanes), detail));
             let place = self.locate(actor, address, 8, 8)?;
-            let problem = match place {
+            let checked = match place {
                 Place::Shared { block, offset, .. } if op == Mbarrier::Init => {
                     self.write(actor, place, Content::of(0))?;
-                    let known = &mut self.blocks[block].shared.mbarriers;
-                    let number = known.len();
-                    let agent = known.get(&offset).map(|state| state.agent);
-                    let agent = agent.unwrap_or(Agent::mbarrier(self.blocks[block].id, number));
-                    self.blocks[block].shared.mbarriers.insert(
-                        offset,
-                        MbarrierState {
-                            expected: operand,
-                            pending: operand,
-                            agent,
-                            ..MbarrierState::default()
-                        },
-                    );
-                    self.progress += 1;
-                    (!(1..=MAX_COUNT).contains(&operand)).then_some(BarrierMisuse::MbarrierBadCount)
+                    self.initialise_mbarrier(block, offset, operand)
                 }
                 Place::Shared { block, offset, .. } => {
                     self.watch(actor, place, (op == Mbarrier::Invalidate).then_some(0));
-                    self.operate(at, detail, op, (block, offset), [operand, bytes])
+                    self.operate(
+                        Call {
+                            at,
+                            detail,
+                            operand,
+                            bytes,
+                            owner: block,
+                        },
+                        op,
+                        offset,
+                    )
                 }
-                _ => Some(BarrierMisuse::MbarrierOutsideShared),
+                _ => Err(BarrierMisuse::MbarrierOutsideShared),
             };
-            if let Some(problem) = problem {
-                self.report_barrier_misuse(at, detail.inst, problem);
+            if let Err(misuse) = checked {
+                self.report_barrier_misuse(at, detail.inst, misuse);
             }
         }
         Ok(())
     }
 
-    /// Gives what was wrong, if anything.
-    fn operate(
-        &mut self,
-        at: At,
-        detail: &Detail,
-        op: Mbarrier,
-        (block, offset): (usize, u32),
-        [operand, bytes]: [u64; 2],
-    ) -> Option<BarrierMisuse> {
-        self.warp_mut(at).put_result(detail, 0, at.lanes, |_| 0);
-        let Some(mut state) = self.blocks[block].shared.mbarriers.remove(&offset) else {
-            return Some(BarrierMisuse::MbarrierUninitialised);
-        };
-        let (callers, mut problem) = (u64::from(at.lanes.count_ones()), None);
+    fn initialise_mbarrier(&mut self, block: usize, offset: u32, count: u64) -> Checked {
+        let block = &mut self.blocks[block];
+        let known = &mut block.shared.mbarriers;
+        let fresh = Agent::mbarrier(block.id, known.len());
+        let agent = known.get(&offset).map_or(fresh, |state| state.agent);
+        known.insert(
+            offset,
+            MbarrierState {
+                expected: count,
+                pending: count,
+                agent,
+                ..MbarrierState::default()
+            },
+        );
+        self.progress += 1;
+        if (1..=MAX_COUNT).contains(&count) {
+            Ok(())
+        } else {
+            Err(BarrierMisuse::MbarrierBadCount)
+        }
+    }
+
+    fn operate(&mut self, call: Call, op: Mbarrier, offset: u32) -> Checked {
+        self.warp_mut(call.at)
+            .put_result(call.detail, 0, call.at.lanes, |_| 0);
+        let known = self.blocks[call.owner].shared.mbarriers.remove(&offset);
+        let mut state = known.ok_or(BarrierMisuse::MbarrierUninitialised)?;
+        let mut checked = Ok(());
         match op {
-            Mbarrier::Test { parity, acquires } => {
-                let is_complete = if parity {
-                    state.phase & 1 != operand & 1
-                } else {
-                    state.phase != operand
-                };
-                self.warp_mut(at)
-                    .put_result(detail, 0, at.lanes, |_| is_complete.into());
-                if is_complete && acquires {
-                    self.warp_mut(at).views.add(at.lanes, &state.completed);
-                }
-            }
-            Mbarrier::Invalidate | Mbarrier::Init => return None,
-            Mbarrier::Expect => state.bytes += (callers * operand) as i64,
-            Mbarrier::Complete => state.bytes -= (callers * operand) as i64,
+            Mbarrier::Invalidate | Mbarrier::Init => return Ok(()),
+            Mbarrier::Test { parity, .. } => self.test_phase(call, &state, parity),
+            Mbarrier::Expect => state.bytes += (call.callers() * call.operand) as i64,
+            Mbarrier::Complete => state.bytes -= (call.callers() * call.operand) as i64,
             Mbarrier::ArriveAfterCopies { counted } => {
-                self.monitors.time += 1;
-                let event = self.event(at);
-                state.view = state.view.with([Event {
+                let (view, event) = (self.release(call.at), self.event(call.at));
+                let copies = Event {
                     agent: event.agent.queue(Queue::Copy),
                     ..event
-                }]);
-                problem = counted.then(|| count_down(&mut state, callers)).flatten();
+                };
+                state.view = state.view.join(&view.with([copies]));
+                if counted {
+                    checked = state.count_down(call.callers());
+                }
             }
             Mbarrier::Arrive {
                 drops,
-                releases,
                 may_complete,
-            } => {
-                let (viewpoint, phase) = (self.blocks[at.block].viewpoint(at.warp), state.phase);
-                let is_early = state.events[1].iter().any(|&event| {
-                    event.agent != viewpoint.agent
-                        && viewpoint.unordered(first(at.lanes), event) != 0
-                });
-                if releases {
-                    state.events[0].push(self.event(at));
-                }
-                let view = if releases {
-                    self.release(at)
-                } else {
-                    self.warp(at).fences.released_widely(at.lanes)
-                };
-                state.view = state.view.join(&view);
-                state.bytes += (callers * bytes) as i64;
-                state.expected -= if drops {
-                    (callers * operand).min(state.expected)
-                } else {
-                    0
-                };
-                self.warp_mut(at).put_result(detail, 0, at.lanes, |_| phase);
-                problem = count_down(&mut state, callers * operand)
-                    .or(is_early.then_some(BarrierMisuse::MbarrierEarlyArrival))
-                    .or((!may_complete && state.pending == 0)
-                        .then_some(BarrierMisuse::MbarrierCompletedByNoComplete));
-            }
+                ..
+            } => checked = self.arrive_at_mbarrier(call, &mut state, drops, may_complete),
         }
         if !matches!(op, Mbarrier::Test { .. }) {
             state.advance();
             self.progress += 1;
         }
-        self.blocks[block].shared.mbarriers.insert(offset, state);
-        problem
+        self.blocks[call.owner]
+            .shared
+            .mbarriers
+            .insert(offset, state);
+        checked
+    }
+
+    fn test_phase(&mut self, call: Call, state: &MbarrierState, by_parity: bool) {
+        let is_complete = if by_parity {
+            state.phase & 1 != call.operand & 1
+        } else {
+            state.phase != call.operand
+        };
+        let (time, lanes) = (self.monitors.time, call.at.lanes);
+        let warp = self.warp_mut(call.at);
+        warp.put_result(call.detail, 0, lanes, |_| is_complete.into());
+        if !is_complete {
+            return;
+        }
+        if call.detail.op.effects().orders.is_some() {
+            warp.views.add(lanes, &state.completed);
+        } else {
+            warp.views
+                .add(lanes, &state.completed.restricted_to(Reach::ExecutionOnly));
+            warp.fences
+                .observe(lanes, Scope::Block, &state.completed, time);
+        }
+    }
+
+    fn arrive_at_mbarrier(
+        &mut self,
+        call: Call,
+        state: &mut MbarrierState,
+        drops: bool,
+        may_complete: bool,
+    ) -> Checked {
+        let (at, op) = (call.at, call.detail.op);
+        let viewpoint = self.blocks[at.block].viewpoint(at.warp);
+        let is_early = state.events[1]
+            .iter()
+            .any(|&event| viewpoint.may_precede(first(at.lanes), event));
+        state.events[0].push(self.event(at));
+        state.view = state.view.join(&self.arrival_view(at, op, call.scope()));
+        state.bytes += (call.callers() * call.bytes) as i64;
+        let arrivals = call.callers() * call.operand;
+        if drops {
+            state.expected -= arrivals.min(state.expected);
+        }
+        self.warp_mut(at)
+            .put_result(call.detail, 0, at.lanes, |_| state.phase);
+        state.count_down(arrivals)?;
+        if is_early {
+            Err(BarrierMisuse::MbarrierEarlyArrival)
+        } else if !may_complete && state.is_complete() {
+            Err(BarrierMisuse::MbarrierCompletedByNoComplete)
+        } else {
+            Ok(())
+        }
     }
 
     /// When nothing else can move, each tensor copy has delivered the bytes that its mbarrier expects.
     pub fn land_tensor_copies(&mut self) -> bool {
-        let mut landed = false;
-        for state in self
-            .blocks
-            .iter_mut()
-            .flat_map(|block| block.shared.mbarriers.values_mut())
-            .filter(|state| state.awaits_tensor && state.pending == 0)
-        {
-            (state.bytes, state.awaits_tensor, landed) = (0, false, true);
-            state.advance();
+        let mut has_landed = false;
+        for block in &mut self.blocks {
+            for state in block.shared.mbarriers.values_mut() {
+                if state.awaits_tensor && state.pending == 0 {
+                    (state.bytes, state.awaits_tensor, has_landed) = (0, false, true);
+                    state.advance();
+                }
+            }
         }
-        landed
+        has_landed
     }
-}
-
-/// Arrivals beyond the count spill into later phases, as they would if the lanes came one by one.
-fn count_down(state: &mut MbarrierState, arrivals: u64) -> Option<BarrierMisuse> {
-    let excess = arrivals.saturating_sub(state.pending);
-    state.pending -= arrivals - excess;
-    if excess > 0 && state.bytes == 0 && state.expected > 0 {
-        state.advance();
-        state.phase += (excess - 1) / state.expected;
-        state.pending = state.expected - 1 - (excess - 1) % state.expected;
-    }
-    (excess > 0).then_some(BarrierMisuse::MbarrierExcessArrival)
 }

@@ -5,13 +5,15 @@ mod barrier;
 mod cluster;
 mod collective;
 mod copies;
+mod fences;
 mod intended;
 mod mbarrier;
+mod registers;
 
-pub(crate) use atomic::{Fences, Published};
 pub(crate) use barrier::BarrierState;
 pub(crate) use cluster::ClusterBarrier;
 pub(crate) use copies::{Groups, in_block};
+pub(crate) use fences::{Fences, Published};
 pub(crate) use mbarrier::MbarrierState;
 
 use crate::ThreadSet;

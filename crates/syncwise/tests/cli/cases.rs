@@ -64,8 +64,13 @@ impl Case {
             .iter()
             .map(|arg| format!(" --arg {}", arg.replace("buf", "zeros:1048576")))
             .collect();
+        let arch = if self.text.contains("// arch: ") {
+            self.header("// arch: ")
+        } else {
+            "sm_90"
+        };
         let report = self.project.json(&format!(
-            "run k.cu --grid {} --block {} --dump .{words}",
+            "run k.cu --arch {arch} --grid {} --block {} --dump .{words}",
             self.header("grid="),
             self.header("block=")
         ));
@@ -98,25 +103,34 @@ impl Case {
             .unwrap_or_else(|| panic!("{}: not named at line {line}: {report:#}", self.name))
     }
 
-    fn judge(&self) {
+    /// The header's launch has the H100's outcome or bytes, or names the fault.
+    fn judge_run(&self) {
         let (name, (run, digest)) = (&self.name, self.run());
         if name.starts_with("probes/") {
-            return assert_eq!(run["outcome"], self.outcome, "{name}");
-        }
-        let [known, blind] = [format!("--block {}", self.header("block=")), String::new()]
-            .map(|block| self.project.json(&format!("check k.cu {block}")));
-        if self.header("expect: ") == "clean" {
+            assert_eq!(run["outcome"], self.outcome, "{name}");
+        } else if self.header("expect: ") == "clean" {
             assert_eq!(
                 (&run["outcome"], &digest),
                 (&"ok".into(), &self.digest),
                 "{name}"
             );
-            for report in [run, known, blind] {
+            assert!(items(&run["findings"]).is_empty(), "{name}: {run:#}");
+        } else {
+            self.expected(&run);
+        }
+    }
+
+    /// The search finds the fault and nothing else, and the proof does not miss it.
+    fn judge_check(&self) {
+        let name = &self.name;
+        let [known, blind] = [format!("--block {}", self.header("block=")), String::new()]
+            .map(|block| self.project.json(&format!("check k.cu {block}")));
+        if self.header("expect: ") == "clean" {
+            for report in [known, blind] {
                 assert!(items(&report["findings"]).is_empty(), "{name}: {report:#}");
             }
             return;
         }
-        self.expected(&run);
         let replay = items(&self.expected(&known)["witness"]["replay"])
             .iter()
             .map(|word| word.as_str().unwrap());
@@ -144,8 +158,16 @@ impl Case {
 }
 
 #[test]
-fn faults_are_named_and_replay_and_correct_kernels_give_the_h100s_bytes() {
-    recorded("h100.tsv").par_iter().for_each(Case::judge);
+fn a_run_names_each_fault_and_correct_kernels_give_the_h100s_bytes() {
+    recorded("h100.tsv").par_iter().for_each(Case::judge_run);
+}
+
+#[test]
+fn check_finds_each_fault_with_a_witness_that_replays() {
+    let folders = ["classic/", "reported/", "idioms/", "features/"];
+    let mut cases = recorded("h100.tsv");
+    cases.retain(|case| folders.iter().any(|folder| case.name.starts_with(folder)));
+    cases.par_iter().for_each(Case::judge_check);
 }
 
 #[test]

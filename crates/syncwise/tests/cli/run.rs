@@ -159,3 +159,18 @@ fn a_seed_gives_a_lock_to_another_block_first() {
         .call(&format!("{launch} --seed 1"))
         .expect(1, &["global-race"]);
 }
+
+#[test]
+fn output_that_is_too_long_or_too_wide_is_cut_in_the_open() {
+    let project = Project::with(
+        "k.cu",
+        r#"#include <cstdio>
+           __global__ void k() {
+             printf("[%2000000000d]", 1);
+             for (int i = 0; i < 300; i++) printf("%4000d", i);
+           }"#,
+    );
+    let report = project.json("run k.cu --grid 1 --block 1");
+    let output = report["output"].as_str().unwrap();
+    assert!(output.starts_with("[%2000000000d]") && output.ends_with("past 1 MiB is left out]\n"));
+}

@@ -1,0 +1,229 @@
+//! The release and acquire patterns of PTX's memory model.
+//!
+//! A fence and then a strong write releases, and a strong read and then a fence acquires. The two ends synchronise only
+//! if the scope of each includes the other's thread.
+
+use crate::cost;
+use crate::execution::{At, Execution};
+use crate::lanes::{each, first};
+use crate::memory::{Address, Place};
+use crate::monitors::order::{LaneViews, Reach, View, distance};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use syncwise_ir::{Covered, Fence, Op, Scope};
+
+/// How many blocks, and clusters, a location keeps the narrower releases of.
+const MAX_GROUPS: usize = 32;
+
+/// Each array is indexed by scope.
+#[derive(Default)]
+pub(crate) struct Fences {
+    /// What each lane's fences have released to the threads of a scope.
+    released: [LaneViews; 3],
+    /// What its strong reads saw, for a fence of at least that scope to acquire.
+    observed: [LaneViews; 3],
+    /// The time of the earliest of those reads.
+    pub first_observed: u32,
+    /// What a lane released by a write to a place. Its later strong writes there release the same.
+    release_writes: FxHashMap<(usize, Address), (Scope, View)>,
+}
+
+impl Fences {
+    /// What a relaxed arrival hands to the threads of a scope, thanks to an earlier fence.
+    pub fn released(&self, lanes: u32, scope: Scope) -> View {
+        self.released[scope as usize].joined(lanes)
+    }
+
+    pub fn observe(&mut self, lanes: u32, scope: Scope, view: &View, time: u32) {
+        if self.observed.iter().all(LaneViews::is_empty) {
+            self.first_observed = time;
+        }
+        self.observed[scope as usize].add(lanes, view);
+    }
+
+    /// What some lane has seen released, and has not acquired.
+    pub fn unacquired(&self) -> impl Iterator<Item = &View> {
+        self.observed.iter().flat_map(LaneViews::views)
+    }
+}
+
+/// What a strong read of a location learns.
+pub(crate) struct Published {
+    /// The block and the scope of the last strong write.
+    writer: (u32, Scope),
+    /// For each scope, the releases that reach at least so far, by the block, cluster or grid that they come from.
+    releases: [SmallVec<[(u32, View); 1]>; 3],
+}
+
+impl Published {
+    fn view(&self, scope: Scope, group: u32) -> Option<&View> {
+        let found = self.releases[scope as usize]
+            .iter()
+            .find(|(known, _)| *known == group);
+        found.map(|(_, view)| view)
+    }
+
+    fn add(&mut self, scope: Scope, group: u32, view: &View) {
+        let releases = &mut self.releases[scope as usize];
+        let earlier = releases.iter().position(|(known, _)| *known == group);
+        let joined = earlier.map_or(view.clone(), |place| releases.remove(place).1.join(view));
+        if releases.len() == MAX_GROUPS {
+            releases.remove(0);
+        }
+        releases.push((group, joined));
+    }
+
+    /// Whether an access and the last write are morally strong, so that the one sees what the other released.
+    fn reaches(&self, block: u32, scope: Scope, cluster_size: u32) -> bool {
+        self.writer.1.min(scope) >= distance([self.writer.0, block], cluster_size)
+    }
+}
+
+/// Each scope, with the number of its group that holds a block.
+fn groups_of(block: u32, cluster_size: u32) -> [(Scope, u32); 3] {
+    [
+        (Scope::Block, block),
+        (Scope::Cluster, block / cluster_size),
+        (Scope::Grid, 0),
+    ]
+}
+
+impl Execution<'_> {
+    pub fn fence(&mut self, at: At, fence: Fence) {
+        self.charge_lanes(at, cost::FENCE_LANE);
+        let Some(ordering) = Op::Fence(fence).effects().orders else {
+            return;
+        };
+        let reach = match fence.covers {
+            Covered::Everything => Reach::AllMemory,
+            Covered::SharedMemory => Reach::SharedMemory,
+            Covered::MbarrierInit => Reach::MbarrierInit,
+        };
+        if ordering.acquires {
+            self.acquire_observed(at, ordering.scope, reach);
+        }
+        if ordering.releases {
+            // Lanes that fence together stay unordered among themselves, so each releases only its own past.
+            for lane in each(at.lanes) {
+                let view = self.release(at.only(1 << lane)).restricted_to(reach);
+                for released in &mut self.warp_mut(at).fences.released[..=ordering.scope as usize] {
+                    match reach {
+                        Reach::AllMemory => released.set(1 << lane, view.clone()),
+                        _ => released.add(1 << lane, &view),
+                    }
+                }
+            }
+        }
+    }
+
+    fn acquire_observed(&mut self, at: At, scope: Scope, reach: Reach) {
+        let warp = self.warp_mut(at);
+        for observed in &mut warp.fences.observed[..=scope as usize] {
+            for (lanes, view) in observed.split(at.lanes) {
+                warp.views.add(lanes, &view.restricted_to(reach));
+            }
+            if reach == Reach::AllMemory {
+                observed.set(at.lanes, View::default());
+            }
+        }
+    }
+
+    /// What an arrival at a barrier hands to the threads of a scope. A relaxed one still shows that the lanes got there.
+    pub fn arrival_view(&mut self, at: At, op: Op, scope: Scope) -> View {
+        let view = self.release(at);
+        if op
+            .effects()
+            .orders
+            .is_some_and(|ordering| ordering.releases)
+        {
+            return view;
+        }
+        let fenced = self.warp(at).fences.released(at.lanes, scope);
+        fenced.join(&view.restricted_to(Reach::ExecutionOnly))
+    }
+
+    /// What one lane's strong write releases to the threads of each scope.
+    fn released_by_write(&mut self, at: At, address: Address, op: Op) -> [View; 3] {
+        let lane = first(at.lanes);
+        if let Some(ordering) = op.effects().orders.filter(|ordering| ordering.releases) {
+            let view = self.release(at);
+            self.warp_mut(at)
+                .fences
+                .release_writes
+                .insert((lane, address), (ordering.scope, view));
+        }
+        let fences = &self.warp(at).fences;
+        let mut views = fences
+            .released
+            .each_ref()
+            .map(|released| released.of(lane).cloned().unwrap_or_default());
+        if let Some((scope, written)) = fences.release_writes.get(&(lane, address)) {
+            for view in &mut views[..=*scope as usize] {
+                *view = view.join(written);
+            }
+        }
+        views
+    }
+
+    /// An update keeps what earlier writers published there. A store replaces it.
+    pub fn publish(&mut self, at: At, place: Place, op: Op) {
+        let (Some(access), Some(address)) = (
+            op.access().filter(|_| op.is_strong()),
+            self.address_of(place),
+        ) else {
+            return;
+        };
+        let views = self.released_by_write(at, address, op);
+        let (block, cluster_size) = (self.blocks[at.block].id, self.cluster_size() as u32);
+        let (writer, is_update) = ((block, access.scope), op.effects().reads.is_some());
+        let all = &mut self.monitors.published;
+        match all.get_mut(&address) {
+            Some(earlier) if is_update && earlier.reaches(block, access.scope, cluster_size) => {
+                earlier.writer = writer
+            }
+            Some(_) => _ = all.remove(&address),
+            None => {}
+        }
+        for ((scope, group), view) in groups_of(block, cluster_size).into_iter().zip(&views) {
+            if !view.is_empty() {
+                let fresh = || Published {
+                    writer,
+                    releases: Default::default(),
+                };
+                all.entry(address)
+                    .or_insert_with(fresh)
+                    .add(scope, group, view);
+            }
+        }
+    }
+
+    pub fn observe(&mut self, at: At, place: Place, op: Op) {
+        let (Some(access), Some(address)) = (
+            op.access().filter(|_| op.is_strong()),
+            self.address_of(place),
+        ) else {
+            return;
+        };
+        let Some(published) = self.monitors.published.get(&address) else {
+            return;
+        };
+        let (block, cluster_size) = (self.blocks[at.block].id, self.cluster_size() as u32);
+        if !published.reaches(block, access.scope, cluster_size) {
+            return;
+        }
+        let acquires = op
+            .effects()
+            .orders
+            .is_some_and(|ordering| ordering.acquires);
+        let warp = &mut self.blocks[at.block].warps[at.warp];
+        for (scope, group) in groups_of(block, cluster_size) {
+            match published.view(scope, group) {
+                Some(view) if acquires && scope <= access.scope => warp.views.add(at.lanes, view),
+                Some(view) => warp
+                    .fences
+                    .observe(at.lanes, scope, view, self.monitors.time),
+                None => {}
+            }
+        }
+    }
+}
