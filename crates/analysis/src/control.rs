@@ -62,12 +62,12 @@ impl Control {
 
         let graph = forward_graph(kernel, |block| !is_doomed(block));
         let deciders = dependences(kernel, &graph);
-        let mut joins = Graph::new();
+        let (mut joins, frontiers) = (Graph::new(), frontiers(kernel, &graph));
         for branch in function
             .block_ids()
             .filter(|&block| function[block].end.condition().is_some())
         {
-            meeting_points(&graph, branch, |join| joins[join].push(branch));
+            meeting_points(&graph, &frontiers, branch, |join| joins[join].push(branch));
         }
         Control {
             repeaters: kernel
@@ -156,8 +156,46 @@ fn dependences(kernel: &Kernel, graph: &Graph) -> Graph {
     deciders
 }
 
+/// The dominance frontiers of an acyclic graph in topological order.
+fn frontiers(kernel: &Kernel, graph: &Graph) -> Graph {
+    let mut preds = Graph::new();
+    for block in kernel.function.block_ids() {
+        graph[block]
+            .iter()
+            .for_each(|&next| preds[next].push(block));
+    }
+    // `None` stands above the blocks that have no predecessor.
+    let mut dominator = SecondaryMap::<Block, Option<Block>>::new();
+    let mut frontiers = Graph::new();
+    for block in kernel.function.block_ids() {
+        let common = preds[block]
+            .iter()
+            .rev()
+            .map(|&pred| Some(pred))
+            .reduce(|mut a, mut b| {
+                while let Some(later) = a.max(b).filter(|_| a != b) {
+                    (a, b) = (a.min(b), dominator[later]);
+                }
+                a
+            });
+        dominator[block] = common.flatten();
+        for &pred in &preds[block] {
+            let mut runner = Some(pred);
+            while let Some(at) = runner
+                .filter(|&at| runner != dominator[block] && frontiers[at].last() != Some(&block))
+            {
+                frontiers[at].push(block);
+                runner = dominator[at];
+            }
+        }
+    }
+    frontiers
+}
+
 /// Carries a label down each side of a branch. Where two labels meet, a new one starts (Rosemann et al. 2021).
-fn meeting_points(graph: &Graph, branch: Block, mut found: impl FnMut(Block)) {
+///
+/// A label cannot change within the blocks that one block dominates, so it goes straight to their frontier.
+fn meeting_points(graph: &Graph, frontiers: &Graph, branch: Block, mut found: impl FnMut(Block)) {
     let mut frontier: BTreeMap<Block, Block> =
         graph[branch].iter().map(|&side| (side, side)).collect();
     let mut sides = graph[branch].clone();
@@ -165,7 +203,7 @@ fn meeting_points(graph: &Graph, branch: Block, mut found: impl FnMut(Block)) {
         let Some((block, label)) = frontier.pop_first() else {
             break;
         };
-        for &next in &graph[block] {
+        for &next in &frontiers[block] {
             let known = frontier.entry(next).or_insert(label);
             if *known != label && (*known != next || sides.contains(&next)) {
                 *known = next;

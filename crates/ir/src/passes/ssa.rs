@@ -1,7 +1,7 @@
 //! Replaces `Get` and `Set` of variables by values and phis (Cytron et al. 1991, semi-pruned).
 //! Registers and promoted stack cells both go through here. A variable starts at zero.
 
-use crate::{Block, Cfg, Function, Op, Pos, Transient, Value};
+use crate::{Block, Cfg, Function, Op, Pos, Terminator, Transient, Value};
 use smallvec::{SmallVec, smallvec};
 
 /// `widths` gives the bits of each variable.
@@ -32,6 +32,10 @@ fn place_phis(function: &mut Function, cfg: &Cfg, widths: &[u8]) -> BlockPhis {
                 }
                 _ => {}
             }
+        }
+        // With many early returns, the exit would get a wide and dead phi for each variable.
+        if function[block].end == Terminator::Exit && function[block].insts.is_empty() {
+            continue;
         }
         for &pred in &function[block].preds {
             let mut runner = pred;
