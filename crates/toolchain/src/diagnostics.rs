@@ -77,17 +77,45 @@ impl Failure {
         if uses_threads && !has_function {
             return Some("this looks like part of a kernel: put it inside `__global__ void kernel(PARAMETERS) { ... }`".into());
         }
-        let undefined: Vec<&str> = self.said.lines().filter_map(undefined_name).collect();
-        let is_macro = |name: &&&str| !name.contains(char::is_lowercase);
-        if let Some(name) = undefined.iter().find(is_macro) {
-            return Some(format!(
-                "if your build defines `{name}`, give its value after `--`, as in `-- -D{name}=256`"
-            ));
-        }
-        let name = undefined.first()?;
+        self.macro_advice().or_else(|| {
+            let name = self.said.lines().find_map(undefined_name)?;
+            Some(format!("declare `{name}`, or name the header that does after `--`, as in `-- -include common.cuh`"))
+        })
+    }
+
+    /// For an undefined name that looks like a constant, and is not one of PyTorch's.
+    pub fn macro_advice(&self) -> Option<String> {
+        let is_constant = |name: &&str| {
+            let is_torchs = ["TORCH_", "AT_", "C10_"]
+                .iter()
+                .any(|start| name.starts_with(start));
+            name.trim_start_matches('_').starts_with(char::is_uppercase) && !is_torchs
+        };
+        let name = self
+            .said
+            .lines()
+            .filter_map(undefined_name)
+            .find(is_constant)?;
         Some(format!(
-            "declare `{name}`, or name the header that does after `--`, as in `-- -include common.cuh`"
+            "if your build defines `{name}` as a macro, give its value after `--`, as in `-- -D{name}=256`"
         ))
+    }
+
+    /// The first error's message, on one line.
+    pub fn first_error(&self) -> String {
+        let message = self
+            .said
+            .lines()
+            .find_map(|line| Some(line.split_once("): error")?.1.split_once(": ")?.1));
+        let message: String = message
+            .unwrap_or_default()
+            .chars()
+            .take(MAX_LINE_LENGTH)
+            .collect();
+        match self.macro_advice() {
+            Some(advice) => format!("{message}; {advice}"),
+            None => message,
+        }
     }
 }
 

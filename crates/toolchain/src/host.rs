@@ -2,9 +2,9 @@
 //!
 //! nvcc only lists its steps here. They are started without a shell, on the same stub and response file as for PTX.
 
-use crate::{Cache, Context, Error, Nvcc, Request, Result, interrupt, torch};
+use crate::{Cache, Context, Error, Nvcc, Request, Result, interrupt};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 /// How the host code is changed and compiled.
@@ -85,31 +85,26 @@ impl Nvcc {
             ..*request
         };
         let described = format!("{recipe:?}");
-        let key = Cache::key(&[
-            self.compile(request, cache)?.key.as_bytes(),
-            described.as_bytes(),
-        ]);
+        let compiled = self.compile(request, cache)?;
+        let key = Cache::key(&[compiled.key.as_bytes(), described.as_bytes()]);
         let roots = self.roots(request.path);
         if let Some(stored) = cache.get(&key) {
             return Ok(roots.local(&stored));
         }
-        let dump = match self.compile_host(request, recipe, &[]) {
-            Err(error) if torch::is_missed(&error.0) => {
-                self.compile_host(request, recipe, torch::include_paths())
-            }
-            other => other,
-        }?;
+        if compiled.left_out.has_launches {
+            return Err(Error(
+                "a function that launches kernels does not compile".into(),
+            ));
+        }
+        let dump = compiled
+            .left_out
+            .apply(request, |request| self.compile_host(request, recipe))?;
         cache.put(&key, roots.portable(&dump).as_bytes());
         Ok(dump)
     }
 
-    fn compile_host(
-        &self,
-        request: &Request,
-        recipe: &HostRecipe,
-        last_paths: &[PathBuf],
-    ) -> Result<String> {
-        let (scratch, mut nvcc) = self.prepare(request, last_paths)?;
+    fn compile_host(&self, request: &Request, recipe: &HostRecipe) -> Result<String> {
+        let (scratch, mut nvcc) = self.prepare(request)?;
         let folder = scratch.path();
         let listing = interrupt::output(nvcc.args(["--dryrun", "--keep", "-c", "unit.cu"]), folder)
             .about(&self.path)?;
@@ -163,6 +158,6 @@ impl Nvcc {
         let assembly = read("host.s")?;
         let is_address = |line: &&str| line.starts_with("\t.quad") || line.starts_with("\t.xword");
         dump.extend(assembly.split_inclusive('\n').filter(is_address));
-        Ok(dump)
+        Ok(dump.replace(&*folder.join("mirror").to_string_lossy(), ""))
     }
 }

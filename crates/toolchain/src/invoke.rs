@@ -4,7 +4,7 @@
 //! the real file, the include paths and the defines reach the host preprocessor in a response file.
 
 use crate::diagnostics::Failure;
-use crate::{Context, Error, Nvcc, Request, Result, interrupt, overlay, torch};
+use crate::{Context, Error, Nvcc, Request, Result, interrupt, overlay};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -21,11 +21,7 @@ pub(crate) struct Output {
 
 impl Nvcc {
     /// Writes the stub and the response file, and starts nvcc's command line.
-    pub(crate) fn prepare(
-        &self,
-        request: &Request,
-        last_paths: &[PathBuf],
-    ) -> Result<(TempDir, Command)> {
+    pub(crate) fn prepare(&self, request: &Request) -> Result<(TempDir, Command)> {
         let is_architecture = |name: &str| {
             name.starts_with(|first: char| first.is_ascii_digit())
                 && name.chars().all(|letter| letter.is_ascii_alphanumeric())
@@ -57,14 +53,8 @@ impl Nvcc {
         };
         let mut response =
             String::from("-MD -MF unit.d -MT unit -include cuda_runtime.h -include ./prelude.h\n");
-        let added = last_paths
-            .iter()
-            .map(|path| ("-idirafter", path.as_path()))
-            .chain([("-include", request.path)]);
-        let added: Vec<_> = added
-            .map(|(option, path)| (option, path.to_string_lossy().into_owned()))
-            .collect();
-        for (option, value) in request.flags.preprocessor.iter().chain(&added) {
+        let file = ("-include", request.path.to_string_lossy().into_owned());
+        for (option, value) in request.flags.preprocessor.iter().chain([&file]) {
             let value = if matches!(*option, "-D" | "-U") {
                 value.clone()
             } else {
@@ -98,17 +88,12 @@ impl Nvcc {
         .args(&request.flags.compiler);
         // ptxas would only read the finished PTX over. That takes a third of the time, and fails on a quote in a file's name.
         nvcc.args(["-Xptxas", "--version"]);
-        nvcc.args(if last_paths.is_empty() {
-            Vec::new()
-        } else {
-            torch::language_options(request.flags)
-        });
         Ok((scratch, nvcc))
     }
 
     /// The inner error is the source's fault.
     pub(crate) fn invoke(&self, request: &Request) -> Result<std::result::Result<Output, Failure>> {
-        let (scratch, mut nvcc) = self.prepare(request, &[])?;
+        let (scratch, mut nvcc) = self.prepare(request)?;
         let (folder, mirror) = (scratch.path(), scratch.path().join("mirror"));
         let output = interrupt::output(nvcc.args(["-ptx", "unit.cu", "-o", "unit.ptx"]), folder)
             .about(&self.path)?;

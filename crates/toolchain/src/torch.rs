@@ -14,11 +14,6 @@ pub(crate) fn owns(header: &str) -> bool {
     FOLDERS.iter().any(|folder| header.starts_with(folder))
 }
 
-/// Whether the compiler stopped for want of one of torch's headers.
-pub(crate) fn is_missed(compiler_output: &str) -> bool {
-    compiler_output.split("fatal error: ").skip(1).any(owns)
-}
-
 /// Empty if the Python on `PATH` has no torch.
 pub(crate) fn include_paths() -> &'static [PathBuf] {
     static PATHS: OnceLock<Option<Vec<PathBuf>>> = OnceLock::new();

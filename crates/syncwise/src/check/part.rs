@@ -150,5 +150,6 @@ fn note_left_out(module: &Module, report: &mut Report) {
         file,
         missing_headers: left_out.headers.clone(),
         host_code: host_code.collect(),
+        first_error: left_out.first_error.clone(),
     });
 }

@@ -12,7 +12,7 @@ mod unroll;
 mod warps;
 
 use crate::Result;
-use crate::terminal::say;
+use crate::terminal::{printable, say};
 use clap::{CommandFactory, Parser};
 use output::{CLEAN, NOT_DONE, written};
 use std::ffi::OsString;
@@ -52,6 +52,24 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(Ok(status)) => status,
         Ok(Err(error)) => {
             say(&format!("error: {error}"));
+            NOT_DONE
+        }
+        // clap quotes a wrong word as it is.
+        Err(usage)
+            if args
+                .iter()
+                .any(|word| word.to_string_lossy().contains(char::is_control))
+                && usage.use_stderr() =>
+        {
+            let shown: Vec<String> = args
+                .iter()
+                .map(|word| printable(&word.to_string_lossy()))
+                .collect();
+            say(Command::try_parse_from(shown)
+                .err()
+                .unwrap_or(usage)
+                .to_string()
+                .trim_end());
             NOT_DONE
         }
         Err(usage) => usage.print().map_or(NOT_DONE, |()| usage.exit_code() as u8),

@@ -134,7 +134,10 @@ impl Guarantees {
                 .and_then(|extent| u32::try_from(extent).ok())
         }) {
             [Some(x), Some(y), Some(z)] => vec![[x, y, z]],
-            _ => listed.collect(),
+            _ => {
+                let mut seen = std::collections::HashSet::new();
+                listed.filter(|&block| seen.insert(block)).collect()
+            }
         }
     }
 }

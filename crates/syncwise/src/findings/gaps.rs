@@ -13,6 +13,8 @@ pub struct Partial {
     pub missing_headers: Vec<String>,
     /// The host code that was left out, with any template instance that only it makes.
     pub host_code: Vec<Location>,
+    /// The compiler's first error in that code.
+    pub first_error: Option<String>,
 }
 
 impl KernelReport {

@@ -97,7 +97,16 @@ fn left_out(partial: &Partial) -> String {
             places.concat()
         ));
     }
-    format!("partly checked: {}: {}", partial.file, parts.join("; "))
+    let error = partial
+        .first_error
+        .iter()
+        .map(|error| format!("\n  the first error is: {error}"));
+    format!(
+        "partly checked: {}: {}{}",
+        partial.file,
+        parts.join("; "),
+        error.collect::<String>()
+    )
 }
 
 fn no_instance(Uninstantiated { file, line, name }: &Uninstantiated) -> String {

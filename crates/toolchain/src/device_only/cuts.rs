@@ -83,6 +83,19 @@ fn is_device(tokens: &[Token], item: &Item, macros: &HashSet<Vec<u8>>) -> bool {
             .any(|word| word.is_any(&DEVICE_WORDS))
 }
 
+/// The names of the function templates that are kernels, or launch one.
+fn launchers<'a>(tokens: &[Token<'a>], items: &[Item]) -> HashSet<&'a [u8]> {
+    let is_launcher = |item: &&Item| {
+        let words = &tokens[item.tokens.clone()];
+        words[0].is("template") && words.iter().any(|word| word.is_any(&["<<<", "__global__"]))
+    };
+    items
+        .iter()
+        .filter(is_launcher)
+        .filter_map(|item| Some(tokens[item.name?].text))
+        .collect()
+}
+
 fn holds(tokens: &[Token], range: &Range<usize>, line: u32) -> bool {
     (tokens[range.start].line..=tokens[range.end - 1].line).contains(&line)
 }
@@ -252,21 +265,24 @@ impl Cuts {
             .collect()
     }
 
+    /// Whether a function that is cut launches a kernel, or a template that may.
+    pub fn has_launches(&self) -> bool {
+        let tokens = tokens(&self.text);
+        let items = items(&tokens);
+        let launchers = launchers(&tokens, &items);
+        let launches = |(item, _): &(&Item, &Cut)| {
+            !launched(&tokens, item.tokens.clone(), &launchers).is_empty()
+        };
+        self.each(&items).iter().any(launches)
+    }
+
     /// The file without what is cut.
     pub fn applied(&self) -> Vec<u8> {
         let tokens = tokens(&self.text);
         let items = items(&tokens);
-        let is_launcher = |item: &&Item| {
-            let words = &tokens[item.tokens.clone()];
-            words[0].is("template") && words.iter().any(|word| word.is_any(&["<<<", "__global__"]))
-        };
-        let launchers = items
-            .iter()
-            .filter(is_launcher)
-            .filter_map(|item| Some(tokens[item.name?].text));
         let mut editor = Editor {
             tokens: &tokens,
-            launchers: launchers.collect(),
+            launchers: launchers(&tokens, &items),
             texts: BTreeMap::new(),
         };
         for (item, cut) in self.each(&items) {
@@ -278,7 +294,6 @@ impl Cuts {
 
 struct Editor<'a> {
     tokens: &'a [Token<'a>],
-    /// The file's function templates that are kernels or launch one.
     launchers: HashSet<&'a [u8]>,
     /// What takes the place of a token.
     texts: BTreeMap<usize, String>,

@@ -18,16 +18,20 @@ pub(super) fn is_host_library(header: &str) -> bool {
             .any(|start| header.starts_with(start))
 }
 
-/// Writes an empty header, or for PyTorch one with the types that kernels take. Fails if the name leads elsewhere.
-pub(super) fn write_stand_in(folder: &Path, header: &str) -> Option<()> {
-    let is_below = Path::new(header)
+/// Whether a stand-in of this name would lie inside its folder.
+pub(super) fn stays_below(header: &str) -> bool {
+    Path::new(header)
         .components()
-        .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-    let path = folder.join(header);
-    if !is_below || path.exists() {
-        return None;
+        .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+}
+
+/// Writes an empty header, or for PyTorch one with the types that kernels take.
+pub(super) fn write_stand_in(folder: &Path, header: &str) -> std::io::Result<()> {
+    if !stays_below(header) {
+        return Err(std::io::Error::other("its name leads out of its folder"));
     }
-    std::fs::create_dir_all(path.parent()?).ok()?;
+    let path = folder.join(header);
+    std::fs::create_dir_all(path.with_file_name(""))?;
     std::fs::write(
         path,
         if crate::torch::owns(header) {
@@ -36,5 +40,4 @@ pub(super) fn write_stand_in(folder: &Path, header: &str) -> Option<()> {
             ""
         },
     )
-    .ok()
 }

@@ -9,7 +9,7 @@ mod launches;
 
 use crate::diagnostics::{Failure, include_advice};
 use crate::invoke::Output;
-use crate::{Context, Error, Flags, Nvcc, Request, Result, read_regular, torch};
+use crate::{Context, Error, Nvcc, Request, Result, read_regular, torch};
 use cuts::{Cuts, MARKER};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -17,18 +17,72 @@ use std::path::{Path, PathBuf};
 /// Each missing header takes a round of the preprocessor alone.
 const MAX_HEADERS: usize = 100;
 const MAX_ROUNDS_OF_CUTS: u32 = 16;
+/// Starts the name of their scratch folder.
+const STAND_INS: &str = "syncwise-stand-ins";
 
 /// What a compilation did without.
 #[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
 pub struct LeftOut {
     pub headers: Vec<String>,
     /// File, line, and what stands there.
     pub host_code: Vec<(PathBuf, u32, String)>,
+    /// The compiler's first error in that code, with any advice.
+    pub first_error: Option<String>,
+    /// Some of that code launches a kernel, so what remains may misstate the launches.
+    pub(crate) has_launches: bool,
+    /// Where missing headers were found after all.
+    folders: Vec<PathBuf>,
+    uses_torch: bool,
+    /// The files as they are after the cuts.
+    edited: Vec<(PathBuf, Vec<u8>)>,
 }
 
 impl LeftOut {
     pub fn is_empty(&self) -> bool {
         self.headers.is_empty() && self.host_code.is_empty()
+    }
+
+    /// Gives the work a request that compiles as the one behind this did.
+    pub(crate) fn apply<T>(
+        &self,
+        request: &Request,
+        work: impl FnOnce(&Request) -> Result<T>,
+    ) -> Result<T> {
+        let mut flags = request.flags.clone();
+        if self.uses_torch {
+            flags.compiler.extend(
+                torch::language_options(request.flags)
+                    .into_iter()
+                    .map(String::from),
+            );
+        }
+        for folder in &self.folders {
+            flags.add_path("-idirafter", folder);
+        }
+        let scratch = tempfile::Builder::new()
+            .prefix(STAND_INS)
+            .tempdir()
+            .about(&std::env::temp_dir())?;
+        let marker = scratch.path().join("syncwise_marker.h");
+        std::fs::write(
+            &marker,
+            format!("extern \"C\" __host__ __device__ void {MARKER}();\n"),
+        )
+        .about(&marker)?;
+        flags.add_path("-include", &marker);
+        flags.add_path("-idirafter", scratch.path());
+        for header in &self.headers {
+            headers::write_stand_in(scratch.path(), header).about(Path::new(header))?;
+        }
+        let mut replaced = request.replaced.to_vec();
+        replaced.retain(|(path, _)| self.edited.iter().all(|(other, _)| other != path));
+        replaced.extend(self.edited.iter().cloned());
+        work(&Request {
+            flags: &flags,
+            replaced: &replaced,
+            ..*request
+        })
     }
 
     /// Says so if a missing header is of no known host library, since it may then change the kernels too.
@@ -47,9 +101,7 @@ impl LeftOut {
 struct Attempt<'a> {
     nvcc: &'a Nvcc,
     request: &'a Request<'a>,
-    flags: Flags,
-    stand_ins: tempfile::TempDir,
-    missing: Vec<String>,
+    left_out: LeftOut,
     files: BTreeMap<PathBuf, Cuts>,
     rounds: u32,
 }
@@ -61,48 +113,40 @@ impl Nvcc {
         request: &Request,
         first: Failure,
     ) -> Result<(Output, LeftOut)> {
-        let mut attempt = Attempt::new(self, request)?;
+        let mut attempt = Attempt {
+            nvcc: self,
+            request,
+            left_out: LeftOut::default(),
+            files: BTreeMap::new(),
+            rounds: 0,
+        };
+        let source = attempt.read(request.path);
         let mut latest = None;
         while attempt.get_past(latest.as_ref().unwrap_or(&first)) {
-            match attempt.compile()? {
+            match attempt
+                .left_out
+                .apply(request, |request| self.invoke(request))?
+            {
                 Err(failure) => latest = Some(failure),
                 Ok(output) if attempt.is_usable(&output) => return Ok(attempt.finish(output)),
-                Ok(_) => break,
+                Ok(_) => return Err(first.worded(&source)),
             }
         }
-        let source = attempt.read(request.path);
-        Err(match latest.filter(|_| !attempt.missing.is_empty()) {
-            None => first.worded(&source),
-            Some(latest) => attempt.needs_headers(&latest),
+        Err(match latest {
+            Some(latest) if !attempt.left_out.headers.is_empty() => attempt.needs_headers(&latest),
+            // The first failure was only a header that has been found since.
+            Some(latest) if first.missing_header().is_some() => latest.worded(&source),
+            _ => first.worded(&source),
         })
     }
 }
 
-impl<'a> Attempt<'a> {
-    fn new(nvcc: &'a Nvcc, request: &'a Request<'a>) -> Result<Self> {
-        let stand_ins = tempfile::Builder::new()
-            .prefix("syncwise")
-            .tempdir()
-            .about(&std::env::temp_dir())?;
-        let marker = stand_ins.path().join("syncwise_marker.h");
-        std::fs::write(
-            &marker,
-            format!("extern \"C\" __host__ __device__ void {MARKER}();\n"),
-        )
-        .about(&marker)?;
-        let mut flags = request.flags.clone();
-        flags.add_path("-include", &marker);
-        Ok(Attempt {
-            nvcc,
-            request,
-            flags,
-            stand_ins,
-            missing: Vec::new(),
-            files: BTreeMap::new(),
-            rounds: 0,
-        })
-    }
+fn is_stand_in(path: &Path) -> bool {
+    path.iter()
+        .any(|name| name.as_encoded_bytes().starts_with(STAND_INS.as_bytes()))
+}
 
+impl Attempt<'_> {
     fn read(&self, path: &Path) -> Vec<u8> {
         match self
             .request
@@ -126,33 +170,29 @@ impl<'a> Attempt<'a> {
     /// Looks where a real build would: in the installed PyTorch, and in the toolkit's other wheels.
     fn find_header(&mut self, header: &str) -> bool {
         let mut folders = if torch::owns(header) {
-            self.flags.compiler.extend(
-                torch::language_options(&self.flags)
-                    .into_iter()
-                    .map(String::from),
-            );
+            self.left_out.uses_torch = true;
             torch::include_paths().to_vec()
         } else {
             self.nvcc.more_headers(header)
         };
-        folders.retain(|folder| self.flags.include_folders().all(|known| known != folder));
-        for folder in &folders {
-            self.flags.add_path("-idirafter", folder);
-        }
+        folders.retain(|folder| !self.left_out.folders.contains(folder));
+        self.left_out.folders.extend_from_slice(&folders);
         !folders.is_empty()
     }
 
     fn stand_in_for(&mut self, header: &str) -> bool {
-        self.missing.push(header.into());
-        self.missing.len() <= MAX_HEADERS
-            && headers::write_stand_in(self.stand_ins.path(), header).is_some()
+        let known = &mut self.left_out.headers;
+        let is_possible = headers::stays_below(header)
+            && known.len() < MAX_HEADERS
+            && known.iter().all(|other| other != header);
+        if is_possible {
+            known.push(header.into());
+        }
+        is_possible
     }
 
     fn is_projects(&self, path: &Path) -> bool {
-        path.is_absolute()
-            && !self.nvcc.is_system(path)
-            && !path.starts_with(self.stand_ins.path())
-            && path.is_file()
+        path.is_absolute() && !self.nvcc.is_system(path) && path.is_file()
     }
 
     fn cut_host_code(&mut self, failure: &Failure) -> bool {
@@ -169,7 +209,8 @@ impl<'a> Attempt<'a> {
         let project_files = failure.files.iter().filter(|path| self.is_projects(path));
         let mut texts: Vec<Vec<u8>> = project_files.map(|path| self.read(path)).collect();
         texts.extend(
-            self.flags
+            self.request
+                .flags
                 .defines()
                 .map(|(name, text)| format!("#define {name} {text}").into()),
         );
@@ -183,25 +224,16 @@ impl<'a> Attempt<'a> {
                 .or_insert_with(|| Cuts::new(text))
                 .widen(&lines, &device_macros);
         }
+        self.left_out
+            .first_error
+            .get_or_insert_with(|| failure.first_error());
+        self.left_out.edited = self
+            .files
+            .iter()
+            .map(|(path, cuts)| (path.clone(), cuts.applied()))
+            .collect();
         self.rounds += 1;
         widened > 0 && self.rounds <= MAX_ROUNDS_OF_CUTS
-    }
-
-    fn compile(&self) -> Result<std::result::Result<Output, Failure>> {
-        let mut replaced = self.request.replaced.to_vec();
-        replaced.retain(|(path, _)| !self.files.contains_key(path));
-        replaced.extend(
-            self.files
-                .iter()
-                .map(|(path, cuts)| (path.clone(), cuts.applied())),
-        );
-        let mut flags = self.flags.clone();
-        flags.add_path("-idirafter", self.stand_ins.path());
-        self.nvcc.invoke(&Request {
-            flags: &flags,
-            replaced: &replaced,
-            ..*self.request
-        })
     }
 
     /// No device code was cut, and there is a kernel to make it worth while.
@@ -210,7 +242,7 @@ impl<'a> Attempt<'a> {
             self.is_projects(path)
                 && memchr::memmem::find(&self.read(path), b"__global__").is_some()
         };
-        let is_whole = self.missing.is_empty() && self.files.is_empty();
+        let is_whole = self.left_out.headers.is_empty() && self.files.is_empty();
         let calls_marker = output
             .ptx
             .lines()
@@ -220,40 +252,35 @@ impl<'a> Attempt<'a> {
                 && (output.ptx.contains(".entry") || output.files.iter().any(defines_kernel)))
     }
 
-    fn finish(self, mut output: Output) -> (Output, LeftOut) {
-        output
-            .files
-            .retain(|path| !path.starts_with(self.stand_ins.path()));
-        let mut host_code = Vec::new();
+    fn finish(mut self, mut output: Output) -> (Output, LeftOut) {
+        output.files.retain(|path| !is_stand_in(path));
         for (path, cuts) in &self.files {
-            host_code.extend(
-                cuts.described()
-                    .into_iter()
-                    .map(|(line, what)| (path.clone(), line, what)),
-            );
+            let described = cuts.described().into_iter();
+            self.left_out
+                .host_code
+                .extend(described.map(|(line, what)| (path.clone(), line, what)));
+            self.left_out.has_launches |= cuts.has_launches();
         }
-        (
-            output,
-            LeftOut {
-                headers: self.missing,
-                host_code,
-            },
-        )
+        (output, self.left_out)
     }
 
     fn needs_headers(&self, latest: &Failure) -> Error {
-        let unknown = self
-            .missing
+        let missing = &self.left_out.headers;
+        let help = match missing
             .iter()
-            .find(|header| !headers::is_host_library(header));
-        let header = unknown.unwrap_or(&self.missing[0]);
-        let help = match torch::owns(header) {
-            true => "activate a Python environment that has torch".into(),
-            false => include_advice(header),
+            .find(|header| !headers::is_host_library(header))
+        {
+            Some(unknown) => include_advice(unknown),
+            None if torch::owns(&missing[0]) => latest
+                .macro_advice()
+                .unwrap_or("activate a Python environment that has torch".into()),
+            None => latest
+                .macro_advice()
+                .unwrap_or_else(|| include_advice(&missing[0])),
         };
         Error(format!(
             "it does not compile: `{}` cannot be found, and without that:\n{}\nhelp: {help}",
-            self.missing.join("`, `"),
+            missing.join("`, `"),
             latest.excerpt()
         ))
     }

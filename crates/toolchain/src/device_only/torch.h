@@ -29,21 +29,21 @@
 #define SYNCWISE_BOTH __host__ __device__ inline
 
 namespace c10 {
-#define SYNCWISE_MIXED(Name, op, Other, Result, Work)                                    \
-  SYNCWISE_BOTH Result operator op(Name a, Other b) { return Work(float(a)) op Work(b); } \
-  SYNCWISE_BOTH Result operator op(Other a, Name b) { return Work(a) op Work(float(b)); }
+// With an integer, the work is done in float and the result is narrow again.
+template <class Other> using Work = std::conditional_t<std::is_same<Other, double>::value, double, float>;
+template <class Other, class Result> using IfNumber = std::enable_if_t<std::is_arithmetic<Other>::value, Result>;
+template <class Other, class Narrow> using Sum = IfNumber<Other, std::conditional_t<std::is_integral<Other>::value, Narrow, Other>>;
+template <class Other, class> using Truth = IfNumber<Other, bool>;
+#define SYNCWISE_MIXED(Name, op, Result)                                                                          \
+  template <class T> SYNCWISE_BOTH Result<T, Name> operator op(Name a, T b) { return float(a) op Work<T>(b); } \
+  template <class T> SYNCWISE_BOTH Result<T, Name> operator op(T a, Name b) { return Work<T>(a) op float(b); }
 #define SYNCWISE_ARITHMETIC(Name, op)                                             \
   SYNCWISE_BOTH Name operator op(Name a, Name b) { return float(a) op float(b); } \
   SYNCWISE_BOTH Name& operator op##=(Name& a, Name b) { return a = a op b; }      \
-  SYNCWISE_MIXED(Name, op, float, float, float)                                   \
-  SYNCWISE_MIXED(Name, op, double, double, double)                                \
-  SYNCWISE_MIXED(Name, op, int, Name, float)                                      \
-  SYNCWISE_MIXED(Name, op, int64_t, Name, float)
+  SYNCWISE_MIXED(Name, op, Sum)
 #define SYNCWISE_COMPARISON(Name, op)                                             \
   SYNCWISE_BOTH bool operator op(Name a, Name b) { return float(a) op float(b); } \
-  SYNCWISE_MIXED(Name, op, float, bool, float)                                    \
-  SYNCWISE_MIXED(Name, op, double, bool, double)                                  \
-  SYNCWISE_MIXED(Name, op, int, bool, float)
+  SYNCWISE_MIXED(Name, op, Truth)
 #define SYNCWISE_FLOAT16(Name, Native, narrow, widen)                        \
   struct alignas(2) Name {                                                   \
     unsigned short x;                                                        \
@@ -158,7 +158,10 @@ struct Tensor {
   Device device() const;
   TensorOptions options() const;
   Tensor contiguous() const, clone() const, zero_() const, view(IntArrayRef) const, reshape(IntArrayRef) const;
-  Tensor to(TensorOptions) const, transpose(int64_t, int64_t) const;
+  Tensor to(TensorOptions) const, transpose(int64_t, int64_t) const, permute(IntArrayRef) const, t() const;
+  Tensor select(int64_t, int64_t) const, narrow(int64_t, int64_t, int64_t) const, operator[](int64_t) const;
+  Tensor unsqueeze(int64_t) const, squeeze(int64_t = -1) const, flatten() const, fill_(double) const, cuda() const;
+  int64_t ndimension() const;
   template <class T = void> T* data_ptr() const;
   template <class T = void> T* mutable_data_ptr() const;
   template <class T = void> const T* const_data_ptr() const;
@@ -173,10 +176,27 @@ struct Tensor {
 };
 Tensor empty(IntArrayRef, TensorOptions = {}), zeros(IntArrayRef, TensorOptions = {}), ones(IntArrayRef, TensorOptions = {});
 Tensor empty_like(const Tensor&, TensorOptions = {}), zeros_like(const Tensor&, TensorOptions = {});
+Tensor full(IntArrayRef, double, TensorOptions = {}), ones_like(const Tensor&, TensorOptions = {});
+using DeviceGuard = cuda::CUDAGuard;
 Device device_of(const Tensor&);
 template <class T> SYNCWISE_BOTH T ceil_div(T a, T b) { return (a + b - 1) / b; }
 }  // namespace at
 namespace torch { using namespace at; }
+namespace pybind11 {
+struct arg {
+  arg(const char*);
+  template <class T> arg& operator=(T);
+};
+}  // namespace pybind11
+namespace py = pybind11;
+
+#define SYNCWISE_NARROW_SHUFFLE(name, Name, Lane)                                               \
+  __device__ inline c10::Name name(unsigned mask, c10::Name value, Lane lane, int width = 32) { \
+    return name(mask, float(value), lane, width);                                               \
+  }
+#define SYNCWISE_SHUFFLE(name, Lane) SYNCWISE_NARROW_SHUFFLE(name, Half, Lane) SYNCWISE_NARROW_SHUFFLE(name, BFloat16, Lane)
+SYNCWISE_SHUFFLE(__shfl_sync, int) SYNCWISE_SHUFFLE(__shfl_xor_sync, int)
+SYNCWISE_SHUFFLE(__shfl_down_sync, unsigned) SYNCWISE_SHUFFLE(__shfl_up_sync, unsigned)
 
 template <class T> __device__ inline T gpuAtomicAdd(T* address, std::common_type_t<T> value) {
   if constexpr (std::is_same<T, c10::Half>::value) return atomicAdd((__half*)address, __half(value));

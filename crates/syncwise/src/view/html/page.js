@@ -112,7 +112,7 @@ function picture(story, locations) {
     if (move) go(current + move), event.preventDefault();
   };
   const leftOut = [[story.steps_left_out, "barriers"], [story.lanes_left_out, "groups of threads"]].filter(([count]) => count);
-  select(0);
+  select(Math.max(0, story.steps.findIndex((step) => step.kind === "write")));
   const key = "A dashed step is intended: the source asks for it, if each barrier waited for just the threads that reach it. " +
     "A solid step really happens, on sm_70 and later.";
   return make("div", { onkeydown },
