@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -66,3 +67,81 @@ def test_dark_and_a_thousand_kernels(command, open_page, tmp_path):
     expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
     page.emulate_media(color_scheme="dark")
     expect(page.locator("body")).to_have_css("background-color", "rgb(20, 23, 28)")
+
+
+def test_a_finding_opens_at_its_line_and_a_race_shows_both_accesses(command, examples, open_page):
+    command("explain", examples / "matmul.cu", "--html", "report.html")
+    page = open_page()
+    expect(page.locator(".line.now .number")).to_have_text(["10"])
+    expect(page.locator("#picture .call:not(.barrier)")).to_have_text(["write\nline 10", "read\nline 13"])
+    expect(page.locator("#detail h2 code")).to_contain_text("left[")
+    assert "`" not in page.locator("#detail").inner_text()
+
+
+def test_the_timeline_tells_intended_steps_from_real_ones(command, examples, open_page):
+    command("explain", examples / "scan.cu", "--html", "report.html")
+    statuses = open_page().locator("#statuses th[scope]").all_text_contents()
+    assert (statuses[0], statuses[-1]) == ("intended", "happens")
+
+
+def test_a_copied_or_selected_patch_applies(command, examples, open_page, tmp_path):
+    # The blank lines end the patch's context.
+    source = (
+        (examples / "matmul.cu").read_text().replace("  c[row * n + col] = sum;", "\n\n\n  c[row * n + col] = sum;")
+    )
+    (tmp_path / "k.cu").write_text(source)
+    command("check", "k.cu", "--html", "report.html")
+    page = open_page()
+    page.context.grant_permissions(["clipboard-read"])
+    page.get_by_role("button", name="Copy patch").click()
+    copied = page.evaluate("navigator.clipboard.readText()")
+    page.evaluate("getSelection().selectAllChildren(document.querySelector('#patch pre'))")
+    page.keyboard.press("Control+c")
+    for patch in (copied, page.evaluate("navigator.clipboard.readText()")):
+        assert "\n \n" in patch
+        subprocess.run(["git", "apply", "--check"], input=patch, text=True, cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("width", [1280, 960, 420])
+def test_links_move_a_pane_on_screen_and_labels_are_whole(command, examples, open_page, width):
+    command("explain", examples / "matmul.cu", "--html", "report.html")
+    page = open_page()
+    page.set_viewport_size({"width": width, "height": 720})
+    page.locator("#detail .link").nth(1).click()
+    expect(page.locator(".line.now .number")).to_have_text(["13"])
+    expect(page.locator(".line.now .number")).to_be_in_viewport()
+    for label in page.locator(".label").all():
+        box = label.bounding_box()
+        assert box["x"] + box["width"] <= width and label.evaluate("label => label.scrollWidth <= label.clientWidth")
+
+
+def test_items_have_addresses_and_a_kernel_lists_only_its_own_findings(command, examples, open_page, tmp_path):
+    (tmp_path / "a.cu").write_text((examples / "scan.cu").read_text())
+    (tmp_path / "b.cu").write_text("__global__ void scan(int* data, int width) { __syncthreads(); }")
+    command("check", ".", "--html", "report.html")
+    page = open_page()
+    first = page.url
+    page.locator("#kernels .item", has_text="b.cu").click()
+    expect(page.locator("#detail")).not_to_contain_text("divergent-barrier")
+    page.locator("#kernels .item", has_text="a.cu").click()
+    page.locator("#detail a").click()
+    expect(page.locator("#detail h2")).to_contain_text("error[divergent-barrier]")
+    assert "#finding-" in first and page.url == first
+    page.go_back()
+    expect(page.locator("#detail h2")).to_have_text("fault: scan")
+
+    page.select_option("#status", "proved")
+    expect(page.locator("#detail h2")).to_have_text("proved: scan")
+    page.fill("#filter", "nothing of the kind")
+    expect(page.locator("#detail")).to_have_text("Nothing matches.")
+
+
+def test_an_unproven_kernel_has_a_link_and_a_next_step(command, open_page, tmp_path):
+    body = ".reg .b32 %r; .reg .pred %p; novel.b32 %r, 1; setp.eq.u32 %p, %r, 0; @%p ret;\nbar.sync 0;"
+    (tmp_path / "k.ptx").write_text(f".version 8.0\n.target sm_90\n.address_size 64\n.entry k() {{ {body} }}")
+    command("check", "k.ptx", "--html", "report.html")
+    page = open_page()
+    page.locator("#kernels .item").click()
+    page.locator("#detail .link").click()
+    expect(page.locator(".line.now")).to_have_count(1)
+    expect(page.locator("#detail")).to_contain_text("What to try")
