@@ -7,11 +7,13 @@ use crate::trial::{Comparer, Trial};
 use crate::{Evidence, Rejection, Request, Side};
 use fastrand::Rng;
 use syncwise_ir::Rule;
-use syncwise_sim::{Launch, Outcome};
+use syncwise_sim::{Executable, Launch, Options, Outcome, Run};
 
 const MAX_SEEDS: usize = 8;
 /// A seed may take this many times the budget, as the search needed it to reach the fault.
 const SEED_BUDGETS: u64 = 4;
+/// The same for a seed with more blocks.
+const WIDE_BUDGETS: u64 = 16;
 /// A derived launch is cut off at this many times the steps of the longest seed.
 const SEED_LENGTHS: u64 = 6;
 const LEAST_STEPS: u64 = 20_000;
@@ -27,10 +29,11 @@ enum Standing {
     Contrived,
 }
 
-/// A launch that reached new code, with the number of the seed that it descends from.
+/// A plausible launch, or one that reached new code, with the number of the seed that it descends from.
 struct Ancestor {
     launch: Launch,
     seed: usize,
+    steps: u64,
 }
 
 struct Campaign<'a> {
@@ -77,6 +80,7 @@ pub fn verify(request: &Request) -> Result<Evidence, Rejection> {
         evidence: Evidence::default(),
     };
     campaign.try_seeds()?;
+    campaign.try_more_blocks()?;
     campaign.try_awkward_values()?;
     campaign.try_mutants()?;
     Ok(Evidence {
@@ -115,19 +119,8 @@ impl Campaign<'_> {
             }
             Some(Outputs::Differ) | None => {}
         }
-        let stays_in_bounds = run
-            .faults
-            .iter()
-            .all(|fault| fault.rule != Rule::OutOfBounds);
-        if standing == Standing::Plausible && stays_in_bounds {
-            self.evidence.faults.extend(
-                run.faults
-                    .iter()
-                    .map(|fault| (fault.clone(), launch.clone())),
-            );
-            if run.outcome == Outcome::Hang {
-                self.evidence.hang.get_or_insert_with(|| launch.clone());
-            }
+        if standing == Standing::Plausible {
+            self.note_faults(&run, &launch);
         }
         if let Some([original, patched]) = visits {
             self.evidence.launches += 1;
@@ -138,17 +131,18 @@ impl Campaign<'_> {
                 .map(|&extent| u64::from(extent))
                 .product::<u64>();
             let is_new = self.visits[0].absorb(&original) | self.visits[1].absorb(&patched);
-            if is_new || self.ancestors.is_empty() {
+            if is_new || standing == Standing::Plausible || self.ancestors.is_empty() {
                 self.ancestors.push(Ancestor {
                     launch: roomy(&launch),
                     seed,
+                    steps: run.steps,
                 });
             }
         }
         Ok(run.steps)
     }
 
-    /// Each as it is, with its tight buffers, and then with more blocks.
+    /// Each as it is, with its tight buffers.
     fn try_seeds(&mut self) -> Result<(), Rejection> {
         let mut longest = 0;
         for (number, seed) in self.seeds.clone().into_iter().enumerate() {
@@ -159,58 +153,105 @@ impl Campaign<'_> {
         self.max_steps =
             (SEED_LENGTHS * longest).clamp(LEAST_STEPS, self.max_steps.max(LEAST_STEPS));
         self.spent = 0;
-        for (number, seed) in self.seeds.clone().into_iter().enumerate().take(2) {
-            for (launch, standing) in self.widened(seed) {
-                self.attempt(launch, number, standing)?;
+        Ok(())
+    }
+
+    fn note_faults(&mut self, run: &Run, launch: &Launch) {
+        if run
+            .faults
+            .iter()
+            .any(|fault| fault.rule == Rule::OutOfBounds)
+        {
+            return;
+        }
+        self.evidence.faults.extend(
+            run.faults
+                .iter()
+                .map(|fault| (fault.clone(), launch.clone())),
+        );
+        if run.outcome == Outcome::Hang {
+            self.evidence.hang.get_or_insert_with(|| launch.clone());
+        }
+    }
+
+    /// A block barrier seems to mend a race for as long as there is only one block.
+    fn try_more_blocks(&mut self) -> Result<(), Rejection> {
+        let axes: Vec<usize> = (0..3)
+            .filter(|&axis| self.inputs.block_axes[axis])
+            .collect();
+        let (Some(first), false) = (self.seeds.first(), axes.is_empty()) else {
+            return Ok(());
+        };
+        let last = self.seeds.len() - 1;
+        let mut launches: Vec<(Launch, usize)> = Vec::new();
+        for (seed, number) in [(*first, 0), (self.seeds[last], last)] {
+            for launch in self.widened(seed, &axes) {
+                if launches.iter().all(|(known, _)| *known != launch) {
+                    launches.push((launch, number));
+                }
             }
+        }
+        // These runs are not recorded, so that they can be long enough for the later blocks to start.
+        let executable = axes
+            .iter()
+            .all(|&axis| self.request.open_axes[axis])
+            .then(|| Executable::new(self.request.patched));
+        let options = Options {
+            max_steps: WIDE_BUDGETS * self.request.budget,
+            ..Options::default()
+        };
+        for (launch, seed) in launches {
+            if let Some(executable) = executable
+                .as_ref()
+                .filter(|_| launch.check(self.request.patched).is_ok())
+            {
+                self.note_faults(&executable.run(&launch, options), &launch);
+            }
+            self.attempt(launch, seed, Standing::Contrived)?;
         }
         Ok(())
     }
 
-    /// With twice the blocks along each axis that the kernel reads: once with the same sizes, and once with sizes that fill them.
-    fn widened(&self, seed: &Launch) -> Vec<(Launch, Standing)> {
-        let axes: Vec<usize> = (0..3)
-            .filter(|&axis| self.inputs.block_axes[axis])
-            .collect();
-        if axes.is_empty() {
-            return Vec::new();
-        }
+    /// With twice the blocks along some axes: with the same numbers, and with sizes that fill the blocks.
+    /// A 1 may be a size that was cut down, or a flag or a stride, so it is tried both ways.
+    fn widened(&self, seed: &Launch, axes: &[usize]) -> [Launch; 3] {
         let mut wide = roomy(seed);
         axes.iter().for_each(|&axis| wide.grid[axis] *= 2);
-        let mut filled = wide.clone();
         let threads = i64::from(wide.block[0]) * i64::from(wide.grid[0]);
-        for scalar in self
-            .inputs
-            .scalars
-            .iter()
-            .filter(|scalar| !scalar.ty.is_float() && scalar.ty.bits() >= 32)
-        {
-            let size = scalar.get(seed);
-            if size > 1 {
-                scalar.set(&mut filled, size.saturating_mul(2).max(threads - 1) as u64);
+        [i64::MAX, 2, 1].map(|least_size| {
+            let mut filled = wide.clone();
+            for scalar in self
+                .inputs
+                .scalars
+                .iter()
+                .filter(|scalar| !scalar.ty.is_float() && scalar.ty.bits() >= 32)
+            {
+                let size = scalar.get(seed);
+                if size >= least_size {
+                    scalar.set(&mut filled, size.saturating_mul(2).max(threads - 1) as u64);
+                }
             }
-        }
-        let is_open = axes.iter().all(|&axis| self.request.open_axes[axis]);
-        let standing = if is_open {
-            Standing::Plausible
-        } else {
-            Standing::Contrived
-        };
-        vec![(wide, standing), (filled, standing)]
+            filled
+        })
     }
 
     /// Each kind of data in all buffers at once, then each awkward value in each scalar.
     fn try_awkward_values(&mut self) -> Result<(), Rejection> {
-        let Some(Ancestor { launch: base, seed }) = self.ancestors.first() else {
+        let Some(Ancestor {
+            launch: base, seed, ..
+        }) = self.ancestors.first()
+        else {
             return Ok(());
         };
         let (base, seed) = (base.clone(), *seed);
-        for data in Data::ALL.into_iter().filter(|_| !base.buffers.is_empty()) {
-            let mut launch = base.clone();
-            for buffer in &mut launch.buffers {
-                buffer.fill = self.inputs.fill(&buffer.fill, data, &mut self.rng);
-            }
-            self.attempt(launch, seed, Standing::Contrived)?;
+        self.try_each_kind_of_data(&base, seed)?;
+        // A witness is cut down to a few threads, which see few values.
+        let busiest = self.ancestors.iter().max_by_key(|ancestor| ancestor.steps);
+        let busiest = busiest.map(|ancestor| (ancestor.launch.clone(), ancestor.seed));
+        if let Some((launch, seed)) = busiest
+            .filter(|(launch, _)| launch.params != base.params && self.spent < self.request.budget)
+        {
+            self.try_each_kind_of_data(&launch, seed)?;
         }
         let mut changes = Vec::new();
         for &scalar in &self.inputs.scalars {
@@ -229,6 +270,17 @@ impl Campaign<'_> {
                 scalar.set(&mut launch, bits);
                 self.attempt(launch, seed, Standing::Contrived)?;
             }
+        }
+        Ok(())
+    }
+
+    fn try_each_kind_of_data(&mut self, base: &Launch, seed: usize) -> Result<(), Rejection> {
+        for data in Data::ALL.into_iter().filter(|_| !base.buffers.is_empty()) {
+            let mut launch = base.clone();
+            for buffer in &mut launch.buffers {
+                buffer.fill = self.inputs.fill(&buffer.fill, data, &mut self.rng);
+            }
+            self.attempt(launch, seed, Standing::Contrived)?;
         }
         Ok(())
     }

@@ -24,7 +24,9 @@ impl<'t> Code<'t> {
         else {
             return Err(IN_MACRO.into());
         };
-        let writer = Writer::new(self, function_of(atomic).ok_or(IN_MACRO)?)?;
+        let function = function_of(atomic).ok_or(IN_MACRO)?;
+        self.require_device_only(function)?;
+        let writer = Writer::new(self, function)?;
 
         let (mut changes, mut sides) = (Changes::new(), Vec::new());
         if !self.facts.has(Mark::Fence, early..=line) {

@@ -78,11 +78,31 @@ fn is_odd_binder(name: Node) -> bool {
         "for_range_loop" => field(owner, "declarator") == Some(whole),
         "lambda_capture_initializer" => field(owner, "left") == Some(whole),
         "declaration" => {
-            let is_plain = |scope: Node| is_block(scope) || scope.kind() == "for_statement";
+            let is_plain = |scope: Node| {
+                is_block(scope) || scope.kind() == "for_statement" || is_sole_arm(scope)
+            };
             declarators(owner).contains(&whole) && !owner.parent().is_some_and(is_plain)
         }
         _ => false,
     }
+}
+
+/// An `#if` in a block, with no `#else` that could declare its names in another way.
+fn is_sole_arm(node: Node) -> bool {
+    matches!(node.kind(), "preproc_if" | "preproc_ifdef")
+        && field(node, "alternative").is_none()
+        && node.parent().is_some_and(is_block)
+}
+
+fn with_sole_arms_opened(scope: Node<'_>) -> Vec<Node<'_>> {
+    let opened = |child| {
+        if is_sole_arm(child) {
+            children(child)
+        } else {
+            vec![child]
+        }
+    };
+    children(scope).into_iter().flat_map(opened).collect()
 }
 
 fn is_member(function: Node) -> bool {
@@ -171,7 +191,7 @@ impl<'t> Code<'t> {
         around[..=outermost].iter().find_map(|&scope| {
             let declarations = match scope.kind() {
                 _ if is_function(scope) => children(parameter_list(scope)?),
-                "compound_statement" | "for_statement" => children(scope),
+                "compound_statement" | "for_statement" => with_sole_arms_opened(scope),
                 _ => return None,
             };
             declarations

@@ -41,6 +41,7 @@ impl<'t> Code<'t> {
         };
         let function = function_of(write).filter(|&function| function_of(other) == Some(function));
         let function = function.ok_or(IN_MACRO)?;
+        self.require_device_only(function)?;
         let barriers = if race.within_warp {
             &[WARP, BLOCK][..]
         } else {
@@ -78,6 +79,17 @@ impl<'t> Code<'t> {
             }
         }
         Ok(distinct)
+    }
+
+    /// Only the device's code is compiled to verify a patch, and the host's has no barriers.
+    pub(super) fn require_device_only(&self, function: Node<'t>) -> Result<(), String> {
+        let body = field(function, "body");
+        let mut header = function.children(&mut function.walk()).collect::<Vec<_>>();
+        header.retain(|&part| Some(part) != body);
+        match header.into_iter().any(|part| self.mentions(part, "__host__")) {
+            true => Err("the function is also compiled for the host: add the barrier by hand, under `#ifdef __CUDA_ARCH__`".into()),
+            false => Ok(()),
+        }
     }
 }
 

@@ -91,11 +91,17 @@ fn own_line(text: &str) -> String {
     }
 }
 
+fn ends_in_brace(text: &str) -> bool {
+    text.lines()
+        .next_back()
+        .is_some_and(|line| line.ends_with('{') && !line.contains("//"))
+}
+
 fn without_marks(text: &str) -> String {
     let mut result = String::new();
     for line in text.split_inclusive('\n') {
         match line.split_once(AFTER_BRACE) {
-            Some((_, comment)) if result.ends_with("{\n") => {
+            Some((_, comment)) if ends_in_brace(&result) => {
                 result.pop();
                 result += comment;
             }

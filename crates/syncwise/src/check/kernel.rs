@@ -166,6 +166,17 @@ fn check(
     Ok(checked)
 }
 
+pub fn check_kernel(
+    session: &Session,
+    module: &Module,
+    program: &Program,
+    symbol: &str,
+    options: &CheckOptions,
+) -> Result<Checked> {
+    guarded(|| check(session, module, program, symbol, options))
+        .map_err(|error| Error(format!("kernel `{}`: {error}", demangle(symbol))))
+}
+
 /// The kernels that the options select, in the module's order.
 pub fn check_kernels(
     session: &Session,
@@ -183,12 +194,8 @@ pub fn check_kernels(
         .kernels()
         .into_par_iter()
         .map(|symbol| (symbol, demangle(symbol)));
-    let check_one = |(symbol, name): (&str, String)| {
-        guarded(|| check(session, module, program, symbol, options))
-            .map_err(|error| Error(format!("kernel `{name}`: {error}")))
-    };
     named
         .filter(|(symbol, name)| options.selects(symbol, name))
-        .map(check_one)
+        .map(|(symbol, _)| check_kernel(session, module, program, symbol, options))
         .collect()
 }

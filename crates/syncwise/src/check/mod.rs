@@ -14,7 +14,7 @@ mod subject;
 
 pub use describe::{describe, history};
 pub use findings::severity;
-pub use kernel::{Checked, check_kernels};
+pub use kernel::{Checked, check_kernel, check_kernels};
 pub use line_facts::chain;
 pub use options::CheckOptions;
 pub use subject::Subject;

@@ -1,6 +1,6 @@
 //! Compiles one version of a file, then proves and searches some of its kernels.
 
-use crate::check::{CheckOptions, Checked, check_kernels};
+use crate::check::{CheckOptions, Checked, check_kernel};
 use crate::findings::{Chain, Finding};
 use crate::job::Job;
 use crate::locate::Locator;
@@ -124,6 +124,7 @@ impl<'a> Unit<'a> {
         let mut module = Module::open(self.project.session, self.job, &replaced)?;
         let ptx = module.take_ptx()?;
         let program = parse(&ptx)?;
+        module.note_overloads(&program);
         let symbols = program.kernels();
         let names: Vec<String> = symbols.iter().map(|symbol| demangle(symbol)).collect();
         if *self.kernel_names.get_or_init(|| names.clone()) != names {
@@ -165,21 +166,13 @@ impl Build<'_> {
 
     pub fn check(&self, number: usize) -> Result<Checked> {
         let project = self.unit.project;
-        let symbol = self.symbols[number];
-        let options = CheckOptions {
-            kernel: Some(symbol.into()),
-            ..project.options.clone()
-        };
-        let is_other = |checked: &Result<Checked>| {
-            checked
-                .as_ref()
-                .is_ok_and(|checked| checked.report.symbol != symbol)
-        };
-        let mut matching =
-            check_kernels(project.session, self.module, self.program, &options).into_iter();
-        matching
-            .find(|checked| !is_other(checked))
-            .unwrap_or_else(|| Err(Error(format!("`{symbol}` is gone"))))
+        check_kernel(
+            project.session,
+            self.module,
+            self.program,
+            self.symbols[number],
+            &project.options,
+        )
     }
 
     pub fn examine(&self, numbers: &[usize]) -> Result<Examination> {

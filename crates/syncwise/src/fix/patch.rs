@@ -12,10 +12,19 @@ const CONTEXT_LINES: usize = 3;
 pub struct Patch {
     /// With no link in it.
     pub path: PathBuf,
-    /// The link that leads to it, if the compiler never read it by its own name.
-    pub link: Option<PathBuf>,
+    pub reached: Reached,
     pub old: Vec<u8>,
     pub new: Vec<u8>,
+}
+
+/// How a file came to be read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reached {
+    /// A path that was given, or a database, led to it.
+    AsInput,
+    AsHeader,
+    /// It is a header that was never included by its own name.
+    ThroughLink,
 }
 
 fn lines(bytes: &[u8]) -> Vec<&[u8]> {
@@ -69,14 +78,16 @@ impl Patch {
                     .map(|old| old.bytes.clone())
                     .unwrap_or_default();
                 if old != new.bytes && patches.iter().all(|known| known.path != new.path) {
-                    let link = new
-                        .spellings
-                        .first()
-                        .filter(|_| !new.spellings.contains(&new.path))
-                        .cloned();
+                    let reached = if new.path == files.main {
+                        Reached::AsInput
+                    } else if new.spellings.contains(&new.path) {
+                        Reached::AsHeader
+                    } else {
+                        Reached::ThroughLink
+                    };
                     patches.push(Patch {
                         path: new.path.clone(),
-                        link,
+                        reached,
                         old,
                         new: new.bytes.clone(),
                     });

@@ -16,6 +16,8 @@ use syncwise_source::Liberties;
 const MAX_TRIES: usize = 16;
 /// How many edits one repair may be made of.
 const MAX_STEPS: usize = 4;
+/// Each repair may uncover another finding, which must not go on for ever.
+const MAX_REPAIRS: usize = 64;
 const NO_WITNESS: &str = "no launch was found that shows it, so a repair could not be verified: check the condition by hand";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,6 +64,14 @@ struct Search {
     unverified: Option<(Attempt, Examination, String)>,
 }
 
+struct Refused {
+    /// Among the current version's findings.
+    place: usize,
+    reason: String,
+    /// Another repair has been made since, which may have cleared the way.
+    is_stale: bool,
+}
+
 pub struct Task<'a> {
     unit: &'a Unit<'a>,
     ledger: &'a Ledger<'a>,
@@ -71,8 +81,7 @@ pub struct Task<'a> {
     first: Arc<Examination>,
     current: Arc<Examination>,
     search: Option<Search>,
-    /// Places among the current version's findings.
-    refused: Vec<(usize, String)>,
+    refused: Vec<Refused>,
     changes: Changes,
     repairs: Vec<Repair>,
 }
@@ -220,11 +229,17 @@ impl<'a> Task<'a> {
         }
     }
 
-    fn start_search(&self) -> Option<Search> {
+    fn start_search(&mut self) -> Option<Search> {
         let is_open = |place: &usize| {
-            self.refused.iter().all(|(other, _)| other != place) && self.is_wanted(*place)
+            self.refused.iter().all(|known| known.place != *place) && self.is_wanted(*place)
         };
-        let target = (0..self.current.findings.len()).find(is_open)?;
+        let target = match (0..self.current.findings.len()).find(is_open) {
+            Some(place) => place,
+            None => {
+                let stale = self.refused.iter().position(|known| known.is_stale)?;
+                self.refused.remove(stale).place
+            }
+        };
         let mut search = Search {
             target,
             untried: Vec::new(),
@@ -233,7 +248,13 @@ impl<'a> Task<'a> {
             objection: None,
             unverified: None,
         };
-        if self.current.findings[target].witness.is_some() {
+        if self.repairs.len() >= MAX_REPAIRS {
+            search.object(
+                Weight::Unfinished,
+                "this kernel has had too many repairs for one run: write them, and run `fix` again"
+                    .into(),
+            );
+        } else if self.current.findings[target].witness.is_some() {
             let start = Attempt {
                 changes: self.changes.clone(),
                 ..Attempt::default()
@@ -250,10 +271,11 @@ impl<'a> Task<'a> {
             return self.accept(search.target, attempt, version, Err(why));
         }
         let reason = search.objection.map(|(_, reason)| reason);
-        self.refused.push((
-            search.target,
-            reason.unwrap_or("no edit could be made: make the change by hand".into()),
-        ));
+        self.refused.push(Refused {
+            place: search.target,
+            reason: reason.unwrap_or("no edit could be made: make the change by hand".into()),
+            is_stale: false,
+        });
     }
 
     /// Takes the examination of the changes that it asked for.
@@ -358,12 +380,18 @@ impl<'a> Task<'a> {
             unverified: verified.clone().err(),
             verified: verified.unwrap_or_default(),
         });
-        (self.changes, self.current, self.refused) =
-            (attempt.changes, Arc::new(version), Vec::new());
+        self.refused.retain_mut(|refused| {
+            let survivor = self
+                .current
+                .survivor(&self.current.findings[refused.place], &version);
+            (refused.place, refused.is_stale) = (survivor.unwrap_or_default(), true);
+            survivor.is_some()
+        });
+        (self.changes, self.current) = (attempt.changes, Arc::new(version));
     }
 
     pub fn finish(self) -> Outcome {
-        let refusal = |(place, reason): &(usize, String)| {
+        let refusal = |Refused { place, reason, .. }: &Refused| {
             let reported = self.entry(*place).map(|entry| self.ledger.finding(entry));
             Refusal::of(reported.unwrap_or(&self.current.findings[*place]), reason)
         };

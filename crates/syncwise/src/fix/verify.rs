@@ -20,6 +20,9 @@ use syncwise_replay::{
 use syncwise_sim::{Fault, Launch};
 use syncwise_source::Liberties;
 
+/// A larger kernel needs more steps to run at all.
+const INSTRUCTIONS_PER_BUDGET: usize = 2000;
+
 /// That an edit changes nothing but what it is meant to.
 pub struct Claim<'a> {
     pub unit: &'a Unit<'a>,
@@ -101,6 +104,17 @@ fn compare_reader(
     Comparison::new(claim, &unit, [&before, &after], parts).run(tally)
 }
 
+/// A condition on the block's shape that only the patched kernel needs. One that had no proof has nothing to compare with.
+fn new_requirement<'c>(old: &Checked, new: &'c Checked) -> Option<&'c String> {
+    let was_convergent = old.report.verdict != findings::Verdict::Unproven
+        && old
+            .findings
+            .iter()
+            .all(|finding| !finding.rule.is_convergence());
+    let mut conditions = new.report.requires.iter().filter(|_| was_convergent);
+    conditions.find(|condition| !old.report.requires.contains(condition))
+}
+
 fn shape(launch: &Launch) -> String {
     format!(
         "a grid of {} and a block of {}",
@@ -135,6 +149,12 @@ impl<'a> Comparison<'a> {
                 && new.report.verdict != findings::Verdict::Proved
             {
                 return Err(format!("`{}` is then no longer proved", old.report.name));
+            }
+            if let Some(condition) = new_requirement(old, new) {
+                return Err(format!(
+                    "`{}` is then proved only if {condition}",
+                    old.report.name
+                ));
             }
             if let (Some(original), Some(patched)) = (&old.kernel, &new.kernel)
                 && !is_same_code(original, patched)
@@ -238,7 +258,8 @@ impl<'a> Comparison<'a> {
                 zero_fill: liberties.fills_with_zeros,
                 spare_threads_in: liberties.pads_library_call.then_some(&is_in_library),
             },
-            budget: self.unit.project.options.budget,
+            budget: self.unit.project.options.budget
+                * (1 + patched.function.insts.len() / INSTRUCTIONS_PER_BUDGET) as u64,
         })
     }
 

@@ -39,6 +39,8 @@ pub struct File {
 pub struct Files {
     by_path: BTreeMap<PathBuf, Arc<File>>,
     pub macros: Arc<Macros>,
+    /// The file that is compiled.
+    pub main: PathBuf,
 }
 
 fn numbered(texts: impl Iterator<Item = Arc<[u8]>>) -> Vec<Part> {
@@ -131,6 +133,7 @@ impl Files {
                 .map(|(path, file)| (path, Arc::new(file)))
                 .collect(),
             macros: Arc::new(macros),
+            main: real_path(&module.job.path),
         }
     }
 

@@ -228,6 +228,12 @@ pub fn advise(module: &Module, findings: &mut [Finding], facts: &Facts) {
         };
         finding.repair = match (&finding.witness, finding.lead.remedy) {
             (None, _) => None,
+            // A barrier fits such a race only if the work is waited for somewhere, which only a trial can show.
+            (_, Remedy::Barrier { awaits_copy: false })
+                if finding.lead.race.is_some_and(|race| race.is_asynchronous) =>
+            {
+                None
+            }
             (_, Remedy::Guard) => {
                 let lines = finding.lead.chains.iter().flatten();
                 let functions = lines

@@ -344,7 +344,7 @@ fn a_link_and_its_target_are_one_file_and_a_link_may_not_lead_out() {
     std::os::unix::fs::symlink("../src/real.cu", project.path("other/out.cu")).unwrap();
     project
         .call("fix other/out.cu --write")
-        .expect(2, &["other/out.cu is a link", "nothing was written"]);
+        .expect(2, &["a link leads to src/real.cu", "nothing was written"]);
     assert_eq!(project.text("src/real.cu"), SCAN);
 }
 

@@ -85,8 +85,11 @@ impl<'t> Rewriter<'t, '_> {
             Some(only) if is_repeatable => *only = Guard::of(self.joined(guard, test)),
             _ => head += &format!("const bool {flag} = {};\n", self.joined(guard, test)),
         }
-        if !piece.trail.trim_ascii().is_empty() {
-            head += &format!("{}\n", piece.trail.trim_ascii());
+        // A comment after one line is about that line, and one after a closing brace is not.
+        match piece.trail.trim_ascii() {
+            "" => {}
+            comment if lines_of(node).count() == 1 => head += &format!("{comment}\n"),
+            comment => items.push(Item::Open(format!("{comment}\n"))),
         }
         items.insert(0, Item::Open(head));
         if needs_scope {
