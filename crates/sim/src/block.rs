@@ -117,7 +117,12 @@ pub(crate) struct Block {
     pub floor: u32,
     /// What the whole block comes after, outside itself.
     pub view: View,
-    pub steps: u64,
+    /// What its threads' sequential fences ahead of its last barrier released, for each scope.
+    pub fenced: [View; 3],
+    /// Whether any has run since.
+    pub has_sequential_fences: bool,
+    /// What `%clock` and `%globaltimer` read.
+    pub clock: u64,
     pub rounds: u64,
 }
 

@@ -53,6 +53,8 @@ pub(crate) struct Execution<'a> {
     pub progress: u64,
     /// Whether a strand has gone round a loop that waits, in this round of all warps.
     pub has_spun: bool,
+    /// The clock stands still while the state is watched for cycles.
+    pub is_clock_stopped: bool,
     /// What has run so far, as [`crate::cost`] counts it.
     pub steps: u64,
     pub output: String,
@@ -80,6 +82,7 @@ impl<'a> Execution<'a> {
             running: 0,
             progress: 0,
             has_spun: false,
+            is_clock_stopped: false,
             steps: 0,
             output: String::new(),
             ending: Ending {

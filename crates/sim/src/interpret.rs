@@ -240,7 +240,7 @@ impl Execution<'_> {
             pc += 1;
         };
         self.steps += steps;
-        self.blocks[at.block].steps += steps;
+        self.blocks[at.block].clock += if self.is_clock_stopped { 0 } else { steps };
         Ok(pause)
     }
 

@@ -19,6 +19,7 @@ mod monitors;
 mod outcome;
 mod parallel;
 mod printf;
+mod relevance;
 mod schedule;
 mod stall;
 mod sync;

@@ -67,6 +67,7 @@ impl Execution<'_> {
             if residents.running.len() < running {
                 (idle_rounds, spins_before_more) = (0, SPINS_BEFORE_MORE_BLOCKS);
                 cycles.restart();
+                self.is_clock_stopped = false;
                 continue;
             }
             idle_rounds = if self.progress == progress {
@@ -76,12 +77,12 @@ impl Execution<'_> {
             };
             // A loop with barriers is best shown at the end of a trip.
             let is_at_rest = self.has_spun || self.steps == steps || idle_rounds >= 2 * patience;
-            let is_stuck = (idle_rounds >= patience && is_at_rest)
-                || (self.has_spun && cycles.has_come_round(self));
-            if is_stuck {
+            let has_come_round = cycles.has_come_round(self, idle_rounds == 0);
+            if has_come_round || (idle_rounds >= patience && is_at_rest) {
                 let goes_on = self.land_tensor_copies()
                     || (self.may_wait_for_other_blocks()
-                        && self.start_more(&mut residents, &mut unstarted));
+                        && self.start_more(&mut residents, &mut unstarted))
+                    || (has_come_round && cycles.skip_time(self));
                 if !goes_on {
                     return self.stall();
                 }
@@ -391,7 +392,7 @@ impl Execution<'_> {
                 .warp_mut(at)
                 .put_result(detail, 0, at.lanes, |_| at.lanes.into()),
             Op::Special(Special::Clock) => {
-                let now = self.blocks[at.block].steps;
+                let now = self.blocks[at.block].clock;
                 self.warp_mut(at).put_result(detail, 0, at.lanes, |_| now);
             }
             Op::MapShared => {

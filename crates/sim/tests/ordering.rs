@@ -377,3 +377,75 @@ fn a_wait_with_a_timeout_lets_the_other_block_start() {
     );
     assert_eq!(verdict(&run), CLEAN);
 }
+
+#[test]
+fn a_wait_hangs_whatever_else_it_changes_unless_that_can_end_it() {
+    let wait = |work: &str| {
+        format!(
+            "mov.u32 z, 0; mov.u64 address, %globaltimer;
+             again: add.u32 z, z, 1; {work} ld.volatile.u32 x, [g]; setp.eq.u32 p, x, 0; @p bra again;"
+        )
+    };
+    let after = |ticks: u64, action: &str| {
+        format!(
+            "{{ .reg .u64 now; mov.u64 now, %globaltimer; sub.u64 now, now, address; setp.gt.u64 p, now, {ticks}; @p {action}; }}"
+        )
+    };
+    for (work, outcome) in [
+        ("red.add.u32 [g+4], 1;".into(), Outcome::Hang),
+        ("st.volatile.u32 [g+4], z;".into(), Outcome::Hang),
+        ("setp.eq.u32 p, z, 700; @p st.volatile.u32 [g], 1;".into(), Outcome::Ok),
+        ("atom.add.u32 y, [g+4], 1; setp.eq.u32 p, y, 700; @p st.volatile.u32 [g], 1;".into(), Outcome::Ok),
+        ("red.add.u32 [g+4], 1; ld.volatile.u32 y, [g+4]; shr.u32 y, y, 9; st.volatile.u32 [g], y;".into(), Outcome::Ok),
+        (after(10_000_000_000, "trap"), Outcome::Trap),
+        (after(10_000_000_000, "st.volatile.u32 [g], 1"), Outcome::Ok),
+        (after(u64::MAX, "trap"), Outcome::Hang),
+    ] {
+        assert_eq!(run(1, 1, 1, &wait(&work)).outcome, outcome, "{work}");
+    }
+}
+
+#[test]
+fn a_sequential_fence_releases_through_a_barrier_and_another_threads_signal() {
+    let last_block = |publish: &str| {
+        format!(
+            "mul.wide.u32 address, t, 2; add.u64 address, address, g; setp.ne.u32 p, b, 0; @p bra reader;
+             {publish} setp.eq.u32 p, t, 0; @p st.volatile.u32 [g], 1; ret;
+             reader: {} membar.gl; ld.u16 x, [address+4];",
+            poll("ld.volatile.u32")
+        )
+    };
+    let write = "st.u16 [address+4], 1;";
+    for (threads, publish, expected) in [
+        (64, format!("{write} membar.gl; bar.sync 0;"), CLEAN),
+        (64, format!("{write} membar.gl; bar.sync 1, 64;"), CLEAN),
+        (32, format!("{write} membar.gl; bar.warp.sync -1;"), CLEAN),
+        (32, format!("{write} membar.gl;"), ERROR),
+        (64, format!("{write} membar.cta; bar.sync 0;"), ERROR),
+        (64, format!("membar.gl; {write} bar.sync 0;"), ERROR),
+        (
+            64,
+            format!("{write} setp.eq.u32 p, t, 0; @p membar.gl; bar.sync 0;"),
+            ERROR,
+        ),
+    ] {
+        assert_eq!(
+            verdict(&run(2, 1, threads, &last_block(&publish))),
+            expected,
+            "{publish}"
+        );
+    }
+}
+
+#[test]
+fn a_field_cut_from_an_unwritten_word_is_used_when_it_is_stored() {
+    for (change, expected) in [
+        ("or.b32 x, x, 1", CLEAN),
+        ("and.b32 x, x, -8", CLEAN),
+        ("and.b32 x, x, 7", ERROR),
+        ("shr.u32 x, x, 12", ERROR),
+    ] {
+        let body = format!("ld.shared.u32 x, [s]; {change}; st.u32 [g], x;");
+        assert_eq!(verdict(&run(1, 1, 1, &body)), expected, "{change}");
+    }
+}

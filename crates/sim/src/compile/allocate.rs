@@ -100,7 +100,8 @@ pub(super) fn assign(executable: &mut Executable, pinned: &[bool]) {
         pair.iter_mut().for_each(rename);
     }
     for state in &mut executable.loops {
-        state.registers.iter_mut().for_each(rename);
+        state.phis.iter_mut().for_each(|(_, reg)| rename(reg));
+        state.exit_registers.iter_mut().for_each(rename);
     }
     executable.registers = count as usize;
 }

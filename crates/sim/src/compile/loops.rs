@@ -11,9 +11,12 @@ use syncwise_ir::{
 pub(crate) struct Slice {
     /// Phis of the loop's header.
     pub carried: Vec<Value>,
+    /// Phis of the headers of the loops inside it.
+    pub inner_carried: Vec<Value>,
     /// Loads, atomics and mbarrier tests of memory that other threads can write.
     pub reads: Vec<Value>,
-    stack_reads: Vec<Value>,
+    /// Its other reads, which are mostly of the stack.
+    pub other_reads: Vec<Value>,
     /// Something that changes outside the registers and shared memory, such as the stack or the clock.
     pub has_hidden_state: bool,
     pub reads_clock: bool,
@@ -90,18 +93,26 @@ impl Slice {
     }
 }
 
-fn instructions<'f>(function: &'f Function, this: &Loop) -> impl Iterator<Item = Value> + use<'f> {
+pub(crate) fn instructions<'f>(
+    function: &'f Function,
+    this: &Loop,
+) -> impl Iterator<Item = Value> + use<'f> {
     (this.header.0..=this.latch.0).flat_map(|block| function[Block(block)].insts.iter().copied())
 }
 
 /// Strong loads whose value the loop stores elsewhere, in memory that its exit reads.
 fn relayed_polls(kernel: &Kernel, this: &Loop, exit: &Slice) -> Vec<Value> {
     let function = &kernel.function;
-    let target = |access: Value| kernel.pointers.of(function[access].args[0]).target;
+    let target = |access: Value| {
+        function[access]
+            .args
+            .first()
+            .map(|&address| kernel.pointers.of(address).target)
+    };
     let watched: FxHashSet<_> = exit
         .reads
         .iter()
-        .chain(&exit.stack_reads)
+        .chain(&exit.other_reads)
         .map(|&read| target(read))
         .collect();
     let mut polls = Vec::new();
@@ -137,7 +148,7 @@ pub(crate) fn feeding_loads(function: &Function, value: Value) -> Vec<Value> {
 }
 
 /// Follows values backwards through data, and blocks through the branches that lead to them.
-fn slice(
+pub(crate) fn slice(
     function: &Function,
     cfg: &Cfg,
     this: &Loop,
@@ -180,6 +191,7 @@ fn slice(
         } else {
             blocks.extend(&function[inst.block].preds);
             if let Some(inner) = cfg.loop_headed_by(inst.block) {
+                slice.inner_carried.push(value);
                 blocks.extend(&cfg.loops[inner].exits);
             }
         }
@@ -194,20 +206,24 @@ impl Slice {
             effects.reads.and_then(|region| region.space),
         ) {
             (Source::Memory, Some(Space::Param | Space::Const)) => {}
-            (Source::Memory, Some(Space::Local)) => {
-                self.stack_reads.push(value);
-                self.has_hidden_state = true;
-            }
-            (Source::Memory, _)
-                if op.access().is_some() || matches!(op, Op::Mbarrier(Mbarrier::Test { .. })) =>
+            (Source::Memory, space)
+                if space != Some(Space::Local)
+                    && (op.access().is_some()
+                        || matches!(op, Op::Mbarrier(Mbarrier::Test { .. }))) =>
             {
                 self.reads.push(value)
             }
-            (Source::Memory | Source::Unknown, _) => self.has_hidden_state = true,
+            (Source::Memory, _) => {
+                self.other_reads.push(value);
+                self.has_hidden_state = true;
+            }
+            (Source::Unknown, _) => self.has_hidden_state = true,
             (Source::Timing, _) if op == Op::Special(Special::Clock) => {
                 (self.has_hidden_state, self.reads_clock) = (true, true)
             }
             (Source::OtherThreads, _) => self.is_voted |= matches!(op, Op::Barrier(_)),
+            // A copy has no result, but what it reads goes on to where it writes.
+            (Source::Nothing, _) if effects.reads.is_some() => self.other_reads.push(value),
             (Source::Nothing | Source::Context | Source::Timing, _) => {}
         }
     }

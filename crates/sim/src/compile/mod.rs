@@ -4,7 +4,7 @@ mod allocate;
 mod arithmetic;
 mod facts;
 mod fuse;
-mod loops;
+pub(crate) mod loops;
 mod plan;
 
 pub(crate) use facts::{Facts, Strength};
@@ -128,8 +128,10 @@ pub(crate) struct Spin {
 #[derive(Debug, Clone)]
 pub(crate) struct LoopState {
     pub steps: std::ops::Range<u32>,
-    pub registers: Vec<Reg>,
-    pub reads_clock: bool,
+    /// The words of each phi of its header.
+    pub phis: Vec<(Value, Reg)>,
+    /// Those of them that its exit depends on.
+    pub exit_registers: Vec<Reg>,
     /// Where it goes round.
     pub pos: Pos,
 }
@@ -213,18 +215,18 @@ impl<'k> Executable<'k> {
             .collect();
         for (this, facts) in kernel.cfg.loops.iter().zip(&loop_facts) {
             let steps = starts[this.header.index()]..starts[this.latch.index() + 1];
-            let mut registers = Vec::new();
-            for &phi in &facts.behaviour.carried {
-                registers.extend(compiler.phi_moves(phi, 0).map(|[to, _]| to));
+            let (mut phis, mut exit_registers) = (Vec::new(), Vec::new());
+            for phi in kernel.function.phis(this.header) {
+                for [word, _] in compiler.phi_moves(phi, 0) {
+                    phis.push((phi, word));
+                    exit_registers.extend(facts.exit.carried.contains(&phi).then_some(word));
+                }
             }
-            let (reads_clock, pos) = (
-                facts.behaviour.reads_clock,
-                kernel.function[this.latch].end_pos,
-            );
+            let pos = kernel.function[this.latch].end_pos;
             compiler.out.loops.push(LoopState {
                 steps,
-                registers,
-                reads_clock,
+                phis,
+                exit_registers,
                 pos,
             });
         }

@@ -41,8 +41,9 @@ impl Violation for Deadlock {
 pub(super) const PAGE: &str = r#"
 Nothing can go on, spin loops included, and no other rule names the cause.
 
-A spin that keeps changing memory hangs if it comes back to the same state. So does a `setmaxnreg.inc` that asks for
-more registers than the block's other warps give back.
+A spin hangs if all that can decide its end comes back to the same state, whatever else it counts or writes. One that
+reads the clock hangs if hours would not end it. So does a `setmaxnreg.inc` that asks for more registers than the
+block's other warps give back.
 
 The finding lists every place where threads wait. A spin on memory that nothing in the launch writes is not reported,
 since the host or another kernel may write it. Such a kernel is `unproven`.

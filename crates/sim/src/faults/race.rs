@@ -206,7 +206,7 @@ impl Violation for Race {
         } else if self.is_asynchronous {
             "wait for the asynchronous work, and then pass a barrier"
         } else if self.crosses_blocks {
-            "no block barrier orders two blocks: use an atomic, give each block its own place, or split the kernel"
+            "no block barrier orders two blocks: use atomics and fences of device scope, give each block its own place, or split the kernel"
         } else if self.within_warp {
             "put `__syncwarp()` between the two accesses, or give each thread its own place"
         } else {

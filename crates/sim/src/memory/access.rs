@@ -12,7 +12,7 @@ use crate::monitors::shadow::{Conflict, Stamp, Visitor};
 use crate::undefined::{Kind, Origin};
 use smallvec::SmallVec;
 use syncwise_ir::memory::RANK_SHIFT;
-use syncwise_ir::{ObjectId, Space, Value, mask};
+use syncwise_ir::{Alu, IntOp, ObjectId, Op, Space, Value, mask};
 
 /// An address that has been checked, with the number of bytes there.
 #[derive(Debug, Clone, Copy)]
@@ -233,10 +233,7 @@ impl Execution<'_> {
         if block != actor.at.block
             && self.blocks[block].is_done()
             && actor.agent.is_warp()
-            && !matches!(
-                self.exe.kernel.function[actor.site].op,
-                syncwise_ir::Op::Mbarrier(_)
-            )
+            && !matches!(self.exe.kernel.function[actor.site].op, Op::Mbarrier(_))
         {
             self.report_at(actor.at, actor.site, FinishedBlock);
         }
@@ -322,6 +319,7 @@ impl Execution<'_> {
                 page,
                 bytes,
             } => {
+                self.warp_mut(actor.at).fences.has_written = true;
                 let opaque = self.check_stored_value(actor, address, bytes, content)?;
                 self.monitors.global.missed_write |=
                     !self.monitors.global.is_watched(page, address);
@@ -353,13 +351,33 @@ impl Execution<'_> {
         match origin.kind {
             Kind::Opaque => return Ok(Some(origin.inst)),
             Kind::Unwritten
-                if bits & whole != whole
-                    || self.may_be_padding(actor.site, address, origin.inst) => {}
+                if bits & whole != whole && self.stores_word_of_struct(actor.site, bits) => {}
+            Kind::Unwritten if self.may_be_padding(actor.site, address, origin.inst) => {}
             Kind::Unwritten | Kind::AbsentLane => {
                 self.use_undefined(actor.at, origin, self.pos(actor.site), Usage::GlobalStore)?
             }
         }
         Ok(None)
+    }
+
+    /// Whether a partly undefined word is stored as it was read, but for some fields set in it. The others have been
+    /// cut out of one, widened, or computed with.
+    fn stores_word_of_struct(&self, site: Value, undefined_bits: u64) -> bool {
+        use IntOp::{And, FieldInsert, Or};
+        let function = &self.exe.kernel.function;
+        let (Op::Store(_), &[_, word]) = (function[site].op, &function[site].args[..]) else {
+            return true;
+        };
+        let Some((alu, operands)) = function.alu(word) else {
+            return true;
+        };
+        match alu {
+            Alu::Int(And, _) => {
+                undefined_bits & 1 == 0 || function.constant(operands[1]) != Some(undefined_bits)
+            }
+            Alu::Int(Or | FieldInsert, _) | Alu::Select | Alu::Permute | Alu::Logic3(_) => true,
+            _ => matches!(alu, Alu::Extract { .. } | Alu::Concat { .. }),
+        }
     }
 
     /// Padding is shorter than its struct's alignment, so no multiple of that begins it.

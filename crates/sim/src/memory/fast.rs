@@ -90,7 +90,10 @@ impl Execution<'_> {
             Some(Space::Local) => self
                 .access_local(at, active, detail, access, true)
                 .map_or(at.lanes, |()| 0),
-            _ => self.access_global(at, detail, access, true),
+            _ => {
+                self.warp_mut(at).fences.has_written = true;
+                self.access_global(at, detail, access, true)
+            }
         };
         if rest == 0 {
             Ok(())

@@ -400,6 +400,7 @@ impl Execution<'_> {
 
     pub(super) fn order_whole_block(&mut self, index: usize) {
         self.monitors.time += 1;
+        self.pass_sequential_fences(index);
         let block = &mut self.blocks[index];
         if !self.exe.facts.is_shared_simple
             || self.exe.facts.blocks_interact

@@ -2,18 +2,22 @@
 //!
 //! A fence and then a strong write releases, and a strong read and then a fence acquires. The two ends synchronise only
 //! if the scope of each includes the other's thread.
+//!
+//! A sequential fence, as `__threadfence()` is, also releases through another thread's write that is ordered after it:
+//! the reader's fence could not come first in the order of such fences without contradicting what it read.
 
 use crate::cost;
 use crate::execution::{At, Execution};
 use crate::lanes::{each, first};
 use crate::memory::{Address, Place};
-use crate::monitors::order::{LaneViews, Reach, View, distance};
+use crate::monitors::order::{Agent, Event, LaneViews, Reach, View, distance};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use syncwise_ir::{Covered, Fence, Op, Scope};
 
 /// How many blocks, and clusters, a location keeps the narrower releases of.
 const MAX_GROUPS: usize = 32;
+const MAX_SEQUENTIAL_FENCES: usize = 32;
 
 /// Each array is indexed by scope.
 #[derive(Default)]
@@ -26,6 +30,16 @@ pub(crate) struct Fences {
     pub first_observed: u32,
     /// What a lane released by a write to a place. Its later strong writes there release the same.
     release_writes: FxHashMap<(usize, Address), (Scope, View)>,
+    /// The warp's latest sequential fences since the block's last barrier.
+    sequential: Vec<SequentialFence>,
+    /// Whether any lane has written global memory since the last of them.
+    pub has_written: bool,
+}
+
+struct SequentialFence {
+    event: Event,
+    scope: Scope,
+    view: View,
 }
 
 impl Fences {
@@ -102,6 +116,9 @@ impl Execution<'_> {
         if ordering.acquires {
             self.acquire_observed(at, ordering.scope, reach);
         }
+        if fence.is_sequential && fence.scope > Scope::Block {
+            self.note_sequential_fence(at, fence.scope);
+        }
         if ordering.releases {
             // Lanes that fence together stay unordered among themselves, so each releases only its own past.
             for lane in each(at.lanes) {
@@ -111,6 +128,75 @@ impl Execution<'_> {
                         Reach::AllMemory => released.set(1 << lane, view.clone()),
                         _ => released.add(1 << lane, &view),
                     }
+                }
+            }
+        }
+    }
+
+    fn note_sequential_fence(&mut self, at: At, scope: Scope) {
+        let (view, event) = (self.release(at), self.event(at));
+        let fences = &mut self.warp_mut(at).fences;
+        fences
+            .sequential
+            .retain(|old| old.event.lanes & !at.lanes != 0 || old.scope > scope);
+        if fences.sequential.len() == MAX_SEQUENTIAL_FENCES {
+            fences.sequential.remove(0);
+        }
+        fences
+            .sequential
+            .push(SequentialFence { event, scope, view });
+        fences.has_written = false;
+        self.blocks[at.block].has_sequential_fences = true;
+    }
+
+    /// At a barrier of the whole block, every thread comes after the sequential fences so far.
+    pub fn pass_sequential_fences(&mut self, index: usize) {
+        let (block, time) = (&mut self.blocks[index], self.monitors.time);
+        if !std::mem::take(&mut block.has_sequential_fences) {
+            return;
+        }
+        let is_all_fenced = block.warps.iter().all(|warp| {
+            let last = warp.fences.sequential.last();
+            !warp.fences.has_written
+                && last.is_some_and(|fence| {
+                    fence.event.lanes == warp.launched && fence.scope == Scope::Grid
+                })
+        });
+        let fences = block
+            .warps
+            .iter_mut()
+            .flat_map(|warp| std::mem::take(&mut warp.fences.sequential));
+        for fence in fences {
+            for view in &mut block.fenced[..=fence.scope as usize] {
+                *view = view.join(&fence.view);
+            }
+        }
+        // One event then does for all the warps, which keeps the views of a large grid short.
+        if is_all_fenced {
+            let floor = Event {
+                agent: Agent::whole_block(block.id),
+                lanes: u32::MAX,
+                time,
+            };
+            block.fenced = block.fenced.each_ref().map(|view| view.with([floor]));
+        }
+    }
+
+    /// Adds what the other threads' sequential fences that a lane comes after have released.
+    fn add_fenced_by_others(&self, at: At, views: &mut [View; 3]) {
+        let block = &self.blocks[at.block];
+        for (view, fenced) in views.iter_mut().zip(&block.fenced) {
+            *view = view.join(fenced);
+        }
+        if !block.has_sequential_fences {
+            return;
+        }
+        let viewpoint = block.viewpoint(at.warp);
+        for fence in block.warps.iter().flat_map(|warp| &warp.fences.sequential) {
+            let is_own = (fence.event.agent, fence.event.lanes) == (viewpoint.agent, at.lanes);
+            if !is_own && viewpoint.unordered(first(at.lanes), fence.event) == 0 {
+                for view in &mut views[..=fence.scope as usize] {
+                    *view = view.join(&fence.view);
                 }
             }
         }
@@ -162,6 +248,7 @@ impl Execution<'_> {
                 *view = view.join(written);
             }
         }
+        self.add_fenced_by_others(at, &mut views);
         views
     }
 
