@@ -3,6 +3,7 @@
 use crate::block::{Block, Strand, Wait, Warp};
 use crate::compile::{Detail, Executable};
 use crate::device::{Device, WORKSPACE};
+use crate::interpret::Kernels;
 use crate::lanes::Lanes;
 use crate::launch::unflatten;
 use crate::monitors::Monitors;
@@ -42,7 +43,7 @@ pub(crate) struct Execution<'a> {
     pub exe: &'a Executable<'a>,
     pub launch: &'a Launch,
     pub options: Options,
-    pub runner: crate::interpret::Runner,
+    pub kernels: Kernels,
     /// The words that the whole launch shares, and their registers.
     presets: Vec<(u32, u32)>,
     pub device: Device,
@@ -75,7 +76,7 @@ impl<'a> Execution<'a> {
             exe,
             launch,
             options,
-            runner: crate::interpret::best_runner(),
+            kernels: Kernels::best(),
             presets: presets(exe, launch),
             device,
             blocks: Vec::new(),

@@ -3,6 +3,9 @@
 use crate::compile::{Code, Detail, Step};
 use crate::execution::{At, Execution, Flow};
 use crate::lanes::{Lanes, each, first};
+use crate::vector;
+use crate::vector::float::{canonical, holds, maximum, minimum};
+use crate::vector::narrow::{Half, Narrow};
 use syncwise_ir::eval::{eval, permute};
 use syncwise_ir::{Alu, Block, IntOp, Op, Ty};
 
@@ -17,54 +20,57 @@ pub(crate) enum Pause {
     Before(u32),
 }
 
-const CANONICAL_NAN: u32 = 0x7fff_ffff;
 /// Steps that a strand may run before other warps get a turn.
 const TIME_SLICE: u64 = 1 << 16;
 
-/// Takes `At` by reference, as copying it just after its fields were written stalls the processor.
-pub(crate) type Runner = fn(&mut Execution, &At, u32, u32) -> Flow<Pause>;
+/// The hot code, as compiled for one instruction set.
+#[derive(Clone, Copy)]
+pub(crate) struct Kernels {
+    /// Takes `At` by reference, as copying it just after its fields were written stalls the processor.
+    pub run_strand: fn(&mut Execution, &At, u32, u32) -> Flow<Pause>,
+    pub access: fn(&mut Execution, &At, &Lanes, &Detail) -> Flow,
+    pub compute: fn(&Detail, &mut [Lanes], &Lanes) -> bool,
+}
 
-/// The inner loop as compiled for the widest vectors that this processor has. NEON is part of the AArch64 baseline.
-pub(crate) fn best_runner() -> Runner {
-    #[cfg(target_arch = "x86_64")]
-    {
-        macro_rules! variant {
-            ($($feature:tt),*) => {
-                if true $(&& is_x86_feature_detected!($feature))* {
-                    $(#[target_feature(enable = $feature)])*
-                    fn run(execution: &mut Execution, at: &At, pc: u32, until: u32) -> Flow<Pause> {
-                        execution.run_strand(*at, pc, until)
+impl Kernels {
+    /// For the widest vectors that this processor has. NEON is part of the AArch64 baseline.
+    pub fn best() -> Kernels {
+        #[cfg(target_arch = "x86_64")]
+        {
+            macro_rules! variant {
+                ($($feature:tt),*) => {
+                    if true $(&& is_x86_feature_detected!($feature))* {
+                        $(#[target_feature(enable = $feature)])*
+                        fn run(execution: &mut Execution, at: &At, pc: u32, until: u32) -> Flow<Pause> {
+                            execution.run_strand(*at, pc, until)
+                        }
+                        $(#[target_feature(enable = $feature)])*
+                        fn compute(detail: &Detail, regs: &mut [Lanes], active: &Lanes) -> bool {
+                            vector::compute(detail, regs, active)
+                        }
+                        $(#[target_feature(enable = $feature)])*
+                        fn access(execution: &mut Execution, at: &At, active: &Lanes, detail: &Detail) -> Flow {
+                            execution.load_or_store(*at, active, detail)
+                        }
+                        // SAFETY: the processor has just been found to have these features.
+                        return Kernels {
+                            run_strand: |execution, at, pc, until| unsafe { run(execution, at, pc, until) },
+                            access: |execution, at, active, detail| unsafe { access(execution, at, active, detail) },
+                            compute: |detail, regs, active| unsafe { compute(detail, regs, active) },
+                        };
                     }
-                    // SAFETY: the processor has just been found to have these features.
-                    return |execution, at, pc, until| unsafe { run(execution, at, pc, until) };
-                }
-            };
+                };
+            }
+            variant!(
+                "avx512f", "avx512bw", "avx512dq", "avx512vl", "bmi1", "bmi2"
+            );
+            variant!("avx2", "fma", "bmi1", "bmi2");
         }
-        variant!(
-            "avx512f", "avx512bw", "avx512dq", "avx512vl", "bmi1", "bmi2"
-        );
-        variant!("avx2", "fma", "bmi1", "bmi2");
-    }
-    |execution, at, pc, until| execution.run_strand(*at, pc, until)
-}
-
-#[inline(always)]
-fn float(value: f32) -> u32 {
-    if value.is_nan() {
-        CANONICAL_NAN
-    } else {
-        value.to_bits()
-    }
-}
-
-#[inline(always)]
-fn half_to_float(half: u32) -> u32 {
-    // Scaling by 2^112 moves the exponent's bias, and normalises subnormals.
-    let magnitude = f32::from_bits((half & 0x7fff) << 13) * f32::from_bits(0x7780_0000);
-    match half & 0x7fff {
-        0x7c01.. => CANONICAL_NAN,
-        0x7c00 => (half & 0x8000) << 16 | 0x7f80_0000,
-        _ => (half & 0x8000) << 16 | magnitude.to_bits(),
+        Kernels {
+            run_strand: |execution, at, pc, until| execution.run_strand(*at, pc, until),
+            access: |execution, at, active, detail| execution.load_or_store(*at, active, detail),
+            compute: vector::compute,
+        }
     }
 }
 
@@ -125,40 +131,16 @@ fn run_vectors(
                 c.wrapping_add_signed(product(0) + product(8) + product(16) + product(24))
             }),
             Code::Permute => map!(|a, b, c| permute(a, b, c)),
-            Code::FloatAdd => map!(|a, b| float(real(a) + real(b))),
-            Code::FloatSub => map!(|a, b| float(real(a) - real(b))),
-            Code::FloatMul => map!(|a, b| float(real(a) * real(b))),
-            Code::FloatDiv => map!(|a, b| float(real(a) / real(b))),
-            Code::FloatFma => map!(|a, b, c| float(real(a).mul_add(real(b), real(c)))),
-            // Of two equal numbers, the bits decide between the zeros.
-            Code::FloatMin => map!(|a, b| if real(a) == real(b) {
-                a | b
-            } else {
-                float(if real(a) < real(b) || real(b).is_nan() {
-                    real(a)
-                } else {
-                    real(b)
-                })
-            }),
-            Code::FloatMax => map!(|a, b| if real(a) == real(b) {
-                a & b
-            } else {
-                float(if real(a) > real(b) || real(b).is_nan() {
-                    real(a)
-                } else {
-                    real(b)
-                })
-            }),
-            Code::FloatCompare => map!(|a, b| {
-                let (a, b) = (real(a), real(b));
-                let ordering = u32::from(a < b)
-                    | u32::from(a == b) << 1
-                    | u32::from(a > b) << 2
-                    | u32::from(a.is_nan() | b.is_nan()) << 3;
-                (ordering & step.aux != 0).into()
-            }),
+            Code::FloatAdd => map!(|a, b| canonical(real(a) + real(b))),
+            Code::FloatSub => map!(|a, b| canonical(real(a) - real(b))),
+            Code::FloatMul => map!(|a, b| canonical(real(a) * real(b))),
+            Code::FloatDiv => map!(|a, b| canonical(real(a) / real(b))),
+            Code::FloatFma => map!(|a, b, c| canonical(real(a).mul_add(real(b), real(c)))),
+            Code::FloatMin => map!(|a, b| canonical(minimum(real(a), real(b)))),
+            Code::FloatMax => map!(|a, b| canonical(maximum(real(a), real(b)))),
+            Code::FloatCompare => map!(|a, b| holds(step.aux, real(a), real(b))),
             Code::FloatOfSigned => map!(|a| (a as i32 as f32).to_bits()),
-            Code::FloatOfHalf => map!(|a| half_to_float(a)),
+            Code::FloatOfHalf => map!(|a| canonical(Half::widen(a))),
             _ => return pc,
         }
         pc += 1;
@@ -193,7 +175,7 @@ impl Execution<'_> {
                 Code::Load => self.load(at, &active, &exe.details[step.aux as usize])?,
                 Code::Store => self.store(at, &active, &exe.details[step.aux as usize])?,
                 Code::Divide => self.divide(at, &active, &exe.details[step.aux as usize]),
-                Code::Evaluate => self.evaluate(at, &exe.details[step.aux as usize]),
+                Code::Evaluate => self.evaluate(at, &active, &exe.details[step.aux as usize]),
                 Code::ShowInstruction => {
                     self.show_instruction(at, &exe.details[step.aux as usize]);
                 }
@@ -256,7 +238,7 @@ impl Execution<'_> {
             & at.lanes
             != 0;
         if is_unusual || warp.undefined.is_tracking() || !matches!(ty, Ty::U32 | Ty::S32) {
-            self.evaluate(at, detail);
+            self.evaluate(at, active, detail);
             return;
         }
         // Both are below 2^31, so the quotient in `f64` has the right whole part, which adding 2^52 moves to the low bits.
@@ -272,12 +254,22 @@ impl Execution<'_> {
         warp.regs[detail.results[0][0] as usize].blend(&result, active);
     }
 
+    #[inline(always)]
+    fn evaluate(&mut self, at: At, active: &Lanes, detail: &Detail) {
+        let warp = &mut self.blocks[at.block].warps[at.warp];
+        if warp.undefined.is_tracking() {
+            warp.undefined.spread(detail, &warp.regs, at.lanes);
+        }
+        if !(self.kernels.compute)(detail, &mut warp.regs, active) {
+            self.evaluate_each(at, detail);
+        }
+    }
+
     /// Operands that the lanes share are computed once.
     #[inline(never)]
-    fn evaluate(&mut self, at: At, detail: &Detail) {
+    fn evaluate_each(&mut self, at: At, detail: &Detail) {
         let Op::Alu(alu) = detail.op else { return };
         let warp = &mut self.blocks[at.block].warps[at.warp];
-        warp.undefined.spread(detail, &warp.regs, at.lanes);
         let divides = matches!(alu, Alu::Int(IntOp::Div | IntOp::Rem, _));
         let (mut last, mut result) = ([0; 4], 0);
         for lane in each(at.lanes) {

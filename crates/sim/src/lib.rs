@@ -25,6 +25,7 @@ mod stall;
 mod sync;
 mod threads;
 mod undefined;
+mod vector;
 
 pub use compile::Executable;
 pub use device::Device;

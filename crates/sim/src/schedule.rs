@@ -273,7 +273,7 @@ impl Execution<'_> {
             .for_each(|strand| strand.wait = Wait::Ready);
         while let Some((strand, until)) = self.pick(warp) {
             let at = warp.only(strand.lanes);
-            match (self.runner)(self, &at, strand.pc, until)? {
+            match (self.kernels.run_strand)(self, &at, strand.pc, until)? {
                 Pause::At(pc) => self.park(at, pc, Wait::Ready),
                 Pause::Split(taken, [yes, no]) => {
                     self.park(at.only(taken), yes, Wait::Ready);

@@ -449,3 +449,33 @@ fn a_field_cut_from_an_unwritten_word_is_used_when_it_is_stored() {
         assert_eq!(verdict(&run(1, 1, 1, &body)), expected, "{change}");
     }
 }
+
+/// Spans must give way to cells whenever two threads meet, whatever the strides and offsets.
+#[test]
+fn evenly_spaced_accesses_race_exactly_when_two_threads_meet() {
+    let patterns = [(4, 0), (4, 4), (8, 0), (8, 4), (8, 8), (0, 8), (12, 4)];
+    let access = |(stride, offset): (u32, u32), instruction: &str| {
+        format!(
+            "mad.wide.u32 address, t, {stride}, g; add.u64 address, address, {offset}; {instruction};"
+        )
+    };
+    for (written, other) in patterns
+        .into_iter()
+        .flat_map(|written| patterns.map(|other| (written, other)))
+    {
+        let place = |(stride, offset): (u32, u32), thread: u32| stride * thread + offset;
+        let meet = |a, b| {
+            (0..16).any(|one| (0..16).any(|two| one != two && place(a, one) == place(b, two)))
+        };
+        let (write, read) = (
+            access(written, "st.u32 [address], t"),
+            access(other, "ld.u32 x, [address]"),
+        );
+        for body in [format!("{write} {read}"), format!("{read} {write}")] {
+            let races = meet(written, written) || meet(written, other);
+            assert_eq!(verdict(&run(1, 1, 16, &body)).is_some(), races, "{body}");
+        }
+    }
+    let own_words = access((4, 0), "st.u32 [address], b");
+    assert_eq!(verdict(&run(2, 1, 32, &own_words)), ERROR);
+}

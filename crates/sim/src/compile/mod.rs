@@ -21,6 +21,10 @@ pub(crate) type Pair = [Reg; 2];
 pub(crate) const ZERO: Reg = 0;
 /// Takes the results that nothing reads.
 pub(crate) const SINK: Reg = 1;
+/// For the accesses that a matrix instruction is made of.
+pub(crate) const SCRATCH_ADDRESS: Pair = [2, 3];
+pub(crate) const SCRATCH_VALUE: Pair = [4, 5];
+const FIXED_REGISTERS: usize = 6;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd)]
 pub(crate) enum Code {
@@ -203,7 +207,7 @@ impl<'k> Executable<'k> {
             pairs: vec![None; kernel.function.insts.len()],
             literals: FxHashMap::from_iter([(0, ZERO)]),
             counters: vec![None; kernel.cfg.loops.len()],
-            pinned: vec![true; 2],
+            pinned: vec![true; FIXED_REGISTERS],
         };
         let starts = compiler.blocks(&loop_facts);
         let shared = kernel

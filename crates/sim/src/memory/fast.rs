@@ -11,6 +11,7 @@ use crate::faults::Usage;
 use crate::lanes::{Lanes, each, first};
 use crate::monitors::order::Viewpoint;
 use crate::monitors::shadow::{Conflict, Stamp, Visitor};
+use crate::monitors::span::Span;
 use syncwise_ir::{Access, Op, Order, Space, mask};
 
 /// The low and high words at each offset.
@@ -49,6 +50,14 @@ fn offsets_within(
 }
 
 impl Execution<'_> {
+    #[inline(always)]
+    pub fn load_or_store(&mut self, at: At, active: &Lanes, detail: &Detail) -> Flow {
+        match detail.op {
+            Op::Store(_) => self.store(at, active, detail),
+            _ => self.load(at, active, detail),
+        }
+    }
+
     #[inline(always)]
     pub fn load(&mut self, at: At, active: &Lanes, detail: &Detail) -> Flow {
         let Op::Load(access) = detail.op else {
@@ -433,7 +442,16 @@ impl Execution<'_> {
                 let words = gather_values(&page.data, &offsets, access);
                 self.put_loaded(at.only(lanes), &active, detail, access, &words);
             }
-            if is_watched {
+            let stamp = Stamp {
+                event: self.event(at.only(lanes)),
+                site: detail.inst.0,
+            };
+            let span = || Span::new(stamp, &offsets, access.bytes, is_write);
+            if is_watched && self.monitors.global.enter_span(number, span) {
+                if is_write {
+                    self.write_page(at.only(lanes), detail, number, &offsets, access);
+                }
+            } else if is_watched {
                 self.watch_global(
                     at.only(lanes),
                     detail,
@@ -445,6 +463,39 @@ impl Execution<'_> {
             rest &= !lanes;
         }
         rest
+    }
+
+    /// The offsets rise evenly.
+    #[inline(always)]
+    fn write_page(
+        &mut self,
+        at: At,
+        detail: &Detail,
+        number: usize,
+        offsets: &Lanes,
+        access: Access,
+    ) {
+        let (warp, data) = (
+            &self.blocks[at.block].warps[at.warp],
+            &mut self.device.pages[number].data,
+        );
+        let (start, bytes) = (offsets.0[0] as usize, usize::from(access.bytes));
+        if at.lanes == u32::MAX && bytes == 4 && offsets.0[1] as usize == start + 4 {
+            for (to, word) in data[start..start + 128]
+                .chunks_exact_mut(4)
+                .zip(&warp.word(detail.args[1]).0)
+            {
+                to.copy_from_slice(&word.to_le_bytes());
+            }
+        } else {
+            for lane in each(at.lanes) {
+                write_le(
+                    &mut data[offsets.0[lane] as usize..][..bytes],
+                    warp.get(detail.args[1], lane),
+                );
+            }
+        }
+        self.progress += 1;
     }
 
     #[inline(never)]

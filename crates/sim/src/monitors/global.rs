@@ -1,10 +1,14 @@
 //! The shadow of global memory, page by page.
 
 use super::shadow::{Cell, Overflow};
+use super::span::Span;
 use crate::device::{PAGE, WORKSPACE};
 use crate::{Executable, Launch};
 use syncwise_ir::memory::BUFFER_BITS;
 use syncwise_ir::{Space, Target};
+
+/// How many warps cover a page with a word for each lane.
+const USUAL_SPANS: usize = 8;
 
 /// Which allocations are watched for races.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,6 +24,7 @@ pub(crate) enum PageShadow {
     #[default]
     Unseen,
     Unwatched,
+    Spans(Vec<Span>),
     Cells(Box<[Cell]>),
 }
 
@@ -29,6 +34,7 @@ pub(crate) struct GlobalShadow {
     /// The watched allocations, by the high bits of their addresses. `None` stands for all.
     watched: Option<Vec<u64>>,
     watched_pages: u64,
+    pages_with_cells: u64,
     pub overflow: Overflow,
     /// log2 of the bytes that one cell stands for.
     pub grain: u32,
@@ -44,6 +50,7 @@ impl GlobalShadow {
                 .then(|| written_allocations(exe, launch))
                 .flatten(),
             watched_pages: 0,
+            pages_with_cells: 0,
             overflow: Overflow::default(),
             grain: exe.facts.global_grain,
             missed_write: false,
@@ -63,7 +70,7 @@ impl GlobalShadow {
         let is_listed = |list: &Vec<u64>| list.contains(&(address >> BUFFER_BITS));
         let shadow =
             if Space::of(address) == Space::Global && self.watched.as_ref().is_none_or(is_listed) {
-                PageShadow::Cells(vec![Cell::default(); PAGE as usize >> self.grain].into())
+                PageShadow::Spans(Vec::with_capacity(USUAL_SPANS))
             } else {
                 PageShadow::Unwatched
             };
@@ -71,6 +78,7 @@ impl GlobalShadow {
     }
 
     pub fn set(&mut self, page: usize, shadow: PageShadow) {
+        self.pages_with_cells += u64::from(matches!(shadow, PageShadow::Cells(_)));
         self.watched_pages += u64::from(!matches!(
             shadow,
             PageShadow::Unseen | PageShadow::Unwatched
@@ -80,9 +88,33 @@ impl GlobalShadow {
         self.pages[page] = shadow;
     }
 
+    /// Enters a warp's access without cells, if that is enough to show that it races with nothing.
+    #[inline(always)]
+    pub fn enter_span(&mut self, page: usize, span: impl FnOnce() -> Option<Span>) -> bool {
+        match &mut self.pages[page] {
+            PageShadow::Spans(spans) => span().is_some_and(|span| span.join(spans)),
+            _ => false,
+        }
+    }
+
+    #[inline(never)]
+    fn make_cells(&mut self, page: usize) {
+        let mut cells = vec![Cell::default(); PAGE as usize >> self.grain];
+        if let PageShadow::Spans(spans) = &self.pages[page] {
+            for span in spans {
+                span.enter_in(&mut cells, self.grain, &mut self.overflow);
+            }
+        }
+        self.pages[page] = PageShadow::Cells(cells.into());
+        self.pages_with_cells += 1;
+    }
+
     /// Empty where the page is not watched.
     #[inline(always)]
     pub fn cells(&mut self, page: usize) -> (&mut [Cell], &mut Overflow) {
+        if let Some(PageShadow::Spans(_)) = self.pages.get(page) {
+            self.make_cells(page);
+        }
         match self.pages.get_mut(page) {
             Some(PageShadow::Cells(cells)) => (cells, &mut self.overflow),
             _ => (&mut [], &mut self.overflow),
@@ -95,7 +127,10 @@ impl GlobalShadow {
     }
 
     pub fn bytes_used(&self) -> u64 {
-        self.nominal_bytes() + self.overflow.bytes_used()
+        let cells = self.pages_with_cells * (PAGE >> self.grain) * size_of::<Cell>() as u64;
+        let spans = (self.watched_pages - self.pages_with_cells)
+            * (2 * USUAL_SPANS * size_of::<Span>()) as u64;
+        cells + spans + self.overflow.bytes_used()
     }
 }
 

@@ -7,6 +7,7 @@ pub(crate) mod order;
 mod race;
 mod report;
 pub(crate) mod shadow;
+pub(crate) mod span;
 mod strong;
 pub(crate) mod trace;
 

@@ -1,0 +1,176 @@
+//! Instructions that a whole warp, or warpgroup, runs together.
+
+mod layout;
+mod multiply;
+mod transfer;
+
+use crate::compile::Detail;
+use crate::execution::{At, Execution, Flow};
+use crate::faults::{MaskMisuse, Usage, WarpMask};
+use crate::memory::Actor;
+use crate::undefined::{Kind, Origin};
+use syncwise_ir::{Matrix, Op, Queue, Space, mask};
+
+impl Execution<'_> {
+    /// Runs an instruction that all of a warp's live lanes have come to.
+    pub fn matrix(&mut self, at: At, pc: u32) -> Flow {
+        let detail = self.detail_at(pc);
+        let Op::Matrix(op) = detail.op else {
+            return Ok(());
+        };
+        if at.lanes != u32::MAX {
+            self.report_mask_misuse(at, detail.inst, MaskMisuse::PartOfWarp { lanes: at.lanes });
+            self.undefine_results(
+                at,
+                detail,
+                Origin {
+                    kind: Kind::AbsentLane,
+                    inst: detail.inst,
+                },
+            );
+            self.resume(at);
+            return Ok(());
+        }
+        let leads_group = op.needs_warpgroup() && self.follow_warpgroup(at, pc);
+        let addressing_lanes = match op {
+            Matrix::Load { count, .. } | Matrix::Store { count, .. } => mask(8 * count) as u32,
+            _ => at.lanes,
+        };
+        let (read, written) = detail.op.addresses();
+        for place in read.into_iter().chain(written) {
+            self.use_operand(at.only(addressing_lanes), detail, place, Usage::Address)?;
+        }
+        let opaque = Origin {
+            kind: Kind::Opaque,
+            inst: detail.inst,
+        };
+        match op {
+            Matrix::SetRegisters { count, raises } => {
+                return self.set_registers(at, detail, count.into(), raises);
+            }
+            Matrix::GroupControl => {}
+            Matrix::CopyTensorMap(_) => self.copy_tensor_map(at, detail)?,
+            Matrix::Opaque => self.undefine_results(at, detail, opaque),
+            Matrix::GroupMultiply {
+                columns,
+                transposed,
+            } => {
+                if leads_group {
+                    self.read_descriptor(at, detail, 0, 0..64, transposed[0])?;
+                    self.read_descriptor(at, detail, 1, 0..columns.into(), transposed[1])?;
+                }
+                self.undefine_results(at, detail, opaque);
+            }
+            Matrix::Load { count, transposed } | Matrix::Store { count, transposed } => {
+                self.move_tiles(at, detail, count, transposed)?
+            }
+            Matrix::FragmentLoad(fragment) | Matrix::FragmentStore(fragment) => {
+                self.move_fragment(at, detail, fragment)?
+            }
+            Matrix::Transpose => self.transpose(at, detail),
+            Matrix::Multiply(multiply) => self.multiply(at, detail, multiply),
+        }
+        self.resume(at);
+        Ok(())
+    }
+
+    /// The warp copies the 128 bytes as one, so which lane moves which word must make no race.
+    fn copy_tensor_map(&mut self, at: At, detail: &Detail) -> Flow {
+        self.order_lanes(at);
+        for lane in 0..32 {
+            let (actor, align) = (
+                self.actor(at, lane, detail),
+                if lane == 0 { 128 } else { 4 },
+            );
+            let [to, from] = [0, 1].map(|place| {
+                self.warp(at)
+                    .get(detail.args[place], lane)
+                    .wrapping_add(4 * lane as u64)
+            });
+            let source = self.locate(
+                Actor {
+                    object: None,
+                    ..actor
+                },
+                from,
+                4,
+                align,
+            )?;
+            let content = self.read(actor, source);
+            let destination = self.locate(actor, to, 4, align)?;
+            self.write(actor, destination, content)?;
+        }
+        self.order_lanes(at);
+        Ok(())
+    }
+
+    /// The four warps of a warpgroup do not wait for each other here, but must run the same instructions.
+    /// Says whether this warp is the first to get here.
+    fn follow_warpgroup(&mut self, at: At, pc: u32) -> bool {
+        let (meeting, _) = self.meetings(at, pc).swap_remove(0);
+        let block = &mut self.blocks[at.block];
+        let (trail, turn) = (
+            &mut block.group_trails[at.warp / 4],
+            block.warps[at.warp].group_steps,
+        );
+        block.warps[at.warp].group_steps += 1;
+        let is_first = turn == trail.len();
+        if is_first {
+            trail.push(meeting.clone());
+        }
+        if trail[turn] != meeting || block.warps.len() <= (at.warp | 3) {
+            self.report_mask_misuse(at, self.detail_at(pc).inst, MaskMisuse::PartOfWarpgroup);
+        }
+        is_first
+    }
+
+    /// A warp that finishes must have run all that the rest of its warpgroup runs.
+    pub fn check_warpgroup(&mut self, at: At) {
+        let block = &self.blocks[at.block];
+        let mut group = block
+            .warps
+            .iter()
+            .skip(at.warp / 4 * 4)
+            .take(4)
+            .filter(|warp| warp.live == 0);
+        if let Some(missed) =
+            group.find_map(|warp| block.group_trails[at.warp / 4].get(warp.group_steps))
+        {
+            let site = self.detail_at(missed.pc).inst;
+            self.report(
+                site,
+                None,
+                WarpMask::WarpLeavesGroup {
+                    pos: self.pos(site),
+                },
+            );
+        }
+    }
+
+    /// Marks the start of each row that a `wgmma` descriptor names as read. Of a transposed operand only the first is known.
+    fn read_descriptor(
+        &mut self,
+        at: At,
+        detail: &Detail,
+        place: usize,
+        rows: std::ops::Range<u64>,
+        transposed: bool,
+    ) -> Flow {
+        self.use_operand(at, detail, place, Usage::Address)?;
+        let descriptor = self.warp(at).get(detail.args[place], 0);
+        let (start, group_stride) = ((descriptor & 0x3fff) << 4, (descriptor >> 32 & 0x3fff) << 4);
+        let row_bytes: u64 = [16, 128, 64, 32][(descriptor >> 62) as usize];
+        let actor = self.actor(at, 0, detail);
+        let reader = Actor {
+            agent: actor.agent.queue(Queue::Matrix),
+            ..actor
+        };
+        for row in rows.filter(|&row| descriptor != 0 && (row == 0 || !transposed)) {
+            let offset = start + row / 8 * group_stride + row % 8 * row_bytes;
+            let swizzled = offset ^ offset >> 3 & (row_bytes - 16);
+            let place = self.locate(reader, Space::Shared.window() + swizzled, 4, 4)?;
+            self.watch(reader, place, None);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! Conversions that involve a float.
+
+use super::Io;
+use super::approximate::TO_WHOLE;
+use super::float::Flush;
+use super::narrow::{Brain, Half, Narrow};
+use syncwise_ir::{Clamp, Mode, Rounding, Ty, mask};
+
+#[inline(always)]
+pub(super) fn convert(io: &mut Io, to: Ty, from: Ty, mode: Mode) -> bool {
+    let flush = Flush::new(mode.flush);
+    let rounds_to_nearest = Mode {
+        flush: false,
+        ..mode
+    } == Mode::default();
+    let spare_bits = 32 - u32::from(from.bits().min(32));
+    match (to, from) {
+        (_, Ty::F32) if mode.integral => to_whole(io, to, mode),
+        (Ty::F32, Ty::F32) if mode.clamp == Clamp::Saturate => lanewise!(
+            io,
+            words | a | {
+                let value = flush.read(a);
+                (
+                    if value > 0.0 {
+                        value.min(1.0).to_bits()
+                    } else {
+                        0
+                    },
+                    true,
+                )
+            }
+        ),
+        _ if !rounds_to_nearest => false,
+        (Ty::F32, Ty::U8 | Ty::U16 | Ty::U32) => {
+            lanewise!(io, words | a | ((a as f32).to_bits(), true))
+        }
+        (Ty::F32, Ty::S8 | Ty::S16 | Ty::S32) => {
+            lanewise!(
+                io,
+                words
+                    | a
+                    | (
+                        (((a << spare_bits) as i32 >> spare_bits) as f32).to_bits(),
+                        true
+                    )
+            )
+        }
+        (Ty::F32, Ty::F16) => lanewise!(io, words | a | flush.write(Half::widen(a))),
+        (Ty::F32, Ty::Bf16) => lanewise!(io, words | a | flush.write(Brain::widen(a))),
+        (Ty::F32, Ty::F64) => {
+            lanewise!(io, doublewords | a | flush.write(f64::from_bits(a) as f32))
+        }
+        (Ty::F16, Ty::F32) => lanewise!(io, words | a | (Half::narrow(flush.read(a)), true)),
+        (Ty::Bf16, Ty::F32) => lanewise!(io, words | a | (Brain::narrow(flush.read(a)), true)),
+        (Ty::F64, Ty::F32) => lanewise!(
+            io,
+            words | a | (f64::from(flush.read(a)).to_bits(), !flush.read(a).is_nan())
+        ),
+        (Ty::F64, Ty::S32) => lanewise!(io, words | a | (f64::from(a as i32).to_bits(), true)),
+        (Ty::F64, Ty::U32) => lanewise!(io, words | a | (f64::from(a).to_bits(), true)),
+        _ => false,
+    }
+}
+
+/// Rounds an `f32` to a whole number, in an `f32` or in an integer that holds it.
+#[inline(always)]
+fn to_whole(io: &mut Io, to: Ty, mode: Mode) -> bool {
+    let is_integer = !to.is_float() && to.bits() <= 32;
+    if !is_integer && (to != Ty::F32 || mode.clamp != Clamp::None) {
+        return false;
+    }
+    let (flush, kept) = (Flush::new(mode.flush), mask(to.bits()) as u32);
+    let end = (1u64 << (to.bits() - u8::from(to.is_signed()))) as f32;
+    let start = if to.is_signed() { -end } else { 0.0 };
+    macro_rules! by {
+        ($round:ident) => {
+            lanewise!(
+                io,
+                words | a | {
+                    let whole = flush.read(a).$round();
+                    let integer = (f64::from(whole) + TO_WHOLE).to_bits() as u32 & kept;
+                    if is_integer {
+                        (integer, (whole >= start) & (whole < end))
+                    } else {
+                        flush.write(whole)
+                    }
+                }
+            )
+        };
+    }
+    match mode.rounding {
+        Rounding::Nearest => by!(round_ties_even),
+        Rounding::Zero => by!(trunc),
+        Rounding::Down => by!(floor),
+        Rounding::Up => by!(ceil),
+        Rounding::NearestAway => false,
+    }
+}

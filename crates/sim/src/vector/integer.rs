@@ -1,0 +1,126 @@
+//! The integer and bit operations that have no step of their own.
+
+use super::Io;
+use syncwise_ir::{Alu, IntOp, Ty};
+
+#[inline(always)]
+pub(super) fn compute(io: &mut Io, alu: Alu) -> bool {
+    match alu {
+        Alu::Int(IntOp::Shl, Ty::U64 | Ty::S64) => {
+            lanewise!(io, doublewords | a, b | (a.wrapping_shl(b as u32), b < 64))
+        }
+        Alu::Int(op, Ty::U64) => match op {
+            IntOp::Shr => lanewise!(io, doublewords | a, b | (a.wrapping_shr(b as u32), b < 64)),
+            IntOp::Min => lanewise!(io, doublewords | a, b | (a.min(b), true)),
+            IntOp::Max => lanewise!(io, doublewords | a, b | (a.max(b), true)),
+            _ => false,
+        },
+        Alu::Int(op, Ty::S64) => match op {
+            IntOp::Shr => lanewise!(
+                io,
+                doublewords | a,
+                b | ((a as i64).wrapping_shr(b as u32) as u64, b < 64)
+            ),
+            IntOp::Min => lanewise!(
+                io,
+                doublewords | a,
+                b | ((a as i64).min(b as i64) as u64, true)
+            ),
+            IntOp::Max => lanewise!(
+                io,
+                doublewords | a,
+                b | ((a as i64).max(b as i64) as u64, true)
+            ),
+            _ => false,
+        },
+        Alu::Int(IntOp::MulHigh, Ty::S32) => {
+            lanewise!(
+                io,
+                words | a,
+                b | (
+                    ((i64::from(a as i32) * i64::from(b as i32)) >> 32) as u32,
+                    true
+                )
+            )
+        }
+        Alu::Int(IntOp::CountOnes, Ty::U32) => lanewise!(io, words | a | (a.count_ones(), true)),
+        Alu::Int(IntOp::LeadingZeros, Ty::U32) => {
+            lanewise!(io, words | a | (a.leading_zeros(), true))
+        }
+        Alu::Int(IntOp::FieldExtract, Ty::U32) => lanewise!(
+            io,
+            words | a,
+            start,
+            length | {
+                (
+                    a.unbounded_shr(start & 255) & !u32::MAX.unbounded_shl(length & 255),
+                    true,
+                )
+            }
+        ),
+        Alu::Logic3(table) => {
+            let rows: [u32; 8] =
+                std::array::from_fn(|row| u32::from(table >> row & 1).wrapping_neg());
+            lanewise!(
+                io,
+                words | a,
+                b,
+                c | {
+                    let low = choose(b, choose(c, rows[3], rows[2]), choose(c, rows[1], rows[0]));
+                    let high = choose(b, choose(c, rows[7], rows[6]), choose(c, rows[5], rows[4]));
+                    (choose(a, high, low), true)
+                }
+            )
+        }
+        Alu::Funnel { left, clamp } => lanewise!(
+            io,
+            words | low,
+            high,
+            distance | {
+                let distance = if clamp {
+                    distance.min(32)
+                } else {
+                    distance & 31
+                };
+                let right = if left { 32 - distance } else { distance };
+                (
+                    low.unbounded_shr(right) | high.unbounded_shl(32 - right),
+                    true,
+                )
+            }
+        ),
+        Alu::Dot {
+            pairs: false,
+            signed,
+        } => lanewise!(
+            io,
+            words | a,
+            b,
+            c | {
+                let mut sum = c;
+                for shift in [0, 8, 16, 24] {
+                    sum = sum.wrapping_add_signed(
+                        byte(a << shift, signed[0]) * byte(b << shift, signed[1]),
+                    );
+                }
+                (sum, true)
+            }
+        ),
+        _ => false,
+    }
+}
+
+#[inline(always)]
+fn choose(selector: u32, set: u32, clear: u32) -> u32 {
+    selector & set | !selector & clear
+}
+
+/// A word's top byte.
+#[inline(always)]
+fn byte(word: u32, is_signed: bool) -> i32 {
+    if is_signed {
+        word as i32 >> 24
+    } else {
+        (word >> 24) as i32
+    }
+}

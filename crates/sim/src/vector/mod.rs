@@ -1,0 +1,90 @@
+//! The less common pure computations, on all 32 lanes at once.
+//!
+//! Each gives exactly what [`syncwise_ir::eval`] does, or declines, and then the lanes are evaluated one by one. A
+//! formula need therefore be right only for the usual operands, as long as it can tell them from the others.
+
+/// Computes each lane's result and whether it is exact, from the operands as words or as doublewords.
+macro_rules! lanewise {
+    ($io:ident, $view:ident |$($name:ident),*| $body:expr) => {{
+        let mut inexact = 0;
+        for lane in 0..32 {
+            let [$($name,)* ..] = $io.$view(lane);
+            let (bits, is_exact): (_, bool) = $body;
+            let bits = u64::from(bits);
+            ($io.result[0].0[lane], $io.result[1].0[lane]) = (bits as u32, (bits >> 32) as u32);
+            inexact |= u32::from(!is_exact) & $io.active.0[lane];
+        }
+        inexact == 0
+    }};
+}
+
+mod approximate;
+mod convert;
+pub(crate) mod float;
+mod integer;
+pub(crate) mod narrow;
+#[cfg(test)]
+mod tests;
+
+use crate::compile::{Detail, SINK, ZERO};
+use crate::lanes::Lanes;
+use syncwise_ir::{Alu, Op, Ty};
+
+struct Io<'a> {
+    /// Low and high words.
+    operands: [[&'a Lanes; 2]; 3],
+    active: &'a Lanes,
+    result: [Lanes; 2],
+}
+
+impl Io<'_> {
+    #[inline(always)]
+    fn words(&self, lane: usize) -> [u32; 3] {
+        let [a, b, c] = self.operands;
+        [a[0].0[lane], b[0].0[lane], c[0].0[lane]]
+    }
+
+    #[inline(always)]
+    fn doublewords(&self, lane: usize) -> [u64; 3] {
+        #[inline(always)]
+        fn join([low, high]: [&Lanes; 2], lane: usize) -> u64 {
+            u64::from(high.0[lane]) << 32 | u64::from(low.0[lane])
+        }
+        let [a, b, c] = self.operands;
+        [join(a, lane), join(b, lane), join(c, lane)]
+    }
+}
+
+/// Says whether it has set the result.
+#[inline(always)]
+pub(crate) fn compute(detail: &Detail, regs: &mut [Lanes], active: &Lanes) -> bool {
+    let Op::Alu(alu) = detail.op else {
+        return false;
+    };
+    let mut operands = [[&regs[ZERO as usize]; 2]; 3];
+    for (operand, &[low, high]) in operands.iter_mut().zip(&detail.args) {
+        *operand = [&regs[low as usize], &regs[high as usize]];
+    }
+    let mut io = Io {
+        operands,
+        active,
+        result: [Lanes::default(); 2],
+    };
+    let is_done = match alu {
+        Alu::Float(op, Ty::F32, mode) => float::single(&mut io, op, mode),
+        Alu::Float(op, Ty::F64, mode) => float::double(&mut io, op, mode),
+        Alu::Float(op, Ty::F16, mode) => narrow::arithmetic::<narrow::Half>(&mut io, op, mode),
+        Alu::Float(op, Ty::Bf16, mode) => narrow::arithmetic::<narrow::Brain>(&mut io, op, mode),
+        Alu::Compare(relation, ty, flush) => float::compare(&mut io, relation, ty, flush),
+        Alu::Convert { to, from, mode } => convert::convert(&mut io, to, from, mode),
+        _ => integer::compute(&mut io, alu),
+    };
+    if is_done {
+        let ([low, high], result) = (detail.results[0], io.result);
+        regs[low as usize].blend(&result[0], active);
+        if high != SINK {
+            regs[high as usize].blend(&result[1], active);
+        }
+    }
+    is_done
+}
