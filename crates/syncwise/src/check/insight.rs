@@ -3,7 +3,7 @@
 use super::Subject;
 use crate::findings::insight::{Barrier, Insight, Line, Loop, SPREADS_THREADS};
 use crate::findings::{Finding, Location, Role, Verdict};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use syncwise_analysis::{Explanation, Level, Proof, Step};
 use syncwise_ir::{Block, Op, Pos, Value};
 
@@ -11,6 +11,13 @@ use syncwise_ir::{Block, Op, Pos, Value};
 struct Worst {
     value: Option<(Level, Value, Block)>,
     block: (Level, Block),
+}
+
+impl Worst {
+    fn note<K: Ord>(self, known: &mut BTreeMap<K, Worst>, key: K) {
+        let entry = known.entry(key).or_insert(Worst { ..self });
+        (entry.value, entry.block) = (entry.value.max(self.value), entry.block.max(self.block));
+    }
 }
 
 impl Subject<'_> {
@@ -32,130 +39,115 @@ impl Subject<'_> {
         proof: &Proof,
         findings: &[Finding],
     ) -> Insight {
-        let is_users = |pos: Pos| {
-            self.kernel
-                .frames(pos)
-                .next()
-                .and_then(|frame| frame.file)
-                .is_none_or(|file| !self.module.locator.is_toolkit(file))
-        };
-        let loops = explanation
-            .loops()
-            .into_iter()
-            .filter(|this| is_users(this.pos))
-            .map(|this| {
-                let (file, line) = self.line_of(this.pos);
-                let reason = match (this.has_barrier, this.is_safe_to_unroll) {
-                    (false, _) => "it holds no barrier or collective".into(),
-                    (true, true) => {
-                        "all threads concerned agree on entering it and on its trip count".into()
-                    }
-                    (true, false) if this.trip_count <= Level::Block => {
-                        format!("some threads may bypass it or its barrier, so {SPREADS_THREADS}")
-                    }
-                    (true, false) => format!("trip counts differ, so {SPREADS_THREADS}"),
-                };
-                let unroll = if this.is_safe_to_unroll {
-                    "safe"
-                } else {
-                    "unsafe"
-                }
-                .into();
-                Loop {
-                    file,
-                    line,
-                    trip_count: this.trip_count,
-                    has_barrier: this.has_barrier,
-                    unroll,
-                    reason,
-                    causes: self.located(&this.objection),
-                }
-            });
-        let loops = loops.collect();
+        let loops = explanation.loops().into_iter();
+        let own_loops = loops.filter(|this| self.is_users(this.pos));
         Insight::merged([Insight {
+            loops: own_loops.map(|this| self.described_loop(&this)).collect(),
             lines: self.lines(explanation),
-            loops,
             barriers: self.barriers(sites, proof, findings),
         }])
     }
 
-    fn lines(&self, explanation: &mut Explanation) -> Vec<Line> {
-        let (function, mut worst) = (&self.kernel.function, BTreeMap::<Pos, Worst>::new());
-        for id in function
-            .block_ids()
-            .filter(|&block| explanation.is_live(block))
-            .collect::<Vec<_>>()
-        {
-            let block = (explanation.block_level(id), id);
-            let own = function[id]
-                .insts
-                .iter()
-                .filter(|&&value| !matches!(function[value].op, Op::Phi | Op::Const(_)))
-                .map(|&value| {
-                    let inst = &function[value];
-                    let stored = if matches!(inst.op, Op::Store(_)) {
-                        &inst.args[..]
-                    } else {
-                        &[]
-                    };
-                    (
-                        inst.pos,
-                        stored
-                            .iter()
-                            .copied()
-                            .chain((inst.bits > 0).then_some(value))
-                            .collect::<Vec<_>>(),
-                    )
-                });
-            for (pos, values) in own.chain(
-                function[id]
-                    .end
-                    .condition()
-                    .map(|test| (function[id].end_pos, vec![test])),
-            ) {
-                let value = values
-                    .into_iter()
-                    .map(|value| (explanation.value_level(value, id), value, id))
-                    .max();
-                let known = worst.entry(pos).or_insert(Worst { value, block });
-                *known = Worst {
-                    value: known.value.max(value),
-                    block: known.block.max(block),
-                };
+    fn is_users(&self, pos: Pos) -> bool {
+        let file = self.kernel.frames(pos).next().and_then(|frame| frame.file);
+        file.is_none_or(|file| !self.module.locator.is_toolkit(file))
+    }
+
+    fn described_loop(&self, this: &syncwise_analysis::LoopFacts) -> Loop {
+        let (file, line) = self.line_of(this.pos);
+        let reason = match (this.has_barrier, this.is_safe_to_unroll) {
+            (false, _) => "it holds no barrier or collective".into(),
+            (true, true) => {
+                "all threads concerned agree on entering it and on its trip count".into()
             }
-        }
-        let mut by_line = BTreeMap::<(String, u32), Worst>::new();
-        for (pos, Worst { value, block }) in worst {
-            let known = by_line
-                .entry(self.line_of(pos))
-                .or_insert(Worst { value, block });
-            *known = Worst {
-                value: known.value.max(value),
-                block: known.block.max(block),
-            };
-        }
-        let line = |((file, line), Worst { value, block }): ((String, u32), Worst)| {
-            let mut steps = if block.0 > Level::Cluster {
-                explanation.block_causes(block.1)
-            } else {
-                Vec::new()
-            };
-            steps.extend(
-                value
-                    .filter(|value| value.0 > Level::Cluster)
-                    .into_iter()
-                    .flat_map(|value| explanation.value_causes(value.1, value.2)),
-            );
-            Line {
-                file,
-                line,
-                level: value.map_or(block.0, |value| value.0),
-                value: value.map(|value| value.0),
-                reached_by: block.0,
-                causes: self.located(&steps),
+            (true, false) if this.trip_count <= Level::Block => {
+                format!("some threads may bypass it or its barrier, so {SPREADS_THREADS}")
             }
+            (true, false) => format!("trip counts differ, so {SPREADS_THREADS}"),
         };
-        by_line.into_iter().map(line).collect()
+        let unroll = if this.is_safe_to_unroll {
+            "safe"
+        } else {
+            "unsafe"
+        };
+        Loop {
+            file,
+            line,
+            trip_count: this.trip_count,
+            has_barrier: this.has_barrier,
+            unroll: unroll.into(),
+            reason,
+            causes: self.located(&this.objection),
+        }
+    }
+
+    /// What a block works out at each position: results, stored operands, and its branch's condition.
+    fn values_of(&self, block: Block) -> Vec<(Pos, Vec<Value>)> {
+        let (function, mut all) = (&self.kernel.function, Vec::new());
+        for &value in &function[block].insts {
+            let inst = &function[value];
+            let mut values = match inst.op {
+                Op::Phi | Op::Const(_) => continue,
+                Op::Store(_) => inst.args.to_vec(),
+                _ => Vec::new(),
+            };
+            values.extend((inst.bits > 0).then_some(value));
+            all.push((inst.pos, values));
+        }
+        if let Some(test) = function[block].end.condition() {
+            all.push((function[block].end_pos, vec![test]));
+        }
+        all
+    }
+
+    fn lines(&self, explanation: &mut Explanation) -> Vec<Line> {
+        let mut by_position = BTreeMap::new();
+        for id in self.kernel.function.block_ids() {
+            if !explanation.is_live(id) {
+                continue;
+            }
+            let block = (explanation.block_level(id), id);
+            for (pos, values) in self.values_of(id) {
+                let levels = values
+                    .into_iter()
+                    .map(|value| (explanation.value_level(value, id), value, id));
+                Worst {
+                    value: levels.max(),
+                    block,
+                }
+                .note(&mut by_position, pos);
+            }
+        }
+        let mut by_line = BTreeMap::new();
+        for (pos, worst) in by_position {
+            worst.note(&mut by_line, self.line_of(pos));
+        }
+        let describe = |(place, worst)| self.described_line(explanation, place, worst);
+        by_line.into_iter().map(describe).collect()
+    }
+
+    fn described_line(
+        &self,
+        explanation: &mut Explanation,
+        (file, line): (String, u32),
+        worst: Worst,
+    ) -> Line {
+        let ((reached_by, block), mut steps) = (worst.block, Vec::new());
+        if reached_by > Level::Cluster {
+            steps = explanation.block_causes(block);
+        }
+        if let Some((_, value, block)) = worst.value.filter(|(level, ..)| *level > Level::Cluster) {
+            steps.extend(explanation.value_causes(value, block));
+        }
+        let value = worst.value.map(|(level, ..)| level);
+        Line {
+            file,
+            line,
+            level: value.unwrap_or(reached_by),
+            value,
+            reached_by,
+            causes: self.located(&steps),
+        }
     }
 
     pub fn barriers(&self, sites: &[Value], proof: &Proof, findings: &[Finding]) -> Vec<Barrier> {
@@ -164,16 +156,30 @@ impl Subject<'_> {
             .iter()
             .map(|&site| (site, self.line_of(function[site].pos)))
             .collect();
+        let mut copies = HashMap::<(&str, u32), usize>::new();
+        for (_, (file, line)) in &placed {
+            *copies.entry((file, *line)).or_default() += 1;
+        }
+        let witnessed = findings
+            .iter()
+            .rev()
+            .filter(|finding| finding.witness.is_some() && finding.rule.is_convergence());
+        let faults: HashMap<_, _> = witnessed
+            .map(|finding| (finding.locations[0].line_key(), finding))
+            .collect();
+        let doubts: HashMap<_, _> = proof
+            .doubts
+            .iter()
+            .rev()
+            .map(|doubt| (doubt.site, doubt))
+            .collect();
         let barrier = |(site, (file, line)): &(Value, (String, u32))| {
-            let is_fault = |finding: &&Finding| {
-                finding.witness.is_some()
-                    && finding.rule.is_convergence()
-                    && finding.locations[0].line_key() == (file, *line)
+            let place = (file.as_str(), *line);
+            let (verdict, reason) = match (faults.get(&place), doubts.get(site)) {
+                (Some(fault), _) => (Verdict::Fault, Some(fault.message.clone())),
+                (_, Some(doubt)) => (Verdict::Unproven, Some(doubt.reason.clone())),
+                _ => (Verdict::Proved, None),
             };
-            let (fault, doubt) = (
-                findings.iter().find(is_fault),
-                proof.doubts.iter().find(|doubt| doubt.site == *site),
-            );
             let kind = match function[*site].op {
                 Op::Warp(_) | Op::Matrix(_) => "collective",
                 op if op.is_sync() => "barrier",
@@ -183,17 +189,9 @@ impl Subject<'_> {
                 file: file.clone(),
                 line: *line,
                 kind: kind.into(),
-                verdict: fault
-                    .map(|_| Verdict::Fault)
-                    .or(doubt.map(|_| Verdict::Unproven))
-                    .unwrap_or(Verdict::Proved),
-                reason: fault
-                    .map(|finding| finding.message.clone())
-                    .or(doubt.map(|doubt| doubt.reason.clone())),
-                copies: placed
-                    .iter()
-                    .filter(|(_, other)| (&other.0, other.1) == (file, *line))
-                    .count(),
+                verdict,
+                reason,
+                copies: copies[&place],
                 optimised_copies: None,
             }
         };

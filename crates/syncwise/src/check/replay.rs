@@ -4,6 +4,7 @@ use super::Subject;
 use crate::names::{demangle, has_internal_name};
 use crate::shape::shape_text;
 use crate::{argument, findings};
+use syncwise_ir::Op;
 use syncwise_search::Witness;
 use syncwise_sim::Launch;
 
@@ -24,6 +25,28 @@ impl Subject<'_> {
             };
             Some(format!("{name}={spec}"))
         })
+    }
+
+    /// Leaves out buffers, and numbers that the kernel never reads.
+    fn launch_in_words(&self, launch: &Launch, specs: &[String]) -> String {
+        let function = &self.kernel.function;
+        let mut is_read = vec![false; specs.len()];
+        for value in function.values() {
+            if let Op::Param { index, .. } = function[value].op {
+                is_read[index as usize] = true;
+            }
+        }
+        let mut text = format!(
+            "grid {}, block {}",
+            shape_text(launch.grid),
+            shape_text(launch.block)
+        );
+        for ((parameter, spec), is_read) in self.parameters.iter().zip(specs).zip(is_read) {
+            if is_read && !spec.contains(':') {
+                text += &format!(", {} = {spec}", parameter.name);
+            }
+        }
+        text
     }
 
     pub fn replay(&self, witness: &Witness) -> findings::Witness {
@@ -65,12 +88,6 @@ impl Subject<'_> {
                     .map(|setting| ("--set", Some(setting))),
             )
             .filter_map(|(name, value)| Some([name.into(), value?]));
-        let numbers = self
-            .parameters
-            .iter()
-            .zip(&specs)
-            .filter(|(_, spec)| !spec.contains(':'))
-            .map(|(parameter, spec)| format!(", {} = {spec}", parameter.name));
         findings::Witness {
             replay: ["run".to_string()]
                 .into_iter()
@@ -78,12 +95,7 @@ impl Subject<'_> {
                 .chain(options.flatten())
                 .chain(end)
                 .collect(),
-            launch: format!(
-                "grid {}, block {}{}",
-                shape_text(launch.grid),
-                shape_text(launch.block),
-                numbers.collect::<String>()
-            ),
+            launch: self.launch_in_words(launch, &specs),
             outcome: witness.outcome.name().into(),
             story: self.explains.then(|| self.story(witness)),
         }

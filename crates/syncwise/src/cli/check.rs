@@ -46,7 +46,7 @@ pub fn execute(command: Check) -> Result<u8> {
     report.shard = command.shard;
     apply_baseline(&session, &mut report, &command.report)?;
     if command.html.is_some() || command.report.format == ReportFormat::Sarif || session.is_shard {
-        fix::suggest(&session, &jobs, &mut report, &options)?;
+        fix::suggest_through_cache(&session, &jobs, &mut report, &options)?;
     }
     let status = conclude(&report, &command.report)?;
     command.html.map_or(Ok(()), |path| {

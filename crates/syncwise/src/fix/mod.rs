@@ -8,6 +8,7 @@ mod groups;
 mod ledger;
 mod lineage;
 pub mod patch;
+mod remembered;
 mod report;
 mod rounds;
 mod task;
@@ -15,6 +16,7 @@ pub mod unroll;
 mod verify;
 pub mod write;
 
+pub use remembered::suggest_through_cache;
 pub use report::FixReport;
 
 use crate::Result;

@@ -34,8 +34,10 @@ fn around<'a>(line: &'a str, name: &str) -> impl Iterator<Item = (&'a str, &'a s
 }
 
 fn declaration<'a>(line: &'a str, name: &str) -> Option<Declaration<'a>> {
-    let declares =
-        |statement: &&str| statement.contains("__shared__") || statement.contains("__device__");
+    let declares = |statement: &&str| {
+        statement.contains("__shared__")
+            || (statement.contains("__device__") && !statement.contains('('))
+    };
     let (before, mut after) = line
         .split([';', '{'])
         .filter(declares)

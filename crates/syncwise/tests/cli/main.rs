@@ -15,6 +15,7 @@ mod released;
 mod reports;
 mod run;
 mod search;
+mod tutorial;
 mod unchecked;
 mod unroll;
 mod views;

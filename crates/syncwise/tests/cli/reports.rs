@@ -1,6 +1,6 @@
 //! A report leads with the answer.
 
-use crate::project::{MATMUL, Project, SCAN, findings, items};
+use crate::project::{MATMUL, Outcome, Project, SCAN, findings, items};
 
 #[test]
 fn a_race_names_its_element_and_both_threads() {
@@ -110,6 +110,33 @@ template __global__ void k<32>(int*);";
     project
         .call("check k.cu --block 64 -- '-DOTHER=out[99]=threadIdx.x'")
         .expect(1, &["2 errors, 0 warnings"]);
+}
+
+#[test]
+fn a_witness_names_only_the_numbers_that_the_kernel_reads() {
+    let source = "__global__ void k(int unused, int n) { if (threadIdx.x < n) __syncthreads(); }";
+    let text = Project::with("k.cu", source)
+        .call("check k.cu --block 64")
+        .expect(0, &["block 64, n = "])
+        .out;
+    assert!(!text.contains("unused = "), "{text}");
+}
+
+#[test]
+fn suggested_patches_come_from_the_cache_until_the_source_changes() {
+    let project = Project::with("k.cu", SCAN);
+    let line = "check k.cu --format sarif";
+    let first = project.call(line).expect(1, &["in_range"]).out;
+    // With nowhere to put its scratch files, nvcc cannot run.
+    let mut again = project.command(&["check", "k.cu", "--format", "sarif"]);
+    assert_eq!(
+        Outcome::of(again.env("TMPDIR", project.path("absent"))).out,
+        first
+    );
+    project
+        .write("k.cu", SCAN.replace("width", "size"))
+        .call(line)
+        .expect(1, &["in_range = t < size"]);
 }
 
 #[test]
