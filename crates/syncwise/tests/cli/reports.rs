@@ -124,17 +124,18 @@ fn a_witness_names_only_the_numbers_that_the_kernel_reads() {
 
 #[test]
 fn suggested_patches_come_from_the_cache_until_the_source_changes() {
-    let project = Project::with("k.cu", SCAN);
-    let line = "check k.cu --format sarif";
+    // Other tests would replace the entry of a file with a name that they share.
+    let project = Project::with("own.cu", SCAN);
+    let line = "check own.cu --format sarif";
     let first = project.call(line).expect(1, &["in_range"]).out;
     // With nowhere to put its scratch files, nvcc cannot run.
-    let mut again = project.command(&["check", "k.cu", "--format", "sarif"]);
+    let mut again = project.command(&["check", "own.cu", "--format", "sarif"]);
     assert_eq!(
         Outcome::of(again.env("TMPDIR", project.path("absent"))).out,
         first
     );
     project
-        .write("k.cu", SCAN.replace("width", "size"))
+        .write("own.cu", SCAN.replace("width", "size"))
         .call(line)
         .expect(1, &["in_range = t < size"]);
 }
