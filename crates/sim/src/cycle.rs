@@ -39,6 +39,8 @@ pub(crate) struct CycleDetector {
     /// Those in which a strand spun.
     rounds: u64,
     quiet_rounds: u32,
+    /// As of the last round in which a strand spun.
+    progress: u64,
     positions: FxHashSet<u64>,
     visits: FxHashMap<State, u32>,
     hashed_bytes: u64,
@@ -57,8 +59,8 @@ impl CycleDetector {
         self.rounds
     }
 
-    /// Takes the end of each round. One in which nothing changed at all needs no closer look.
-    pub fn has_come_round(&mut self, execution: &mut Execution, has_changed: bool) -> bool {
+    /// Takes the end of each round.
+    pub fn has_come_round(&mut self, execution: &mut Execution) -> bool {
         if !execution.has_spun {
             self.quiet_rounds = self.quiet_rounds.saturating_add(1);
             execution.is_clock_stopped &= self.quiet_rounds < MAX_QUIET_ROUNDS;
@@ -73,6 +75,9 @@ impl CycleDetector {
             self.positions.clear();
             self.visits.clear();
         }
+        // The scheduler itself sees when nothing changes at all.
+        let has_changed =
+            std::mem::replace(&mut self.progress, execution.progress) != execution.progress;
         is_in_window && has_changed && self.sample(execution)
     }
 

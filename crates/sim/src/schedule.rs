@@ -77,7 +77,7 @@ impl Execution<'_> {
             };
             // A loop with barriers is best shown at the end of a trip.
             let is_at_rest = self.has_spun || self.steps == steps || idle_rounds >= 2 * patience;
-            let has_come_round = cycles.has_come_round(self, idle_rounds == 0);
+            let has_come_round = cycles.has_come_round(self);
             if has_come_round || (idle_rounds >= patience && is_at_rest) {
                 let goes_on = self.land_tensor_copies()
                     || (self.may_wait_for_other_blocks()

@@ -479,3 +479,13 @@ fn evenly_spaced_accesses_race_exactly_when_two_threads_meet() {
     let own_words = access((4, 0), "st.u32 [address], b");
     assert_eq!(verdict(&run(2, 1, 32, &own_words)), ERROR);
 }
+
+#[test]
+fn a_block_that_polls_through_its_leader_hangs() {
+    let body = "setp.eq.u32 p, t, 0;
+        again: @p ld.volatile.u32 x, [g]; @p st.shared.u32 [s], x; bar.sync 0; ld.shared.u32 y, [s]; bar.sync 0;
+        { .reg .pred q; setp.eq.u32 q, y, 0; @q bra again; }";
+    for threads in [32, 64, 1024] {
+        assert_eq!(run(1, 1, threads, body).outcome, Outcome::Hang, "{threads}");
+    }
+}
