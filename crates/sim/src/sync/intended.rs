@@ -61,12 +61,10 @@ impl Execution<'_> {
         };
         waiting.retain(|(meeting, _)| *meeting == earliest);
         let detail = self.detail_at(earliest.pc);
-        let ayes = |at: At| {
-            detail.args.get(2).map_or(0, |&vote| {
-                self.warp(at).word(vote).mask_where(|word| word != 0) & at.lanes
-            })
-        };
-        let votes: u32 = waiting.iter().map(|&(_, at)| ayes(at).count_ones()).sum();
+        let votes: u32 = waiting
+            .iter()
+            .map(|&(_, at)| self.ayes(at, earliest.pc))
+            .sum();
         let voters: u32 = waiting.iter().map(|(_, at)| at.lanes.count_ones()).sum();
         let kind = if let Op::Barrier(barrier) = detail.op {
             barrier.kind

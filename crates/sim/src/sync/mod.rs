@@ -6,6 +6,7 @@ mod cluster;
 mod collective;
 mod copies;
 mod fences;
+mod gather;
 mod intended;
 mod mbarrier;
 mod registers;
