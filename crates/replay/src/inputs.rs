@@ -12,6 +12,7 @@ const ROOMY: u64 = 1 << 36;
 /// How much of a buffer gets values that are drawn one by one.
 const DRAWN_BYTES: usize = 1 << 14;
 const MAX_CONSTANTS: usize = 64;
+const MAX_OWN_VALUES: usize = 12;
 const MAX_GRID_EXTENT: u32 = 40;
 
 const AWKWARD_INTEGERS: [i64; 10] = [0, 1, -1, 2, 3, 7, 37, -65, 100, 250];
@@ -135,17 +136,6 @@ impl Scalar {
             .zip(bits.to_le_bytes())
             .for_each(|(byte, new)| *byte = new);
     }
-
-    /// The values that every scalar is given once.
-    pub fn awkward_values(self) -> Vec<u64> {
-        let usual: &[f64] = if self.ty.is_float() {
-            &[f64::NAN, -1.5, 0.25, 0.0]
-        } else {
-            &[-65.0, 37.0, 0.0, -1.0]
-        };
-        let usual = usual.iter().map(|&value| bits_of(value, self.ty));
-        usual.chain(extremes(self.ty).into_iter().take(2)).collect()
-    }
 }
 
 impl Inputs {
@@ -258,6 +248,22 @@ impl Inputs {
         if !list.contains(&scalar) {
             list.push(scalar);
         }
+    }
+
+    /// The values that a scalar is given once each: awkward ones, and then those next to the constants that the kernel compares with.
+    pub fn awkward_values(&self, Scalar { ty, .. }: Scalar) -> Vec<u64> {
+        let usual: &[f64] = if ty.is_float() {
+            &[f64::NAN, -1.5, 0.25, 0.0]
+        } else {
+            &[-65.0, 37.0, 0.0, -1.0]
+        };
+        let mut values: Vec<u64> = usual.iter().map(|&value| bits_of(value, ty)).collect();
+        values.extend(&extremes(ty)[..2]);
+        let own = self.integers[AWKWARD_INTEGERS.len()..]
+            .iter()
+            .filter(|_| !ty.is_float());
+        values.extend(own.take(MAX_OWN_VALUES).map(|&value| value as u64));
+        values
     }
 
     fn draw(&self, ty: Ty, rng: &mut Rng) -> u64 {

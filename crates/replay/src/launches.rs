@@ -7,7 +7,7 @@ use crate::trial::{Comparer, Trial};
 use crate::{Evidence, Rejection, Request, Side};
 use fastrand::Rng;
 use syncwise_ir::Rule;
-use syncwise_sim::{Executable, Launch, Options, Outcome, Run};
+use syncwise_sim::{Executable, Fault, Launch, Options, Outcome, Run};
 
 const MAX_SEEDS: usize = 8;
 /// A seed may take this many times the budget, as the search needed it to reach the fault.
@@ -119,9 +119,7 @@ impl Campaign<'_> {
             }
             Some(Outputs::Differ) | None => {}
         }
-        if standing == Standing::Plausible {
-            self.note_faults(&run, &launch);
-        }
+        self.note_faults(&run, &launch, standing);
         if let Some([original, patched]) = visits {
             self.evidence.launches += 1;
             self.evidence.threads += launch
@@ -156,7 +154,7 @@ impl Campaign<'_> {
         Ok(())
     }
 
-    fn note_faults(&mut self, run: &Run, launch: &Launch) {
+    fn note_faults(&mut self, run: &Run, launch: &Launch, standing: Standing) {
         if run
             .faults
             .iter()
@@ -164,12 +162,17 @@ impl Campaign<'_> {
         {
             return;
         }
-        self.evidence.faults.extend(
-            run.faults
-                .iter()
-                .map(|fault| (fault.clone(), launch.clone())),
-        );
-        if run.outcome == Outcome::Hang {
+        let is_plausible = standing == Standing::Plausible;
+        for fault in &run.faults {
+            let is_known = |(known, _): &(Fault, Launch)| {
+                known.key() == fault.key() && known.severity() >= fault.severity()
+            };
+            let counts = is_plausible || fault.race().is_some_and(|race| !race.crosses_blocks);
+            if counts && !self.evidence.faults.iter().any(is_known) {
+                self.evidence.faults.push((fault.clone(), launch.clone()));
+            }
+        }
+        if is_plausible && run.outcome == Outcome::Hang {
             self.evidence.hang.get_or_insert_with(|| launch.clone());
         }
     }
@@ -205,7 +208,11 @@ impl Campaign<'_> {
                 .as_ref()
                 .filter(|_| launch.check(self.request.patched).is_ok())
             {
-                self.note_faults(&executable.run(&launch, options), &launch);
+                self.note_faults(
+                    &executable.run(&launch, options),
+                    &launch,
+                    Standing::Plausible,
+                );
             }
             self.attempt(launch, seed, Standing::Contrived)?;
         }
@@ -256,8 +263,8 @@ impl Campaign<'_> {
         let mut changes = Vec::new();
         for &scalar in &self.inputs.scalars {
             changes.extend(
-                scalar
-                    .awkward_values()
+                self.inputs
+                    .awkward_values(scalar)
                     .into_iter()
                     .enumerate()
                     .map(|(rank, bits)| (rank, scalar, bits)),

@@ -68,7 +68,8 @@ pub struct Evidence {
     pub same_outputs: usize,
     /// The original used a value that no thread gave it, so that padding may have changed the result.
     pub original_lacks_values: bool,
-    /// What still goes wrong in the patched kernel on the seeds, and on the same with more blocks.
+    /// What still goes wrong in the patched kernel on the seeds and on the same with more blocks, and its races within a
+    /// block on any launch: a barrier in the right place orders those whatever the arguments are.
     pub faults: Vec<(Fault, Launch)>,
     pub hang: Option<Launch>,
     pub coverage: Coverage,

@@ -1,7 +1,7 @@
 //! Finds each step of an original thread in the record of the patched one.
 //!
 //! The steps must be the same, and in the same order, with three exceptions. Plain loads that nothing else parts may swap
-//! places. The patch may add what only waits or votes. And a request's [`Allowances`] permit a little more.
+//! places, and unused ones do not count. The patch may add what only waits or votes. And a request's [`Allowances`] permit a little more.
 
 use crate::objects::object_at;
 use crate::record::{Event, ThreadRecord};
@@ -19,15 +19,32 @@ pub(crate) struct Wanted<'a> {
 /// The patched thread does something else here, or nothing more.
 pub(crate) struct Unmatched(pub Option<Step>);
 
-#[derive(Clone, Copy)]
 pub(crate) struct Versions<'a> {
     pub original: &'a Kernel,
     pub patched: &'a Kernel,
     pub allowances: Allowances<'a>,
+    /// The [`used_values`] of the original and of the patched kernel. nvcc drops some loads whose value is unused, and keeps others.
+    pub is_used: [Vec<bool>; 2],
+}
+
+/// For each value, whether an instruction or a branch reads it.
+pub(crate) fn used_values(kernel: &Kernel) -> Vec<bool> {
+    let function = &kernel.function;
+    let operands = function
+        .values()
+        .flat_map(|value| function[value].args.iter().copied());
+    let conditions = function
+        .block_ids()
+        .filter_map(|block| function[block].end.condition());
+    let mut is_used = vec![false; function.insts.len()];
+    operands
+        .chain(conditions)
+        .for_each(|value| is_used[value.index()] = true);
+    is_used
 }
 
 pub(crate) struct Cursor<'a> {
-    versions: Versions<'a>,
+    versions: &'a Versions<'a>,
     record: &'a ThreadRecord,
     /// For each event, whether the original need not match it, or has done so.
     is_settled: Vec<bool>,
@@ -82,9 +99,9 @@ pub(crate) fn describe(kernel: &Kernel, inst: Value, operands: &[u64]) -> Step {
             place(operands[0]),
             operands[1]
         ),
-        Op::Printf => format!("prints {:x?}", operands.get(1..).unwrap_or_default()),
+        Op::Printf => format!("prints {:?}", operands.get(1..).unwrap_or_default()),
         Op::Barrier(_) => "waits at a barrier".into(),
-        Op::Warp(_) => format!("calls a warp collective with {operands:x?}"),
+        Op::Warp(_) => format!("calls a warp collective with {operands:?}"),
         _ => "takes another step".into(),
     };
     Step {
@@ -123,6 +140,7 @@ impl Versions<'_> {
                 },
             ) => true,
             Op::Load(_) if space == Some(Space::Const) => true,
+            op if is_plain_load(op) && !self.is_used[1][event.inst.index()] => true,
             Op::Load(_) | Op::Store(_) => space == Some(Space::Shared) && is_spare(),
             Op::Warp(_) => is_spare(),
             _ => false,
@@ -136,6 +154,7 @@ impl Versions<'_> {
         );
         let is_block_barrier = whole_block_barrier(new, event.operands) == Some(BarrierKind::Sync);
         match (old, new) {
+            _ if is_plain_load(new) && !self.is_used[1][event.inst.index()] => false,
             _ if is_block_barrier && is_implied_by_barrier(old) => true,
             (Op::Warp(old), Op::Warp(new)) if self.allowances.narrower_masks => {
                 old == new
@@ -157,7 +176,7 @@ fn is_implied_by_barrier(op: Op) -> bool {
 }
 
 impl<'a> Cursor<'a> {
-    pub fn new(versions: Versions<'a>, record: &'a ThreadRecord) -> Cursor<'a> {
+    pub fn new(versions: &'a Versions<'a>, record: &'a ThreadRecord) -> Cursor<'a> {
         let mut used = Vec::new();
         let is_optional = |place| versions.is_optional(record.event(place), &mut used);
         Cursor {
@@ -171,7 +190,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// `Ok(None)` for a barrier that directly follows another, since a patch may merge the two.
+    /// `Ok(None)` for an unused load, and for a barrier that directly follows another, since a patch may merge the two.
     pub fn take(&mut self, wanted: &Wanted) -> Result<Option<Event<'a>>, Unmatched> {
         let op = self.versions.original.function[wanted.inst].op;
         let is_barrier = whole_block_barrier(op, wanted.operands) == Some(BarrierKind::Sync);
@@ -179,6 +198,9 @@ impl<'a> Cursor<'a> {
             return Ok(None);
         }
         let may_swap = is_plain_load(op);
+        if may_swap && !self.versions.is_used[0][wanted.inst.index()] {
+            return Ok(None);
+        }
         for place in self.start..self.record.len() {
             let event = self.record.event(place);
             let patched_op = self.versions.patched.function[event.inst].op;

@@ -2,6 +2,7 @@
 //!
 //! Threads that each do the same can still meet at other barriers than before, which only this comparison shows.
 
+use crate::matching::used_values;
 use syncwise_ir::{AtomicOp, Kernel, Object, Op, Rule, Source, Space};
 use syncwise_sim::{Executable, Launch, Model, Options, Outcome, Run};
 
@@ -37,10 +38,7 @@ fn is_sound(run: &Run, tolerated: &[Rule]) -> bool {
 /// Whether a kernel that has no race can still tell in which order its threads ran.
 fn depends_on_order(kernel: &Kernel) -> bool {
     let function = &kernel.function;
-    let mut is_used = vec![false; function.insts.len()];
-    for arg in function.values().flat_map(|value| &function[value].args) {
-        is_used[arg.index()] = true;
-    }
+    let is_used = used_values(kernel);
     function.values().any(|value| match function[value].op {
         Op::Atomic(_, update, ty) => {
             is_used[value.index()]

@@ -15,7 +15,7 @@ use syncwise_sim::Launch;
 
 /// What all the threads of one launch share.
 pub(crate) struct Setting<'a> {
-    pub versions: Versions<'a>,
+    pub versions: &'a Versions<'a>,
     pub launch: &'a Launch,
     /// Of each object of the original.
     pub addresses: &'a [u64],
@@ -238,6 +238,7 @@ impl<'a> Thread<'a> {
             original,
             patched,
             allowances,
+            ..
         } = self.setting.versions;
         let mut operands: Vec<u64> = inst
             .args

@@ -2,7 +2,7 @@
 
 use crate::coverage::Visits;
 use crate::fingerprint::differ_only_in_waiting;
-use crate::matching::Versions;
+use crate::matching::{Versions, used_values};
 use crate::outputs::{Outputs, Reference};
 use crate::record::Recorder;
 use crate::thread::{Progress, Setting};
@@ -49,6 +49,7 @@ impl<'a> Comparer<'a> {
                 original,
                 patched,
                 allowances: request.allowances,
+                is_used: [original, patched].map(used_values),
             },
             patched: Observable::new(patched),
             reference: Reference::new(original, &counterparts),
@@ -111,7 +112,7 @@ impl<'a> Comparer<'a> {
         run: &Run,
     ) -> Result<Visits, Difference> {
         let setting = Setting {
-            versions: self.versions,
+            versions: &self.versions,
             launch,
             addresses: &self.addresses,
             specials: &recorder.specials,

@@ -42,3 +42,7 @@ KERNEL(pairs_wrong_barrier) { CELLS; cell[T] = 0; __syncthreads(); if (T >= 32) 
 KERNEL(rare) {
   if (in[T] * in[T] * 7 == 1 << 30) out[T] = 1;
 }
+
+KERNEL(unused) { int u = in[T] % 13; __syncthreads(); out[T] = in[T]; }
+KERNEL(unused_right_dropped) { __syncthreads(); out[T] = in[T]; }
+KERNEL(unused_right_moved) { __syncthreads(); int u = in[T] % 13; out[T] = in[T]; }

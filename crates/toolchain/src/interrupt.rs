@@ -66,8 +66,8 @@ pub fn write_whole(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
         .tempfile_in(path.with_file_name(""))?;
     parts.iter().try_for_each(|part| file.write_all(part))?;
     if let Some(meta) = existing {
-        // Only its owner and root may give a file away, so anyone else must write into the old one.
-        if fchown(file.as_file(), Some(meta.uid()), Some(meta.gid())).is_err() {
+        // A new file would leave other hard links behind, and only root may give it to another owner.
+        if meta.nlink() > 1 || fchown(file.as_file(), Some(meta.uid()), Some(meta.gid())).is_err() {
             return std::fs::write(path, parts.concat());
         }
         file.as_file().set_permissions(meta.permissions())?;

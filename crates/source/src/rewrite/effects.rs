@@ -100,12 +100,7 @@ impl<'t> Code<'t> {
 
     /// Whether a subscript selects a row of an array, which is an address and no load.
     pub(super) fn is_array_row(&self, node: Node<'t>) -> bool {
-        let (mut base, mut subscripts) = (node, 0);
-        while let Some(inner) =
-            field(base, "argument").filter(|_| base.kind() == "subscript_expression")
-        {
-            (base, subscripts) = (inner, subscripts + 1);
-        }
+        let (base, subscripts) = subscripted(node);
         let Binding::Local(declarator) = self.binding(base) else {
             return false;
         };

@@ -1,8 +1,8 @@
 //! What a name stands for, and where a variable may change.
 
-use super::Code;
 use super::syntax::*;
 use super::types::Type;
+use super::{Code, Mark};
 use crate::file::{ancestors, children, declared_name, descendants};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -299,7 +299,9 @@ impl<'t> Code<'t> {
             return true;
         };
         let name = self.file.callee(call);
-        let is_intrinsic = name.starts_with("__") && !self.macros.is_macro(&name);
+        let is_toolkits = !self.macros.is_macro(&name) && !self.is_marked(call, Mark::Call);
+        let is_intrinsic = is_toolkits
+            && (name.starts_with("__") || name.starts_with("atomic") || name == "printf");
         let by_value = self
             .parameter_for(call, argument)
             .is_some_and(|parameter| self.type_of(parameter).is_scalar());

@@ -3,7 +3,7 @@
 use super::syntax::*;
 use super::writer::{Change, Changes, Writer};
 use super::{Code, IN_MACRO, Mark, Proposal, Proposals};
-use crate::file::{descendants, line_of};
+use crate::file::{ancestors, descendants, line_of};
 use tree_sitter::Node;
 
 const BLOCK: &str = "__syncthreads()";
@@ -112,6 +112,24 @@ fn loops_around(place: Node<'_>) -> Vec<Node<'_>> {
     let mut loops: Vec<Node> = around.filter(|&outer| is_loop(outer)).take(2).collect();
     loops.reverse();
     loops
+}
+
+/// The statements on a statement's line that follow another one there.
+fn later_on_line(statement: Node<'_>) -> Vec<Node<'_>> {
+    let inner = descendants(statement).chain(std::iter::successors(
+        statement.next_sibling(),
+        Node::next_sibling,
+    ));
+    let follows = |node: &Node| {
+        node.prev_named_sibling()
+            .is_some_and(|before| is_statement(before) && line_of(before) == line_of(*node))
+    };
+    let is_in_block = |node: &Node| is_statement(*node) && node.parent().is_some_and(is_block);
+    inner
+        .filter(|node| line_of(*node) == line_of(statement))
+        .filter(is_in_block)
+        .filter(follows)
+        .collect()
 }
 
 impl<'t> Placer<'t> {
@@ -331,25 +349,91 @@ impl<'t> Placer<'t> {
             .collect()
     }
 
-    /// A statement that races with itself: across trips, or because it reads what it writes.
+    /// A line that races with itself: between its statements, because one reads what it writes, or across trips.
     fn within(&mut self, statement: Node<'t>) -> Vec<Placement<'t>> {
-        let Some((update, left, right)) =
-            descendants(statement).find_map(|node| self.self_update(node))
-        else {
-            let innermost = descendants(statement).filter(|&node| is_loop(node)).last();
-            return self.with_loop_ends(innermost.unwrap_or(statement), None, true);
+        let mut placements = Vec::new();
+        for later in later_on_line(statement) {
+            placements.extend(self.with_loop_ends(later, Some(self.add_before_line(later)), false));
+        }
+        let update = descendants(statement).find_map(|node| self.self_update(node));
+        match update.and_then(|(update, left, right)| {
+            Some((
+                statement_of(update),
+                self.split_update(update, left, right)?,
+            ))
+        }) {
+            Some((whole, lines)) => {
+                let split = self.add(
+                    "between the statement's read and its write",
+                    vec![(whole, Change::Replace(lines))],
+                );
+                placements.extend(self.with_loop_ends(whole, Some(split), false));
+            }
+            None => {
+                let innermost = descendants(statement).filter(|&node| is_loop(node)).last();
+                placements.extend(self.with_loop_ends(innermost.unwrap_or(statement), None, true));
+            }
+        }
+        placements
+    }
+
+    /// The statement with its reads ahead of a barrier. Each value keeps its own type, and a product stays with the sum
+    /// that it may be fused into.
+    fn split_update(
+        &mut self,
+        update: Node<'t>,
+        left: Node<'t>,
+        right: Node<'t>,
+    ) -> Option<String> {
+        let may_fuse = matches!(operator(update), "+=" | "-=") && self.code.mentions(right, "*");
+        let reads = match self.foreign_reads(left, right) {
+            Some(reads) if may_fuse => reads,
+            None if may_fuse => return None,
+            _ => vec![right],
         };
-        let name = self.writer.fresh("incoming");
-        let [left, right] = [left, right].map(|side| self.writer.text(side));
-        let (barrier, assigns) = (self.statement(), operator(update));
-        // The value keeps its own type, so it is converted no sooner than before.
-        let lines = format!("const auto {name} = {right};\n{barrier}\n{left} {assigns} {name};");
-        let whole = statement_of(update);
-        let split = self.add(
-            "between the statement's read and its write",
-            vec![(whole, Change::Replace(lines))],
+        let (mut lines, known) = (String::new(), self.writer.substitutions.len());
+        for read in reads {
+            let name = self.writer.fresh("incoming");
+            lines += &format!("const auto {name} = {};\n", self.writer.text(read));
+            self.writer.substitute(read, name);
+        }
+        lines += &format!(
+            "{}\n{}",
+            self.statement(),
+            self.writer.text(statement_of(update))
         );
-        self.with_loop_ends(whole, Some(split), false)
+        self.writer.substitutions.truncate(known);
+        Some(lines)
+    }
+
+    /// The elements of the written array that the right side reads, other than the one that is written.
+    /// `None` unless they are in plain sight, and always read.
+    fn foreign_reads(&self, left: Node<'t>, right: Node<'t>) -> Option<Vec<Node<'t>>> {
+        let array = self.code.text(identifiers(left).next()?);
+        let mut reads: Vec<Node> = Vec::new();
+        for name in self.code.uses_of(&array, right) {
+            let selects = |outer: &Node| {
+                outer.kind() == "subscript_expression" && outer.start_byte() == name.start_byte()
+            };
+            let read = ancestors(name).take_while(selects).last()?;
+            let mut around = ancestors(read).take_while(|&outer| contains(right, outer));
+            let may_skip = |outer: Node| {
+                let is_macro = outer.kind() == "call_expression"
+                    && self.code.macros.is_macro(&self.code.file.callee(outer));
+                is_macro
+                    || outer.kind() == "conditional_expression"
+                    || matches!(operator(outer), "&&" | "||")
+            };
+            if around.any(may_skip) {
+                return None;
+            }
+            if self.code.text(read) != self.code.text(left)
+                && !reads.iter().any(|&outer| contains(outer, read))
+            {
+                reads.push(read);
+            }
+        }
+        (!reads.is_empty() && !self.code.hides(right, &array)).then_some(reads)
     }
 
     /// An assignment whose right side names what the left side writes, and its two sides.

@@ -165,6 +165,17 @@ pub(super) fn arguments(call: Node<'_>) -> Vec<Node<'_>> {
     field(call, "arguments").map(children).unwrap_or_default()
 }
 
+/// What is left of an expression without its subscripts, and how many there are.
+pub(super) fn subscripted(node: Node<'_>) -> (Node<'_>, usize) {
+    let (mut base, mut subscripts) = (node, 0);
+    while let Some(inner) =
+        field(base, "argument").filter(|_| base.kind() == "subscript_expression")
+    {
+        (base, subscripts) = (inner, subscripts + 1);
+    }
+    (base, subscripts)
+}
+
 /// Whether an expression is a truth value, so that converting it to an integer loses nothing.
 pub(super) fn is_boolean(node: Node) -> bool {
     matches!(

@@ -153,10 +153,50 @@ impl<'t> Code<'t> {
         !is_generic && !self.is_marked(test, Mark::FloatTest) && !self.is_marked(test, Mark::Call)
     }
 
+    /// The type of a number that the keywords of its operands' declarations fix. For arithmetic it says only that it is promoted.
+    fn number_type(&self, node: Node<'t>) -> Option<Type> {
+        let node = unbracketed(node);
+        match node.kind() {
+            "number_literal" => Some(Type::INT),
+            "field_expression" => self.is_register(node).then_some(Type::INT),
+            "binary_expression" if !is_boolean(node) => {
+                let is_number = |operand| self.number_type(operand).is_some();
+                children(node)
+                    .into_iter()
+                    .all(is_number)
+                    .then_some(Type::INT)
+            }
+            "identifier" | "subscript_expression" => self.element_type(node),
+            _ => None,
+        }
+    }
+
+    /// For a variable with as many subscripts as its declaration has stars and extents.
+    fn element_type(&self, node: Node<'t>) -> Option<Type> {
+        let (base, subscripts) = subscripted(node);
+        let Binding::Local(declarator) = self.binding(base) else {
+            return None;
+        };
+        let wrappers = ancestors(declared_name(declarator))
+            .take_while(|outer| outer.kind().ends_with("declarator"));
+        let kinds: Vec<&str> = wrappers
+            .map(|wrapper| wrapper.kind())
+            .filter(|kind| *kind != "init_declarator")
+            .collect();
+        let is_element = kinds.len() == subscripts
+            && kinds
+                .iter()
+                .all(|kind| matches!(*kind, "pointer_declarator" | "array_declarator"));
+        let ty = self.named_type(field(declarator.parent()?, "type")?);
+        (is_element && ty.is_number()).then_some(ty)
+    }
+
     /// A zero of an expression's own type, to stand in the other arm of a `?:`.
     pub(super) fn zero_like(&self, value: Node<'t>, text: &str) -> String {
-        let is_promoted = |ty| matches!(ty, Type::Integer { bits: 32.., .. });
-        if !is_boolean(value) && self.has_integer_operands(value, &is_promoted) {
+        if matches!(
+            self.number_type(value),
+            Some(Type::Float | Type::Integer { bits: 32.., .. })
+        ) {
             "0".into()
         } else {
             format!("std::decay_t<decltype({text})>{{}}")

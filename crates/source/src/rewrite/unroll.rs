@@ -131,16 +131,22 @@ impl<'t> Unroller<'t> {
         lines.collect::<String>() + &closing
     }
 
-    /// The body `factor` times, with these lines between the copies.
-    fn copies(&self, factor: u32, between: &str) -> String {
-        let may_declare = |statement: Node<'t>| {
+    /// Whether each copy of the body needs a scope of its own.
+    fn may_declare(&self) -> bool {
+        statements(self.body).into_iter().any(|statement| {
             let starts_with_macro = identifiers(statement)
                 .next()
                 .is_some_and(|name| self.code.is_opaque_macro(name));
-            starts_with_macro || !self.code.file.declared_names(statement).is_empty()
-        };
+            starts_with_macro
+                || statement.kind().starts_with("preproc")
+                || !self.code.file.declared_names(statement).is_empty()
+        })
+    }
+
+    /// The body `factor` times, with these lines between the copies.
+    fn copies(&self, factor: u32, between: &str) -> String {
         let mut copy = self.body_lines();
-        if statements(self.body).into_iter().any(may_declare) {
+        if self.may_declare() {
             copy = self.writer.braced("", &copy);
         }
         vec![copy; factor as usize].join(between)
@@ -218,6 +224,9 @@ impl<'t> Unroller<'t> {
                 format!("{} - {name}", self.operand(bound)),
                 relation.replace('<', ">"),
             ),
+            ("--" | "-=", relation @ (">" | ">=")) if self.code.text(bound) == "0" => {
+                (name, relation.into())
+            }
             ("--" | "-=", relation @ (">" | ">=")) => {
                 (format!("{name} - {}", self.operand(bound)), relation.into())
             }
@@ -317,7 +326,13 @@ impl<'t> Unroller<'t> {
             if self.code.mentions(self.body, name) {
                 lines.insert_str(0, &format!("const {ty} {name} = {value};\n"));
             }
-            text += &self.scope(&lines, continues);
+            let needs_scope =
+                continues || self.code.mentions(self.body, name) || self.may_declare();
+            text += &if needs_scope {
+                self.scope(&lines, continues)
+            } else {
+                lines
+            };
         }
         Ok(if breaks || text.is_empty() {
             self.scope(&text, breaks)

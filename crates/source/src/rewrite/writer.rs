@@ -149,6 +149,10 @@ impl<'t> Piece<'t> {
         }
     }
 
+    pub fn follows_brace_comment(&self) -> bool {
+        self.space.starts_with(AFTER_BRACE)
+    }
+
     /// The same with the space before it.
     pub fn spaced(&self, text: &str) -> String {
         self.space.clone() + &self.around(text)
@@ -376,7 +380,11 @@ impl<'t> Writer<'t> {
             })
         };
         let contents: Vec<_> = scopes(node).into_iter().map(new_lines).collect();
-        self.with_bodies(node, &contents)
+        if contents.iter().all(Option::is_none) {
+            self.text(node)
+        } else {
+            self.with_bodies(node, &contents)
+        }
     }
 
     fn changed_list(&self, pieces: &[Piece<'t>], changes: &[(Node<'t>, Change)]) -> String {

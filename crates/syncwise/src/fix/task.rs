@@ -9,6 +9,7 @@ use super::verify::{Claim, Verdict, verify};
 use crate::Result;
 use crate::findings::{Remedy, Suggestion};
 use crate::propose::{Candidate, Changes, Files};
+use std::collections::HashMap;
 use std::sync::Arc;
 use syncwise_source::Liberties;
 
@@ -82,6 +83,8 @@ pub struct Task<'a> {
     current: Arc<Examination>,
     search: Option<Search>,
     refused: Vec<Refused>,
+    /// One rewrite serves all the barriers of a function, and is refuted only once.
+    refuted_guards: HashMap<Changes, String>,
     changes: Changes,
     repairs: Vec<Repair>,
 }
@@ -180,6 +183,7 @@ impl<'a> Task<'a> {
             current: group,
             search: None,
             refused: Vec::new(),
+            refuted_guards: HashMap::new(),
             changes: Changes::new(),
             repairs: Vec::new(),
         }
@@ -203,6 +207,14 @@ impl<'a> Task<'a> {
             match search.untried.pop().filter(|_| search.tries < MAX_TRIES) {
                 Some(extension) => {
                     search.next = extension.attempt();
+                    let refuted = search
+                        .next
+                        .as_ref()
+                        .and_then(|next| self.refuted_guards.get(&next.changes));
+                    if let Some(reason) = refuted {
+                        search.next = None;
+                        search.object(Weight::Refuted, reason.clone());
+                    }
                     search.tries += 1;
                     self.search = Some(search);
                 }
@@ -297,7 +309,20 @@ impl<'a> Task<'a> {
                 Verdict::ChoosesValue => {
                     search.object(Weight::NeedsUnsafe, needs_value(&attempt.action()))
                 }
-                Verdict::Refuted(why) => search.object(Weight::Refuted, attempt.failure(&why)),
+                Verdict::CrossesBlocks(why) => {
+                    if self.current.findings[search.target].lead.remedy != Remedy::Fence {
+                        search.untried.clear();
+                    }
+                    search.unverified = None;
+                    search.objection = Some((Weight::Refuted, attempt.failure(&why)));
+                }
+                Verdict::Refuted(why) => {
+                    let reason = attempt.failure(&why);
+                    if self.current.findings[search.target].lead.remedy == Remedy::Guard {
+                        self.refuted_guards.insert(attempt.changes, reason.clone());
+                    }
+                    search.object(Weight::Refuted, reason);
+                }
                 Verdict::Unverifiable(why) if self.unit.project.is_unsafe => {
                     search.unverified.get_or_insert((attempt, version, why));
                 }
@@ -324,6 +349,14 @@ impl<'a> Task<'a> {
                 Some(new),
                 format!("that brings a `{}`", version.findings[new].rule),
             ),
+            (None, Some(again))
+                if let Remedy::ByHand(advice) = version.findings[again].lead.remedy =>
+            {
+                (
+                    None,
+                    format!("then {} ({advice})", version.findings[again].message),
+                )
+            }
             // Threads may be split both in a function and in its caller.
             (None, Some(again)) => (
                 (target.lead.remedy == Remedy::Guard).then_some(again),

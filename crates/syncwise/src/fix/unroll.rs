@@ -120,7 +120,7 @@ fn unroll_in(unit: &Unit, request: &Request) -> Result<Unrolled> {
         Verdict::Unverifiable(why) => Err(Error(format!(
             "the patch cannot be verified, since {why}; --unsafe shows it"
         ))),
-        Verdict::Refuted(why) => Err(Error(why)),
+        Verdict::Refuted(why) | Verdict::CrossesBlocks(why) => Err(Error(why)),
         Verdict::ChoosesValue => Err(Error("the patch would choose a value".into())),
     }
 }

@@ -44,6 +44,8 @@ pub enum Verdict {
     /// Nothing speaks against it, but it was not fully put to the test.
     Unverifiable(String),
     Refuted(String),
+    /// The accesses still race between blocks, so no other place for a barrier is worth trying.
+    CrossesBlocks(String),
 }
 
 /// The evidence of all kernels together.
@@ -56,6 +58,7 @@ struct Tally {
     coverage: Coverage,
     /// Why some kernel could not be replayed.
     obstacle: Option<String>,
+    crosses_blocks: bool,
 }
 
 /// Two versions of one file's kernels.
@@ -74,7 +77,12 @@ pub fn verify(claim: &Claim) -> Verdict {
     let parts: Vec<PartId> = edited.map(|(part, _)| part.clone()).collect();
     let mut tally = Tally::default();
     if let Err(why) = Comparison::new(claim, claim.unit, claim.versions, &parts).run(&mut tally) {
-        return Verdict::Refuted(why);
+        return match tally.crosses_blocks {
+            true => Verdict::CrossesBlocks(format!(
+                "{why}, between blocks, which no block barrier orders"
+            )),
+            false => Verdict::Refuted(why),
+        };
     }
     // An edited header, or a file built for several architectures, must suit all that read it.
     let paths: Vec<&Path> = parts.iter().map(|(path, _)| path.as_path()).collect();
@@ -148,7 +156,15 @@ impl<'a> Comparison<'a> {
             if old.report.verdict == findings::Verdict::Proved
                 && new.report.verdict != findings::Verdict::Proved
             {
-                return Err(format!("`{}` is then no longer proved", old.report.name));
+                let reason = new
+                    .report
+                    .doubt
+                    .as_ref()
+                    .map_or(String::new(), |at| format!(" ({})", at.label));
+                return Err(format!(
+                    "`{}` is then no longer proved{reason}",
+                    old.report.name
+                ));
             }
             if let Some(condition) = new_requirement(old, new) {
                 return Err(format!(
@@ -192,14 +208,10 @@ impl<'a> Comparison<'a> {
         if let Some((fault, launch)) = evidence
             .faults
             .iter()
-            .find(|(fault, _)| self.is_target(kernels[1], fault))
+            .find(|(fault, _)| self.seems_mended(kernels[1], fault))
         {
-            let between = if fault.race().is_some_and(|race| race.crosses_blocks) {
-                ", between blocks, which no block barrier orders"
-            } else {
-                ""
-            };
-            return Err(format!("the fault stays with {}{between}", shape(launch)));
+            tally.crosses_blocks = fault.race().is_some_and(|race| race.crosses_blocks);
+            return Err(format!("the fault stays with {}", shape(launch)));
         }
         // An edit that mends nothing need not end a hang that the kernel had anyway.
         let is_explained = new
@@ -263,22 +275,21 @@ impl<'a> Comparison<'a> {
         })
     }
 
-    fn is_target(&self, patched: &Kernel, fault: &Fault) -> bool {
-        let Some(target) = self
-            .claim
-            .target
-            .filter(|_| std::ptr::eq(self.unit, self.claim.unit))
-        else {
-            return false;
-        };
+    /// Whether a fault is one of those that the search found before the edit, and no longer finds.
+    fn seems_mended(&self, patched: &Kernel, fault: &Fault) -> bool {
         let sites =
             std::iter::once(fault.site).chain(fault.other.filter(|_| fault.race().is_some()));
         let chains: Vec<_> = sites
             .map(|site| chain(&self.unit.locator, patched, patched.function[site].pos))
             .collect();
         let is_harmless = fault.race().is_some_and(|race| race.has_equal_values());
+        let [before, after] = self.versions;
+        let mut ended = before
+            .findings
+            .iter()
+            .filter(|finding| before.survivor(finding, after).is_none());
         !is_harmless
-            && self.versions[0].is_same_fault(target, self.versions[1], fault.rule, &chains)
+            && ended.any(|finding| before.is_same_fault(finding, after, fault.rule, &chains))
     }
 
     /// A line of either version, as the file that was given numbers it.

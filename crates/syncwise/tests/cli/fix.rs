@@ -258,6 +258,20 @@ fn one_barrier_or_fence_goes_where_it_is_needed() {
 }
 
 #[test]
+fn a_warps_barrier_is_not_enough_if_some_argument_crosses_warps() {
+    let kernel = |partner: &str| {
+        format!(
+            "__global__ void k(int* d, int n) {{\n  __shared__ int s[64];\n  int t = threadIdx.x;\n  s[t] = d[t];\n  d[t] = s[t ^ {partner}];\n}}\n"
+        )
+    };
+    assert_eq!(diff_of(&kernel("1"), "--block 64"), ["+  __syncwarp();"]);
+    assert_eq!(
+        diff_of(&kernel("(n % 1000 == 777 ? 32 : 1)"), "--block 64"),
+        ["+  __syncthreads();"]
+    );
+}
+
+#[test]
 fn a_barrier_that_leaves_the_race_between_blocks_is_refused() {
     let project = Project::with("k.cu", include_str!("../repairs/race-across-blocks.cu"));
     for options in ["", "--block 32"] {

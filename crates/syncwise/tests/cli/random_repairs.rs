@@ -72,5 +72,5 @@ fn repairs_are_proved_and_keep_each_threads_result() {
         (repaired, refused) = (repaired + repairs, refused + refusals);
         println!("{repaired} kernels repaired, {refused} findings refused");
     }
-    assert!(repaired as u64 > count / 5);
+    assert!(repaired as u64 >= count / 3);
 }

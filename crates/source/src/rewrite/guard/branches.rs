@@ -114,6 +114,7 @@ impl<'t> Rewriter<'t, '_> {
             if let (Some(Item::Barrier { call, .. }), Some(Item::Barrier { call: other, lines })) =
                 (yes.peek(), no.peek())
                 && call == other
+                && !call.contains('/')
             {
                 items.push(Item::Open(comments_of(call, lines)));
                 no.next();

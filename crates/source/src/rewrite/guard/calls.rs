@@ -117,7 +117,7 @@ impl<'t> Rewriter<'t, '_> {
             callee.kind() == "identifier" && matches!(self.code.binding(callee), Binding::Local(_));
         if is_closure || (!is_users && self.code.facts.functions.contains(&name)) {
             return Err(format!(
-                "spare threads must also go through `{name}`, which is a lambda or has several forms: pass it a flag by hand"
+                "spare threads must also go through `{name}`, which is a lambda, is overloaded or has default arguments: pass it a flag by hand"
             ));
         }
         if self.is_plain_barrier(call) {

@@ -2,7 +2,7 @@
 
 use super::plan::Style;
 use super::{Guard, Item, Result, Rewriter, Sequence};
-use crate::file::declared_name;
+use crate::file::{declared_name, descendants};
 use crate::rewrite::Mark;
 use crate::rewrite::syntax::*;
 use crate::rewrite::types::Type;
@@ -12,6 +12,8 @@ use tree_sitter::Node;
 /// A guarded stretch of statements, and the declarations that go ahead of it.
 #[derive(Default)]
 struct Stretch<'t> {
+    /// It comes from an arm of an `if`.
+    is_arm: bool,
     open: String,
     space: String,
     guarded: String,
@@ -34,7 +36,10 @@ impl<'t> Rewriter<'t, '_> {
         later: &[Piece<'t>],
         is_spilled: bool,
     ) -> Result<Vec<Item>> {
-        let mut stretch = Stretch::default();
+        let mut stretch = Stretch {
+            is_arm: is_spilled,
+            ..Stretch::default()
+        };
         if guard.is_empty() {
             for piece in run {
                 stretch.open += &piece.space;
@@ -108,7 +113,8 @@ impl<'t> Rewriter<'t, '_> {
             stretch.open += piece.around("").trim_ascii_start();
             return Ok(());
         }
-        if stretch.statements.is_empty() {
+        // A comment on the brace of an arm describes what the guard now holds.
+        if stretch.statements.is_empty() && !(stretch.is_arm && piece.follows_brace_comment()) {
             stretch.space += &piece.space;
         } else {
             stretch.guarded += &piece.space;
@@ -135,6 +141,15 @@ impl<'t> Rewriter<'t, '_> {
                 ));
             }
             let is_named = |name: &String| users.iter().any(|user| self.code.mentions(*user, name));
+            let is_conditional = piece.node.kind().starts_with("preproc");
+            let mut inner = descendants(piece.node)
+                .filter(|_| is_conditional)
+                .flat_map(|part| self.code.file.declared_names(part));
+            if let Some(name) = inner.find(is_named) {
+                return Err(format!(
+                    "`{name}` is declared inside an `#if`, and needed after the barrier: declare it ahead of the `#if`"
+                ));
+            }
             needed[place] = self
                 .code
                 .file
