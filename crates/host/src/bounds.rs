@@ -47,7 +47,7 @@ impl Bounds {
         }
     }
 
-    fn exactly(value: i128) -> Bounds {
+    pub(crate) fn exactly(value: i128) -> Bounds {
         Bounds::new(value, value, value.abs())
     }
 
@@ -244,6 +244,11 @@ impl<'a> Knowledge<'a> {
                     }
                     _ => {}
                 }
+            }
+            // The compiler tests two values at once.
+            Node::Binary(Binary::Or, one, other) => {
+                self.state(one, multiple(binary_part(bounds.multiple_of)));
+                self.state(other, multiple(binary_part(bounds.multiple_of)));
             }
             Node::Unary(Unary::Convert, inner) => {
                 let (to, before) = (self.graph.type_of(expr), self.bounds(inner));

@@ -1,6 +1,6 @@
 //! The value of an expression, for given values of its unknowns.
 
-use crate::expression::{Binary, Expr, Graph, Node, Type, Unary};
+use crate::expression::{Binary, Condition, Expr, Graph, Node, Type, Unary};
 use rustc_hash::FxHashMap;
 
 /// Loops that work out a shape are short. A longer one has no value.
@@ -97,6 +97,15 @@ impl Evaluator<'_> {
         Some(value)
     }
 
+    fn all_hold(&mut self, conditions: &[Condition], known: &mut Values) -> Option<bool> {
+        for &(test, holds) in conditions {
+            if (self.value(test, known)?.integer() != 0) != holds {
+                return Some(false);
+            }
+        }
+        Some(true)
+    }
+
     /// Records the values that the loop's variables have on its last trip.
     fn run_loop(&mut self, header: usize, known: &mut Values) -> Option<()> {
         let around = &self.graph.loops[&header];
@@ -109,9 +118,16 @@ impl Evaluator<'_> {
             current.push((name, self.value(first, known)?));
         }
         for trip in 1..MAX_TRIPS {
+            // What is known of the loop's last trip does not hold on this one.
             let mut inside = known.clone();
+            inside.retain(|&expr, _| {
+                matches!(
+                    self.graph.node(expr),
+                    Node::Unknown { .. } | Node::Carried { .. }
+                )
+            });
             inside.extend(current.iter().copied());
-            if trip >= last_trip || self.value(around.repeats?, &mut inside)?.integer() == 0 {
+            if trip >= last_trip || !self.all_hold(&around.repeats, &mut inside)? {
                 known.extend(current);
                 return Some(());
             }

@@ -130,9 +130,12 @@ pub(crate) enum Node {
 pub(crate) struct Loop {
     /// Each variable, its first value, and its value on the next trip.
     pub variables: Vec<[Expr; 3]>,
-    pub repeats: Option<Expr>,
+    /// It goes round again while all of these hold.
+    pub repeats: Vec<Condition>,
     /// The trip on which the launch happens, if it is inside the loop.
     pub trip: Option<Expr>,
+    /// `trip == 1`, `trip == 2` and so on.
+    pub trip_tests: Vec<Expr>,
 }
 
 /// A test, and the outcome that it has.
@@ -144,6 +147,8 @@ pub(crate) struct Graph {
     known: FxHashMap<(Node, Type), Expr>,
     pub loops: FxHashMap<usize, Loop>,
     pub variable_count: usize,
+    /// The unknowns that come from outside the file. The others may be fixed in ways that were not followed.
+    pub open: FxHashSet<usize>,
 }
 
 impl Graph {
@@ -201,7 +206,8 @@ impl Graph {
                 let around = &self.loops[&header];
                 let own = around.variables.iter().filter(|[name, ..]| *name == expr);
                 let values = own.flat_map(|&[_, first, next]| [first, next]);
-                values.chain(around.repeats).chain(around.trip).collect()
+                let tests = around.repeats.iter().map(|&(test, _)| test);
+                values.chain(tests).chain(around.trip).collect()
             }
         }
     }

@@ -17,12 +17,14 @@ struct Fit<'a> {
 
 impl Launch {
     pub(crate) fn solve(&self) -> Option<Vec<i128>> {
-        let mut fit = Fit {
-            launch: self,
-            variables: vec![1; self.graph.variable_count],
-            settled: Vec::new(),
-        };
-        fit.repair(None).then_some(fit.variables)
+        [1, 64, 1024, 0].into_iter().find_map(|start| {
+            let mut fit = Fit {
+                launch: self,
+                variables: vec![start; self.graph.variable_count],
+                settled: Vec::new(),
+            };
+            fit.repair(None).then_some(fit.variables)
+        })
     }
 
     /// The value of each wished part in a launch that the host can make. Earlier wishes outrank later ones.
@@ -142,7 +144,10 @@ impl<'a> Fit<'a> {
             let before = self.failing(Some(variable)).len();
             let allowed = if kept.is_some() { 1 } else { before };
             let turning_point = self.least(test, variable, &|value| Some(value) != outcome);
-            for value in self.candidates(test, now).into_iter().chain(turning_point) {
+            // The compiler may have folded `n == 64 || n == 128` into a mask, which names neither.
+            let powers = (1..=10).map(|bits| 1 << bits);
+            let candidates = self.candidates(test, now).into_iter().chain(turning_point);
+            for value in candidates.chain(powers) {
                 self.variables[variable] = value;
                 if self.value(test).is_some_and(|value| Some(value) != outcome)
                     && self.failing(Some(variable)).len() < allowed

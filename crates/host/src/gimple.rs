@@ -33,6 +33,7 @@ pub(crate) enum Definition<'t> {
 
 #[derive(Debug, Default)]
 pub(crate) struct Function<'t> {
+    pub symbol: &'t str,
     /// By GCC's numbers, which may have gaps.
     pub blocks: Vec<Block<'t>>,
     pub entry: usize,
@@ -119,7 +120,10 @@ fn base(name: &str) -> Option<&str> {
 impl<'t> Function<'t> {
     pub fn parse(text: &'t str) -> Option<Function<'t>> {
         let (heading, body) = text.split_once("\n{\n")?;
-        let mut function = Function::default();
+        let mut function = Function {
+            symbol: symbol(text)?,
+            ..Function::default()
+        };
         let (_, parameters) = heading.lines().last()?.split_once(" (")?;
         for parameter in split_list(parameters.strip_suffix(')').unwrap_or(parameters)) {
             function.declare(parameter);

@@ -54,20 +54,17 @@ impl Launch {
     pub(crate) fn new(graph: Arc<Graph>, parts: &[Expr], conditions: &[Condition]) -> Launch {
         let mut knowledge = Knowledge::new(&graph, conditions);
         let equalities = knowledge.equalities();
-        let bounds: Vec<Bounds> = parts.iter().map(|&expr| knowledge.bounds(expr)).collect();
+        let bound = |&expr: &Expr| match graph.evaluate(expr, &[], &equalities) {
+            Some(value) => Bounds::exactly(value),
+            None => knowledge.bounds(expr),
+        };
+        let bounds: Vec<Bounds> = parts.iter().map(bound).collect();
         let term = |expr: Expr, constant| Term {
             expr,
             variables: graph.variables(expr),
             constant,
         };
-        let part = |(&expr, bounds): (&Expr, &Bounds)| {
-            term(
-                expr,
-                bounds
-                    .single()
-                    .or_else(|| graph.evaluate(expr, &[], &equalities)),
-            )
-        };
+        let part = |(&expr, bounds): (&Expr, &Bounds)| term(expr, bounds.single());
         let parts: Vec<Term> = parts.iter().zip(&bounds).map(part).collect();
         let all = conditions
             .iter()
@@ -136,6 +133,35 @@ impl Launch {
             };
             term.constant.is_none() && self.graph.parts(term.expr).into_iter().all(is_plain)
         })
+    }
+
+    /// Whether all that a part depends on comes from outside the file, so that nothing here rules a value out unseen.
+    pub fn is_open(&self, part: Part) -> bool {
+        self.parts.get(part.index()).is_some_and(|term| {
+            term.constant.is_some()
+                || term
+                    .variables
+                    .iter()
+                    .all(|variable| self.graph.open.contains(variable))
+        })
+    }
+
+    /// Whether the host fixes, works out or checks a part, or takes its block from it.
+    pub fn constrains(&self, part: Part) -> bool {
+        let is_checked = |term: &Term| {
+            let mut tested = self.conditions.iter().flat_map(|(test, _)| &test.variables);
+            tested.any(|variable| term.variables.contains(variable))
+        };
+        !self.is_passed_on(part)
+            || self.parts.get(part.index()).is_some_and(is_checked)
+            || (0..3).any(|axis| self.relates(part, Part::Block(axis)))
+    }
+
+    /// Whether two parts are one value, such as a pointer that is passed twice.
+    pub fn is_same(&self, one: Part, other: Part) -> bool {
+        let [one, other] = [one, other].map(|part| self.parts.get(part.index()));
+        one.zip(other)
+            .is_some_and(|(one, other)| one.expr == other.expr && one.constant.is_none())
     }
 
     /// Whether values were found that get past the checks ahead of the launch.

@@ -19,15 +19,20 @@ SYNCWISE_INLINE void syncwise_find_cluster(const cudaLaunchConfig_t* config, uns
   }
 }
 
-SYNCWISE_INLINE void syncwise_configure_from(const char* file, int line, const cudaLaunchConfig_t* config) {
+SYNCWISE_INLINE dim3 syncwise_cluster(const cudaLaunchConfig_t* config) {
   dim3 cluster;
   if (config->numAttrs > 4) cluster = dim3(syncwise_unknown(-1), syncwise_unknown(-2), syncwise_unknown(-3));
   syncwise_find_cluster(config, 0, cluster);
   syncwise_find_cluster(config, 1, cluster);
   syncwise_find_cluster(config, 2, cluster);
   syncwise_find_cluster(config, 3, cluster);
-  syncwise_configure(file, line, cluster, config->gridDim, config->blockDim, config->dynamicSmemBytes);
+  return cluster;
 }
+
+// The fields are named at the call. Behind a pointer, GCC does not follow them through a copy of a struct.
+#define SYNCWISE_CONFIGURE(config)                                                                       \
+  syncwise_configure(__FILE__, __LINE__, syncwise_cluster(config), (config)->gridDim, (config)->blockDim, \
+                     (config)->dynamicSmemBytes)
 
 // An argument in an array of pointers has no type, so the size of the variable stands in for it.
 SYNCWISE_INLINE long syncwise_argument(void** args, unsigned index) {
@@ -58,28 +63,23 @@ SYNCWISE_INLINE cudaError_t syncwise_launch(const char* file, int line, Kernel* 
   return syncwise_start((const void*)kernel, args);
 }
 
-SYNCWISE_INLINE cudaError_t syncwise_launch_packed(const char* file, int line, const cudaLaunchConfig_t* config,
-                                                   const void* kernel, void** args) {
-  syncwise_configure_from(file, line, config);
+SYNCWISE_INLINE cudaError_t syncwise_launch_packed(unsigned, const void* kernel, void** args) {
   return syncwise_start(kernel, args);
 }
 
 template <class... Parameters, class... Arguments>
-SYNCWISE_INLINE cudaError_t syncwise_launch_typed(const char* file, int line, const cudaLaunchConfig_t* config,
-                                                  void (*kernel)(Parameters...), Arguments&&... args) {
-  syncwise_configure_from(file, line, config);
+SYNCWISE_INLINE cudaError_t syncwise_launch_typed(unsigned, void (*kernel)(Parameters...), Arguments&&... args) {
   kernel(static_cast<Arguments&&>(args)...);
   return cudaSuccess;
 }
 
 template <class... Arguments>
-SYNCWISE_INLINE cudaError_t syncwise_launch_typed(const char* file, int line, const cudaLaunchConfig_t* config,
-                                                  cudaKernel_t kernel, Arguments&&...) {
-  return syncwise_launch_packed(file, line, config, kernel, 0);
+SYNCWISE_INLINE cudaError_t syncwise_launch_typed(unsigned, cudaKernel_t kernel, Arguments&&...) {
+  return syncwise_start(kernel, 0);
 }
 
 #define __cudaPushCallConfiguration(...) syncwise_configure(__FILE__, __LINE__, dim3(), __VA_ARGS__)
 #define cudaLaunchKernel(...) syncwise_launch(__FILE__, __LINE__, __VA_ARGS__)
 #define cudaLaunchCooperativeKernel(...) syncwise_launch(__FILE__, __LINE__, __VA_ARGS__)
-#define cudaLaunchKernelEx(...) syncwise_launch_typed(__FILE__, __LINE__, __VA_ARGS__)
-#define cudaLaunchKernelExC(...) syncwise_launch_packed(__FILE__, __LINE__, __VA_ARGS__)
+#define cudaLaunchKernelEx(config, ...) syncwise_launch_typed(SYNCWISE_CONFIGURE(config), __VA_ARGS__)
+#define cudaLaunchKernelExC(config, ...) syncwise_launch_packed(SYNCWISE_CONFIGURE(config), __VA_ARGS__)

@@ -1,12 +1,12 @@
 //! Finds the launches in a dump, and the kernel that each one starts.
 
 use crate::bounds::Knowledge;
-use crate::expression::{Condition, Expr, Graph, Node};
+use crate::expression::{Condition, Expr, Graph, Loop, Node};
 use crate::flow::Flow;
 use crate::gimple::{self, Call, Function, is_name_letter};
 use crate::launch::{Launch, Part};
-use crate::slice::{FIRST_KERNEL, Slice};
-use rustc_hash::{FxHashMap, FxHashSet};
+use crate::slice::{FIRST_KERNEL, Slice, Symbols};
+use rustc_hash::FxHashSet;
 use std::sync::Arc;
 
 const CONFIGURE: &str = "#syncwise configure";
@@ -25,10 +25,16 @@ pub struct Launches {
 }
 
 struct Reader<'t> {
-    kernels: FxHashMap<&'t str, usize>,
+    symbols: Symbols<'t>,
     launches: Vec<Launches>,
     /// Some launch starts a kernel that could not be told.
     has_unknown_kernel: bool,
+}
+
+fn statements(dump: &str) -> impl Iterator<Item = &str> {
+    dump.lines()
+        .filter(|line| line.starts_with([' ', '\t']))
+        .map(str::trim)
 }
 
 /// The names in a text, outside its strings.
@@ -44,10 +50,14 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 /// The launches of each of `count` kernels. `kernel_of` gives the number of the kernel that a host symbol stands for.
 pub fn read(dump: &str, count: usize, kernel_of: &dyn Fn(&str) -> Option<usize>) -> Vec<Launches> {
-    let symbols: FxHashSet<&str> = words(dump).collect();
+    let mentioned: FxHashSet<&str> = statements(dump).flat_map(words).collect();
     let numbered = |symbol| Some((symbol, kernel_of(symbol)?));
     let mut reader = Reader {
-        kernels: symbols.into_iter().filter_map(numbered).collect(),
+        symbols: Symbols {
+            kernels: mentioned.iter().copied().filter_map(numbered).collect(),
+            defined: gimple::functions(dump).filter_map(gimple::symbol).collect(),
+            mentioned,
+        },
         launches: vec![Launches::default(); count],
         has_unknown_kernel: UNREAD_LAUNCHERS.iter().any(|name| dump.contains(name)),
     };
@@ -96,14 +106,14 @@ impl<'t> Reader<'t> {
             for (place, call) in function.blocks[block].calls.iter().enumerate() {
                 let is_launch = |call: &Call| {
                     call.callee == START
-                        || self.kernels.contains_key(call.callee)
+                        || self.symbols.kernels.contains_key(call.callee)
                         || function.is_register(call.callee)
                 };
                 if !is_launch(call) {
                     continue;
                 }
                 let found = configurations(function, &flow, (block, place), &is_launch);
-                if let (Some(&kernel), []) = (self.kernels.get(call.callee), &found[..]) {
+                if let (Some(&kernel), []) = (self.symbols.kernels.get(call.callee), &found[..]) {
                     self.launches[kernel].is_incomplete = true;
                 }
                 for configuration in found {
@@ -133,7 +143,7 @@ impl<'t> Reader<'t> {
             START => call.arguments.split_first()?,
             _ => (&call.callee, &call.arguments[..]),
         };
-        let mut slice = Slice::new(function, flow, &self.kernels, block);
+        let mut slice = Slice::new(function, flow, &self.symbols, block);
         let callee = slice.operand(callee);
         let operands = shape.iter().chain(arguments);
         let parts: Vec<Expr> = operands.map(|word| slice.operand(word)).collect();
@@ -144,7 +154,11 @@ impl<'t> Reader<'t> {
 
         let extents = parts.get(Part::Block(0).index()..=Part::Block(2).index())?;
         let mut is_told = true;
-        for case in cases(&graph, &[callee], conditions) {
+        let trips = each_trip(&graph, conditions);
+        for case in trips
+            .into_iter()
+            .flat_map(|trip| cases(&graph, &[callee], trip))
+        {
             let equalities = Knowledge::new(&graph, &case).equalities();
             let address = graph.evaluate(callee, &[], &equalities);
             let number = address.and_then(|address| usize::try_from(address - FIRST_KERNEL).ok());
@@ -165,19 +179,19 @@ impl<'t> Reader<'t> {
     /// A kernel may have further launches if its address is returned or given to another file's function, or is taken at
     /// all while some launch's kernel is unknown.
     fn find_escapes(&mut self, dump: &str) {
-        let defined: FxHashSet<&str> = gimple::functions(dump).filter_map(gimple::symbol).collect();
-        let statements = dump.lines().filter(|line| line.starts_with([' ', '\t']));
-        for statement in statements.map(str::trim) {
+        for statement in statements(dump) {
             let value = statement
                 .split_once(" = ")
                 .map_or(statement, |(_, value)| value);
             let callee = Call::parse(value.trim_end_matches(';')).map(|call| call.callee);
             let is_foreign = callee.is_some_and(|callee| {
-                !defined.contains(callee) && !callee.starts_with("cuda") && callee != START
+                !self.symbols.defined.contains(callee)
+                    && !callee.starts_with("cuda")
+                    && callee != START
             });
             if self.has_unknown_kernel || is_foreign || value.starts_with("return") {
                 let taken = words(value).filter(|&word| Some(word) != callee);
-                for &kernel in taken.filter_map(|word| self.kernels.get(word)) {
+                for &kernel in taken.filter_map(|word| self.symbols.kernels.get(word)) {
                     self.launches[kernel].is_incomplete = true;
                 }
             }
@@ -229,6 +243,48 @@ fn cases(graph: &Graph, wanted: &[Expr], conditions: Vec<Condition>) -> Vec<Vec<
         }
     }
     done
+}
+
+/// The cases of a loop's trips, if it is sure to end soon.
+fn trips_of(graph: &Graph, around: &Loop, conditions: &[Condition]) -> Option<Vec<Vec<Condition>>> {
+    let mut trips = Vec::new();
+    for &test in &around.trip_tests {
+        let case = [conditions, &[(test, true)]].concat();
+        let on_trip = [(around.trip?, trips.len() as i128 + 1)];
+        let earlier = Knowledge::new(graph, conditions).equalities();
+        let is_input = |(expr, _): &(Expr, i128)| matches!(graph.node(*expr), Node::Unknown { .. });
+        let inputs: Vec<_> = earlier
+            .into_iter()
+            .filter(is_input)
+            .chain(on_trip)
+            .collect();
+        let fails = |&(test, holds): &Condition| {
+            graph
+                .evaluate(test, &[], &inputs)
+                .is_some_and(|value| (value != 0) != holds)
+        };
+        trips.push(Some(case).filter(|_| !conditions.iter().any(fails)));
+        if around.repeats.iter().any(fails) {
+            return Some(trips.into_iter().flatten().collect());
+        }
+    }
+    None
+}
+
+/// Splits a launch in a counted loop, as in `for (int b = 32; b <= 256; b *= 2)`, into one for each trip.
+fn each_trip(graph: &Graph, conditions: Vec<Condition>) -> Vec<Vec<Condition>> {
+    let mut loops: Vec<_> = graph.loops.iter().collect();
+    loops.sort_by_key(|(header, _)| **header);
+    let mut all = vec![conditions];
+    for (_, around) in loops {
+        let split =
+            |case: &Vec<Condition>| trips_of(graph, around, case).unwrap_or(vec![case.clone()]);
+        let finer: Vec<_> = all.iter().flat_map(split).collect();
+        if finer.len() <= MAX_CASES {
+            all = finer;
+        }
+    }
+    all
 }
 
 /// GCC prints a byte that is not ASCII as `\xNN`.

@@ -3,21 +3,31 @@
 use crate::expression::{Binary, Condition, Expr, Graph, Loop, Node, Type, Unary};
 use crate::flow::Flow;
 use crate::gimple::{Call, Definition, Function, is_name_letter, split_list};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Past these limits a value is simply unknown.
 const MAX_DEPTH: u32 = 120;
 const MAX_NODES: usize = 1500;
 /// How many loads in a row are compared to tell that two reads are of one place.
 const MAX_PATH: u32 = 4;
+/// A loop with a longer count is not read as one launch for each trip.
+const MAX_SEPARATE_TRIPS: i128 = 16;
 /// A kernel's address is this plus its number.
 pub(crate) const FIRST_KERNEL: i128 = 0x5a5a << 40;
+
+pub(crate) struct Symbols<'t> {
+    /// Each kernel's number, by the host's symbol for it.
+    pub kernels: FxHashMap<&'t str, usize>,
+    /// The functions whose code is in the dump.
+    pub defined: FxHashSet<&'t str>,
+    /// Every name in a statement.
+    pub mentioned: FxHashSet<&'t str>,
+}
 
 pub(crate) struct Slice<'a, 't> {
     function: &'a Function<'t>,
     flow: &'a Flow,
-    /// Each kernel's number, by the host's symbol for it.
-    kernels: &'a FxHashMap<&'t str, usize>,
+    file: &'a Symbols<'t>,
     /// The block of the launch.
     site: usize,
     pub graph: Graph,
@@ -37,13 +47,13 @@ impl<'a, 't> Slice<'a, 't> {
     pub fn new(
         function: &'a Function<'t>,
         flow: &'a Flow,
-        kernels: &'a FxHashMap<&'t str, usize>,
+        file: &'a Symbols<'t>,
         site: usize,
     ) -> Self {
         Slice {
             function,
             flow,
-            kernels,
+            file,
             site,
             graph: Graph::default(),
             values: FxHashMap::default(),
@@ -66,13 +76,32 @@ impl<'a, 't> Slice<'a, 't> {
             Some(Definition::InMemory) => None,
         };
         self.depth -= 1;
-        let expr = understood.unwrap_or_else(|| self.unknown(self.place(word, 0), ty));
+        let expr = understood.unwrap_or_else(|| {
+            let unknown = self.unknown(self.place(word, 0), ty);
+            if self.is_from_outside(word) {
+                self.graph.open.extend(self.graph.variables(unknown));
+            }
+            unknown
+        });
         self.values.insert(word, expr);
         expr
     }
 
+    /// A parameter that only other files pass, or what another file's function returns.
+    fn is_from_outside(&self, word: &str) -> bool {
+        match self.function.definition(word) {
+            Some(Definition::Assigned(text)) => Call::parse(text).is_some_and(|call| {
+                !self.file.defined.contains(call.callee)
+                    && !self.function.is_register(call.callee)
+                    && !call.callee.starts_with("syncwise")
+            }),
+            None => word.ends_with("(D)") && !self.file.mentioned.contains(self.function.symbol),
+            _ => false,
+        }
+    }
+
     fn literal(&mut self, word: &str) -> Option<Expr> {
-        if let Some(&number) = self.kernels.get(word.trim_start_matches('&')) {
+        if let Some(&number) = self.file.kernels.get(word.trim_start_matches('&')) {
             return Some(self.graph.integer(FIRST_KERNEL + number as i128));
         }
         if let Ok(value) = word.trim_end_matches('B').parse() {
@@ -109,7 +138,7 @@ impl<'a, 't> Slice<'a, 't> {
 
     fn is_operand(&self, word: &str) -> bool {
         self.function.is_register(word)
-            || self.kernels.contains_key(word)
+            || self.file.kernels.contains_key(word)
             || word.trim_end_matches('B').parse::<f64>().is_ok() && word.contains(char::is_numeric)
     }
 
@@ -227,13 +256,30 @@ impl<'a, 't> Slice<'a, 't> {
             self.loop_at(block).variables[number][2] = next;
         }
         if is_new_loop {
-            self.loop_at(block).repeats = self.arrives(block, block);
-            if flow.loop_contains(block, self.site) {
-                let trip = self.unknown(format!("trip of {block}"), Type::Unnamed);
-                self.loop_at(block).trip = Some(trip);
-            }
+            self.read_loop(block);
         }
         Some(carried)
+    }
+
+    fn read_loop(&mut self, header: usize) {
+        let test = self.arrives(header, header);
+        let test = test.unwrap_or_else(|| self.unknown(format!("exit of {header}"), Type::BOOL));
+        let mut repeats = Vec::new();
+        self.graph.add_conjuncts((test, true), &mut repeats);
+        if self.flow.loop_contains(header, self.site) {
+            // The launch may be on any trip, which covers the exits that do not count trips, such as error checks.
+            let is_own = |part| matches!(self.graph.node(part), Node::Carried { header: other, .. } if other == header);
+            repeats.retain(|&(test, _)| self.graph.parts(test).into_iter().any(is_own));
+            let trip = self.unknown(format!("trip of {header}"), Type::Unnamed);
+            self.graph.open.extend(self.graph.variables(trip));
+            self.loop_at(header).trip = Some(trip);
+            for number in 1..=MAX_SEPARATE_TRIPS {
+                let number = self.graph.integer(number);
+                let test = self.binary(Binary::Equal, trip, number, Type::BOOL);
+                self.loop_at(header).trip_tests.push(test);
+            }
+        }
+        self.loop_at(header).repeats = repeats;
     }
 
     fn loop_at(&mut self, header: usize) -> &mut Loop {

@@ -3,6 +3,7 @@
 use crate::inputs::{Place, Slot};
 use crate::roles::Role;
 use crate::trial::Searcher;
+use syncwise_host::Part;
 use syncwise_ir::eval::from_f64;
 use syncwise_ir::{Rounding, Ty};
 use syncwise_sim::{Buffer, Fill, Launch, buffer_address};
@@ -153,6 +154,11 @@ impl Searcher<'_> {
             let (slot, value) = (&slots[number], candidate.values[number]);
             let bits = match slot.role {
                 role if role.is_pointer() && value == contents::NULL => 0,
+                role if role.is_pointer()
+                    && let Some(earlier) = self.earlier_alias(number, launch) =>
+                {
+                    earlier
+                }
                 role if role.is_pointer() => {
                     buffer_address(self.add_buffer(candidate, number, launch))
                 }
@@ -168,6 +174,20 @@ impl Searcher<'_> {
             }
         }
         bytes
+    }
+
+    /// The address in an earlier parameter, if the host passes the same pointer there.
+    fn earlier_alias(&self, slot: usize, launch: &Launch) -> Option<u64> {
+        let (host, part) = (self.host?, self.host_part(slot)?);
+        let is_pointer = |index: usize| {
+            let earlier = self.inputs.slot_at(Place::Param(index as u16), 0);
+            earlier.is_some_and(|earlier| self.inputs.slots[earlier].role.is_pointer())
+        };
+        let index = (0..launch.params.len())
+            .find(|&index| is_pointer(index) && host.is_same(part, Part::Argument(index)))?;
+        Some(u64::from_le_bytes(
+            launch.params[index].as_slice().try_into().ok()?,
+        ))
     }
 
     fn add_buffer(&self, candidate: &Candidate, slot: usize, launch: &mut Launch) -> usize {

@@ -2,8 +2,9 @@
 
 use crate::candidate::{Candidate, contents};
 use crate::dependence::{addresses, guards, is_shared, read_address, written_address};
+use crate::explore::Exploration;
 use crate::inputs::{Slots, bit};
-use crate::roles::Role;
+use crate::roles::{Role, plain};
 use crate::trial::{Searcher, Trial, sites};
 use rustc_hash::FxHashSet;
 use syncwise_ir::{Alu, Block, Op, Relation, Rule, Special, Value};
@@ -16,12 +17,15 @@ const MAX_DEPTH: u32 = 16;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Filter {
     EqualValues,
+    UnusedRead,
     OtherShape,
     UnfitSizes,
+    PaddedSize,
     MadeUpIndices,
     HostSignal,
     InvalidLaunch,
     Toolkit,
+    FollowsDivergence,
     TooMany,
 }
 
@@ -40,6 +44,10 @@ impl Filter {
                 "equal-values",
                 "the values are equal, so no order changes the result",
             ),
+            Filter::UnusedRead => (
+                "unused-read",
+                "the thread whose read races does not use the value",
+            ),
             Filter::OtherShape => (
                 "other-shape",
                 "the block is a guess, and a likelier one does not have this fault",
@@ -47,6 +55,10 @@ impl Filter {
             Filter::UnfitSizes => (
                 "unfit-sizes",
                 "it needs guessed sizes, strides or a grid that do not fit each other",
+            ),
+            Filter::PaddedSize => (
+                "padded-size",
+                "it needs a ragged value of a size that the kernel treats as the padded one of two",
             ),
             Filter::MadeUpIndices => (
                 "made-up-indices",
@@ -64,6 +76,10 @@ impl Filter {
                 "toolkit",
                 "it lies in the toolkit's own code, and needs a guess or is that code's own doing",
             ),
+            Filter::FollowsDivergence => (
+                "follows-divergence",
+                "it needs a guess, and shows only in launches where a barrier has gone wrong too",
+            ),
             Filter::TooMany => (
                 "too-many",
                 "the kernel has several other faults, so this one was not examined",
@@ -74,7 +90,7 @@ impl Filter {
 
 impl Searcher<'_> {
     /// The filter that applies to a fault whatever other launches show.
-    pub fn filter(&self, fault: &Fault, trial: &Trial) -> Option<Filter> {
+    pub fn filter(&self, fault: &Fault, all: &[Fault], trial: &Trial) -> Option<Filter> {
         let candidate = &trial.candidate;
         let is_made_up = match fault.rule {
             Rule::GlobalRace => self.index_buffers(fault) != 0 && !self.is_unguarded_update(fault),
@@ -89,15 +105,18 @@ impl Searcher<'_> {
         let kernel = self.request.kernel;
         match fault.rule {
             Rule::OutOfBounds => None,
-            _ if fault.severity() == Severity::Harmless => Some(Filter::EqualValues),
-            _ if !trial.is_valid => Some(Filter::InvalidLaunch),
-            _ if is_made_up => Some(Filter::MadeUpIndices),
-            Rule::Deadlock if self.waits_for_host(fault.site) => Some(Filter::HostSignal),
             Rule::SharedRace
                 if sites(fault).all(|site| kernel.orders_itself(kernel.function[site].pos)) =>
             {
                 Some(Filter::Toolkit)
             }
+            _ if fault.severity() == Severity::Harmless => Some(Filter::EqualValues),
+            _ if !trial.is_valid => Some(Filter::InvalidLaunch),
+            _ if self.is_dead_read(fault) || self.is_unused_read(fault, all) => {
+                Some(Filter::UnusedRead)
+            }
+            _ if is_made_up => Some(Filter::MadeUpIndices),
+            Rule::Deadlock if self.waits_for_host(fault.site) => Some(Filter::HostSignal),
             _ => None,
         }
     }
@@ -134,7 +153,7 @@ impl Searcher<'_> {
     }
 
     /// Whether two values are worked out alike, taking loads from one place as equal.
-    fn is_same_value(&self, one: Value, other: Value, depth: u32) -> bool {
+    pub fn is_same_value(&self, one: Value, other: Value, depth: u32) -> bool {
         let (first, second) = (&self.function()[one], &self.function()[other]);
         let mut pairs = first.args.iter().zip(&second.args);
         one == other
@@ -232,6 +251,48 @@ impl Searcher<'_> {
             .sources_of(self.writes_to_same_array(site))
             .contents
             != 0
+    }
+
+    /// Whether a fault in memory never shows without a barrier's fault, which is reported in its place.
+    pub fn follows_from_divergence(&self, fault: &Fault, found: &Exploration) -> bool {
+        let is_of_barrier =
+            |other: &Fault| matches!(other.rule, Rule::DivergentBarrier | Rule::SkippedBarrier);
+        let mut failing = found
+            .valid()
+            .filter(|trial| self.occurrence(trial, fault).is_some());
+        !fault.rule.is_convergence() && failing.all(|trial| trial.faults.iter().any(is_of_barrier))
+    }
+
+    /// Whether threads that pass a size are then tested against a second one, as in
+    /// `if (i >= padded) return; float x = i < n ? in[i] : 0;`. That has a point only if the first is rounded up.
+    pub fn is_padded_size(&self, slot: usize) -> bool {
+        let (kernel, function) = (self.request.kernel, self.function());
+        let mut tests = Vec::new();
+        for test in function.values() {
+            if let Some((Alu::Compare(..), &[left, right])) = function.alu(test) {
+                for (index, size) in [(left, right), (right, left)]
+                    .map(|(one, other)| (plain(function, one), plain(function, other)))
+                {
+                    let bound = self
+                        .inputs
+                        .slot(size)
+                        .filter(|_| self.inputs.sources[index.index()].thread != 0);
+                    tests.extend(bound.map(|bound| (index, bound, function[test].block)));
+                }
+            }
+        }
+        tests
+            .iter()
+            .filter(|&&(_, bound, _)| bound == slot)
+            .any(|&(index, _, outer)| {
+                let is_inner = |&(other, bound, inner): &(Value, usize, Block)| {
+                    other == index
+                        && bound != slot
+                        && inner != outer
+                        && kernel.cfg.dominates(outer, inner)
+                };
+                tests.iter().any(is_inner)
+            })
     }
 
     /// The address in global memory that a site polls.

@@ -66,7 +66,7 @@ impl Searcher<'_> {
             .friendly()
             .find(|trial| trial.has_finished())
             .filter(|_| is_awkward);
-        let outcome = match is_over_limit {
+        let mut outcome = match is_over_limit {
             true => Err(Filter::TooMany),
             false => grading.find_guesses(explored, friendly, is_awkward),
         };
@@ -76,6 +76,9 @@ impl Searcher<'_> {
             Err(_) => grading.start.clone(),
         };
         let mut witness = shown.witness(self.occurrence(&shown, fault)?);
+        if outcome.is_ok() && !is_certain && self.follows_from_divergence(fault, &own.1) {
+            outcome = Err(Filter::FollowsDivergence);
+        }
         if outcome.is_ok() {
             let of_block = grading.safe_block.map(|[x, y, z]| {
                 format!("blockDim.x == {x} && blockDim.y == {y} && blockDim.z == {z}")
@@ -90,71 +93,18 @@ impl Searcher<'_> {
         Some((witness, outcome.err()))
     }
 
-    /// An access outside an array is reported only if no guess enters its address or leads to it.
-    pub fn grade_overrun(
-        &self,
-        fault: &Fault,
-        trial: &Trial,
-        shape: Shape,
-        explored: &[Explored],
-    ) -> Graded {
-        let mut witness = trial.witness(fault);
-        let deciding =
-            addresses(&self.function()[fault.site]).chain(guards(self.request.kernel, fault.site));
-        let sources = self.inputs.sources_of(deciding);
-        let in_address = self
-            .inputs
-            .sources_of(addresses(&self.function()[fault.site]))
-            .all();
-        let is_lone_thread_spared = || {
-            let lone = Candidate {
-                block: [1; 3],
-                ..trial.candidate.clone()
-            };
-            !self.shows(&self.run(&lone, trial.limit), fault)
-        };
-        let is_ever_spared = explored
-            .iter()
-            .any(|(_, found)| self.reaches(&found.reached, fault));
-        if shape.origin != Origin::Known && is_lone_thread_spared() {
-            witness.guesses.push(Guess::Block);
-        }
-        for slot in self
-            .inputs
-            .members(sources.all())
-            .filter(|&slot| self.is_guessed_input(slot))
-        {
-            // A guard lets the access through for some values. It may be what keeps the index small.
-            let is_spared = |value| {
-                let changed = self.run(&trial.candidate.with(slot, value), trial.limit);
-                self.reaches(&changed.reached, fault) && !self.shows(&changed, fault)
-            };
-            if in_address & bit(slot) != 0
-                || self.inputs.slots[slot].role.is_pointer()
-                || [1, 2, 32].into_iter().any(is_spared)
-            {
-                witness.guesses.push(self.name(slot));
-            }
-        }
-        let is_size_guessed = trial.launch.dynamic_shared > 0
-            && self
-                .host
-                .is_some_and(|host| host.constant(syncwise_host::Part::SharedBytes).is_none());
-        witness.is_certain = witness.guesses.is_empty()
-            && !is_ever_spared
-            && !is_size_guessed
-            && (trial.candidate.grid == [1; 3]
-                || self.host.is_some()
-                || self.request.grid.is_some());
-        let filter = match &witness.guesses[..] {
-            _ if witness.is_certain => None,
-            [Guess::Block] => Some(Filter::OtherShape),
-            _ => Some(Filter::UnfitSizes),
-        };
-        (witness, filter)
+    /// Whether a size ends a loop that all threads go through alike.
+    fn bounds_uniform_loop(&self, slot: usize) -> bool {
+        let (cfg, function) = (&self.request.kernel.cfg, self.function());
+        let headers = function
+            .block_ids()
+            .filter(|&block| cfg.loop_headed_by(block).is_some());
+        let mut tests =
+            headers.map(|header| self.inputs.sources_of(function[header].end.condition()));
+        tests.any(|test| test.scalars & bit(slot) != 0 && test.thread == 0)
     }
 
-    fn is_guessed_input(&self, slot: usize) -> bool {
+    pub fn is_guessed_input(&self, slot: usize) -> bool {
         self.inputs.slots[slot].role.is_pointer() || self.is_guessed(slot)
     }
 
@@ -177,7 +127,7 @@ impl Searcher<'_> {
         })
     }
 
-    fn name(&self, number: usize) -> Guess {
+    pub fn name(&self, number: usize) -> Guess {
         let (kernel, slot) = (self.request.kernel, &self.inputs.slots[number]);
         let (name, is_struct) = match slot.place {
             Place::Param(index) => {
@@ -216,10 +166,16 @@ impl Grading<'_> {
         if self.fault.rule == Rule::GlobalRace {
             self.check_layout()?;
         }
+        if self.fault.rule == Rule::WarpMask
+            && matches!(self.slots[..], [slot] if self.searcher.is_padded_size(slot))
+        {
+            return Err(Filter::PaddedSize);
+        }
         self.vary_inputs();
         if self.fault.rule == Rule::GlobalRace {
             self.check_layout()?;
         }
+        self.check_sorted_data()?;
         self.vary_grid();
         self.confirm_on_whole_grid()?;
         self.add_standing_guesses();
@@ -227,6 +183,7 @@ impl Grading<'_> {
     }
 
     /// One exception: a divergent barrier is certain where all that it needs is sizes that nothing rules out.
+    /// A size that the host reads from memory may be fixed where it was written.
     fn is_certain(&self) -> bool {
         let searcher = self.searcher;
         let is_size = |&slot: &usize| {
@@ -235,6 +192,11 @@ impl Grading<'_> {
                     .inputs
                     .parameter(searcher.request.kernel, slot)
                     .is_some()
+                && searcher.host.is_none_or(|host| {
+                    searcher
+                        .host_part(slot)
+                        .is_some_and(|part| host.is_open(part))
+                })
                 && (0..1 << 30).contains(&self.start.candidate.values[slot])
         };
         let is_grid_size =
@@ -497,6 +459,13 @@ impl Grading<'_> {
                         .into_iter()
                         .filter(|&size| may_shrink || size > now),
                 );
+                // A row that is longer than the step between rows runs into the next one.
+                if is_in_address && self.searcher.bounds_uniform_loop(slot) {
+                    let is_self_race =
+                        self.fault.race().is_some() && self.fault.other == Some(self.fault.site);
+                    values.extend((may_shrink || is_self_race).then_some(2));
+                    values.extend(is_self_race.then_some(1));
+                }
                 if is_in_address && self.fault.rule == Rule::GlobalRace {
                     values.extend([now.max(1).saturating_mul(64), 4096]);
                 }
@@ -540,6 +509,21 @@ impl Grading<'_> {
         }
         if self.slots.is_empty() && (self.is_cleared_by(&doubled) || self.is_cleared_by(&square)) {
             self.slots = relevant.into_iter().take(MAX_NAMED).collect();
+        }
+    }
+
+    /// Threads that each test their own part of an array may be meant to find one match, as sorted data would give.
+    fn check_sorted_data(&self) -> Result<(), Filter> {
+        let is_cured = |&slot: &usize| {
+            self.searcher.inputs.slots[slot].role.is_pointer()
+                && self.is_cleared_by(&self.start.candidate.with(slot, contents::COUNTING))
+        };
+        let is_self_race = self.fault.race().is_some() && self.fault.other == Some(self.fault.site);
+        let is_guarded = self.address_sources().contents == 0;
+        if is_self_race && is_guarded && self.slots.iter().any(is_cured) {
+            Err(Filter::MadeUpIndices)
+        } else {
+            Ok(())
         }
     }
 

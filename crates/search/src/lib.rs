@@ -29,11 +29,13 @@ mod variations;
 // What their faults mean.
 mod filters;
 mod grade;
+mod overrun;
 mod safe_if;
 mod shrink;
+mod unused;
 
 use syncwise_analysis::{ParamFact, Proof};
-use syncwise_ir::{Kernel, Pos};
+use syncwise_ir::{Kernel, Pos, Value};
 use syncwise_sim::{Fault, Launch, Note, Outcome};
 
 pub use filters::Filter;
@@ -103,9 +105,11 @@ pub struct Witness {
 pub struct Search {
     pub witnesses: Vec<Witness>,
     pub set_aside: Vec<(Witness, Filter)>,
+    /// Sites that the proof doubts because of arguments which the host constrains, and which ran cleanly.
+    pub constrained_sites: Vec<Value>,
     /// Some launch ran to its end.
     pub finished: bool,
-    /// How many of the kernel's shared-memory accesses were reached, and how many there are.
+    /// How many of the kernel's shared-memory accesses were reached, and how many the known launches may make.
     pub shared_accesses: [usize; 2],
     /// Launches that ran cleanly, for comparing two versions of a kernel.
     pub samples: Vec<Launch>,

@@ -56,7 +56,7 @@ struct Uses {
 }
 
 /// Without changes of width.
-fn plain(function: &Function, mut value: Value) -> Value {
+pub(crate) fn plain(function: &Function, mut value: Value) -> Value {
     while let Some((
         Alu::ZeroExtend | Alu::SignExtend { .. } | Alu::Extract { offset: 0, .. },
         &[inner],

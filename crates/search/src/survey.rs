@@ -1,19 +1,21 @@
 //! Explores each setting and shape, and gathers what the faults amount to.
 
-use crate::dependence::{addresses, is_shared};
+use crate::dependence::{addresses, dominators, is_shared};
 use crate::explore::Exploration;
 use crate::inputs::Inputs;
 use crate::settings::{Setting, settings};
 use crate::shapes::{Origin, Shape};
 use crate::trial::{Searcher, SourceKey};
 use crate::{Filter, Guess, Request, Search, Witness};
-use syncwise_ir::{Block, Op, Rule};
+use syncwise_analysis::Doubt;
+use syncwise_ir::{Block, Op, Rule, Special, Value};
 use syncwise_sim::{Executable, Fault, Outcome};
 
 /// How many faults of one setting are graded. Each takes dozens of launches.
 const MAX_GRADED: usize = 24;
 const MAX_WITNESSES: usize = 6;
 const MAX_SAMPLES: usize = 8;
+const MAX_TEST_DEPTH: u32 = 8;
 /// How much more an unproven kernel may spend.
 const DOUBT_FACTOR: u64 = 4;
 
@@ -84,7 +86,9 @@ pub fn search(request: &Request) -> Search {
     let (inputs, executable) = (Inputs::new(request), Executable::new(request.kernel));
     let shared = shared_accesses(request);
     let mut reached = vec![false; request.kernel.function.blocks.len()];
+    let mut is_dead = vec![true; shared.len()];
     let (mut result, mut verdicts) = (Search::default(), Verdicts::default());
+    let mut constrained: Vec<&Doubt> = request.proof.doubts.iter().collect();
     for setting in settings(request) {
         let mut searcher = Searcher {
             request,
@@ -98,6 +102,10 @@ pub fn search(request: &Request) -> Search {
         let budget = budget(request, !shared.is_empty()) / if setting.is_repeat { 2 } else { 1 };
         let explored = searcher.explore_shapes(setting, budget, &shared);
         searcher.judge(&explored, &mut verdicts);
+        constrained.retain(|doubt| searcher.is_constrained(doubt, &explored));
+        for (is_dead, &block) in is_dead.iter_mut().zip(&shared) {
+            *is_dead &= searcher.is_ruled_out(block, &explored);
+        }
         for (_, found) in &explored {
             result.finished |= found.has_finished();
             for (known, now) in reached.iter_mut().zip(&found.reached) {
@@ -118,9 +126,10 @@ pub fn search(request: &Request) -> Search {
             );
         }
     }
+    result.constrained_sites = constrained.iter().map(|doubt| doubt.site).collect();
     result.shared_accesses = [
         shared.iter().filter(|block| reached[block.index()]).count(),
-        shared.len(),
+        is_dead.iter().filter(|is_dead| !**is_dead).count(),
     ];
     for (_, (witness, filter)) in verdicts.0 {
         match filter {
@@ -181,6 +190,60 @@ impl Searcher<'_> {
             }
         }
         explored
+    }
+
+    /// Whether the branch that keeps launches from some code hangs on known values alone.
+    fn is_ruled_out(&self, block: Block, explored: &[Explored]) -> bool {
+        let [(shape, found)] = explored else {
+            return false;
+        };
+        let kernel = self.request.kernel;
+        let nearest = dominators(kernel, block).find(|above| found.reached[above.index()]);
+        let test = nearest.and_then(|above| kernel.function[above].end.condition());
+        shape.origin == Origin::Known
+            && found.has_finished()
+            && !found.reached[block.index()]
+            && test.is_some_and(|test| self.is_known_value(test, MAX_TEST_DEPTH))
+    }
+
+    /// Whether the branch that the proof blames hangs only on arguments, of which the host constrains one.
+    fn is_constrained(&self, doubt: &Doubt, explored: &[Explored]) -> bool {
+        let test = doubt
+            .branch
+            .and_then(|branch| self.function()[branch].end.condition());
+        let sources = self.inputs.sources_of(test);
+        let has_run = |(_, found): &Explored| {
+            found.has_finished() && found.reached[self.function()[doubt.site].block.index()]
+        };
+        let mut parts = self
+            .inputs
+            .members(sources.scalars)
+            .filter_map(|slot| self.host_part(slot));
+        sources.contents == 0
+            && explored.iter().any(has_run)
+            && self
+                .host
+                .is_some_and(|host| parts.any(|part| host.constrains(part)))
+    }
+
+    fn is_known_value(&self, value: Value, depth: u32) -> bool {
+        let inst = &self.function()[value];
+        match (inst.op, self.inputs.slot(value)) {
+            (_, Some(slot)) => !self.is_guessed(slot),
+            (
+                Op::Const(_)
+                | Op::Special(Special::ThreadIdx(_) | Special::BlockDim(_) | Special::Lane),
+                _,
+            ) => true,
+            (Op::Alu(_), _) => {
+                depth > 0
+                    && inst
+                        .args
+                        .iter()
+                        .all(|&arg| self.is_known_value(arg, depth - 1))
+            }
+            _ => false,
+        }
     }
 
     fn judge(&self, explored: &[Explored], verdicts: &mut Verdicts) {

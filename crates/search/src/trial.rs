@@ -172,15 +172,15 @@ impl Searcher<'_> {
         let is_made_up_hang = run.outcome == Outcome::Hang && self.guesses_cluster_schedule();
         trial.is_valid = !has_failed && !is_made_up_hang && overruns().next().is_none();
         trial.waiting = run.waiting;
-        for fault in run.faults {
+        for fault in &run.faults {
             // The sizes of buffers are made up, so leaving one is no fault of the kernel's.
-            if fault.rule == Rule::OutOfBounds && !self.leaves_known_array(&fault, &trial.candidate)
+            if fault.rule == Rule::OutOfBounds && !self.leaves_known_array(fault, &trial.candidate)
             {
                 continue;
             }
-            match self.filter(&fault, trial) {
-                Some(filter) => trial.set_aside.push((fault, filter)),
-                None => trial.faults.push(fault),
+            match self.filter(fault, &run.faults, trial) {
+                Some(filter) => trial.set_aside.push((fault.clone(), filter)),
+                None => trial.faults.push(fault.clone()),
             }
         }
     }

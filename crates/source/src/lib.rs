@@ -3,12 +3,12 @@
 mod conditionals;
 mod expression;
 mod file;
-mod launches;
 mod macros;
 mod rewrite;
+mod sources;
 
 pub use expression::Expression;
 pub use file::{Definition, Parameter, SourceFile};
-pub use launches::Sources;
 pub use macros::Macros;
 pub use rewrite::{Code, Liberties, LineFacts, Mark, Proposal, Proposals, RaceHints};
+pub use sources::Sources;

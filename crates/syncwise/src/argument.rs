@@ -119,7 +119,19 @@ impl Reader {
         param: &Param,
         is_pointer: Option<bool>,
     ) -> Result<Vec<u8>> {
-        self.named_param(spec, &format!("arg{index}"), param, is_pointer)
+        let Some(earlier) = spec.strip_prefix("same:") else {
+            return self.named_param(spec, &format!("arg{index}"), param, is_pointer);
+        };
+        let stem = format!("arg{earlier}");
+        match self.origins.iter().position(|origin| origin.stem == stem) {
+            Some(buffer) if param.bytes == 8 && is_pointer != Some(false) => {
+                Ok(buffer_address(buffer).to_le_bytes().into())
+            }
+            Some(_) => Err(format!("`{spec}` is a buffer, which this parameter is not")),
+            None => Err(format!(
+                "`{spec}` does not name an earlier parameter that is a buffer"
+            )),
+        }
     }
 
     fn named_param(
@@ -547,5 +559,15 @@ pub fn specs(launch: &Launch, params: &[Param]) -> Vec<String> {
             .unwrap_or_else(|| signed(bits(bytes), ty.bits()).to_string()),
         None => format!("struct:{}", fields_spec(launch, bytes)),
     };
-    params.iter().zip(&launch.params).map(spec).collect()
+    let mut specs: Vec<String> = params.iter().zip(&launch.params).map(spec).collect();
+    let is_pointer = |index: &usize| {
+        params[*index].ty.is_some() && pointer_spec(launch, &launch.params[*index]).is_some()
+    };
+    for index in (0..specs.len()).filter(is_pointer) {
+        let mut earlier = (0..index).filter(is_pointer);
+        if let Some(same) = earlier.find(|&other| launch.params[other] == launch.params[index]) {
+            specs[index] = format!("same:{same}");
+        }
+    }
+    specs
 }

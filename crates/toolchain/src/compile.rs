@@ -187,7 +187,7 @@ impl Nvcc {
     }
 
     /// The cache's entry, if a compilation would read the same today.
-    fn stored(&self, request: &Request, cache: &Cache) -> Option<Compiled> {
+    pub fn stored(&self, request: &Request, cache: &Cache) -> Option<Compiled> {
         let bytes = cache
             .get(&self.request_key(request))
             .filter(|_| request.replaced.is_empty())?;

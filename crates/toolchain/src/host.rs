@@ -74,11 +74,13 @@ impl FrontEnd {
 impl Nvcc {
     /// GCC's dump of the host code, followed by the lines of assembly that put an address in a table.
     /// Replaced files count with their contents on disk.
+    /// `early` is a dump that was made alongside the PTX.
     pub fn host_dump(
         &self,
         request: &Request,
         recipe: &HostRecipe,
         cache: &Cache,
+        early: Option<&str>,
     ) -> Result<String> {
         let request = &Request {
             replaced: &[],
@@ -96,14 +98,17 @@ impl Nvcc {
                 "a function that launches kernels does not compile".into(),
             ));
         }
-        let dump = compiled
-            .left_out
-            .apply(request, |request| self.compile_host(request, recipe))?;
+        let compile = |request: &Request| self.compile_host(request, recipe);
+        let dump = match early {
+            Some(dump) => dump.into(),
+            None => compiled.left_out.apply(request, compile)?,
+        };
         cache.put(&key, roots.portable(&dump).as_bytes());
         Ok(dump)
     }
 
-    fn compile_host(&self, request: &Request, recipe: &HostRecipe) -> Result<String> {
+    /// The dump, without the cache.
+    pub fn compile_host(&self, request: &Request, recipe: &HostRecipe) -> Result<String> {
         let (scratch, mut nvcc) = self.prepare(request)?;
         let folder = scratch.path();
         let listing = interrupt::output(nvcc.args(["--dryrun", "--keep", "-c", "unit.cu"]), folder)

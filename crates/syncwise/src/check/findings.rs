@@ -43,6 +43,28 @@ fn guess_name(guess: &Guess) -> String {
     }
 }
 
+/// Whether a doubt with no witness is a warning. Otherwise its kernel is only unproven.
+fn is_worth_a_warning(doubt: &Doubt, proof: &Proof, search: Option<&Search>) -> bool {
+    let Some(search) = search.filter(|search| search.finished) else {
+        return doubt.is_suspect;
+    };
+    // Such a branch splits the block only through a race, and the search would have reported that.
+    let needs_race = doubt.steps.iter().any(|step| step.kind == StepKind::Write);
+    let shares_cause = |other: &&Doubt| {
+        other.is_suspect && (other.rule, other.branch) == (doubt.rule, doubt.branch)
+    };
+    let is_first_of_branch = doubt.branch.is_none()
+        || proof
+            .doubts
+            .iter()
+            .find(shares_cause)
+            .is_some_and(|first| first.site == doubt.site);
+    doubt.is_suspect
+        && is_first_of_branch
+        && !needs_race
+        && !search.constrained_sites.contains(&doubt.site)
+}
+
 /// A `__syncwarp` would be wasted on an access that needs a block barrier for another race.
 fn widen_races(findings: &mut [Finding]) {
     let wide = findings
@@ -123,7 +145,8 @@ impl Subject<'_> {
             .map(|doubt| doubt.site)
             .filter(|_| proof.broken.is_some() && witnesses.is_empty());
         for doubt in proof.doubts.iter().filter(|doubt| {
-            (doubt.is_suspect || first_doubt == Some(doubt.site)) && !is_shown(doubt)
+            (is_worth_a_warning(doubt, proof, search) || first_doubt == Some(doubt.site))
+                && !is_shown(doubt)
         }) {
             let label = if doubt.rule == Rule::WarpMask {
                 "this call"

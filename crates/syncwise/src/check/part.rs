@@ -35,7 +35,7 @@ impl Part {
 }
 
 fn cached(session: &Session, job: &Job, options: &CheckOptions) -> Result<Part> {
-    let mut module = Module::open(session, job, &[])?;
+    let mut module = Module::open_with_host(session, job)?;
     let circumstances = (
         env!("SYNCWISE_BUILD"),
         std::env::current_dir().map(|here| here.join("")).ok(),

@@ -1,17 +1,64 @@
 //! What the file's host code says about each kernel's launches.
 
 use super::Module;
+use crate::job::{Input, Job};
 use crate::names::signature;
+use crate::session::Session;
 use crate::{Error, Result};
 use std::collections::HashMap;
 use syncwise_host::{COMPILER_OPTIONS, Launches, REPLACEMENTS, may_launch};
 use syncwise_ir::Program;
-use syncwise_toolchain::HostRecipe;
+use syncwise_toolchain::{HostRecipe, Request, read_regular};
 
 /// By the kernel's symbol in the PTX.
 pub type HostCode = Result<HashMap<String, Launches>>;
 
-impl Module<'_> {
+const RECIPE: HostRecipe = HostRecipe {
+    replacements: REPLACEMENTS,
+    options: COMPILER_OPTIONS,
+};
+
+/// The file as it is on disk: neither a repair nor an added instance changes a launch.
+fn host_request(job: &Job) -> Option<Request<'_>> {
+    let Ok(Input::Source {
+        flags,
+        architecture,
+        optimised,
+    }) = &job.input
+    else {
+        return None;
+    };
+    Some(Request {
+        path: &job.path,
+        flags,
+        architecture,
+        appendix: "",
+        replaced: &[],
+        optimised: *optimised,
+    })
+}
+
+impl<'s> Module<'s> {
+    /// As [`Module::open`]. Where both must be compiled, an idle thread takes the host code meanwhile.
+    pub fn open_with_host(session: &'s Session, job: &'s Job) -> Result<Self> {
+        let has_launch = || {
+            read_regular(&job.path).is_ok_and(|bytes| may_launch(&String::from_utf8_lossy(&bytes)))
+        };
+        let open = || Module::open(session, job, &[]);
+        let Some(request) = host_request(job).filter(|_| has_launch()) else {
+            return open();
+        };
+        let nvcc = session.nvcc()?;
+        if nvcc.stored(&request, &session.cache).is_some() {
+            return open();
+        }
+        let (module, dump) = rayon::join(open, || nvcc.compile_host(&request, &RECIPE));
+        Ok(Module {
+            early_dump: dump.ok(),
+            ..module?
+        })
+    }
+
     /// `None` if the kernel has no launch here, or the host code cannot be read.
     pub fn launches(&self, program: &Program, symbol: &str) -> Option<&Launches> {
         let host_code = self.host_code(program).as_ref().ok()?;
@@ -33,12 +80,9 @@ impl Module<'_> {
         if !texts.any(|bytes| may_launch(&String::from_utf8_lossy(&bytes))) {
             return Ok(HashMap::new());
         }
-        let recipe = HostRecipe {
-            replacements: REPLACEMENTS,
-            options: COMPILER_OPTIONS,
-        };
-        let nvcc = self.session.nvcc()?;
-        let dump = nvcc.host_dump(&self.request()?, &recipe, &self.session.cache)?;
+        let (nvcc, cache) = (self.session.nvcc()?, &self.session.cache);
+        let request = host_request(self.job).ok_or(Error("it is not source code".into()))?;
+        let dump = nvcc.host_dump(&request, &RECIPE, cache, self.early_dump.as_deref())?;
 
         // The two compilers mangle internal linkage differently.
         let symbols = program.kernels();

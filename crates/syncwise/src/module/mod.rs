@@ -38,6 +38,8 @@ pub struct Module<'s> {
     /// The names that several kernels have.
     overloads: OnceLock<HashSet<String>>,
     host_code: OnceLock<launches::HostCode>,
+    /// The host code, if it was compiled alongside the PTX.
+    early_dump: Option<String>,
 }
 
 pub fn parse(ptx: &str) -> Result<Program<'_>> {
@@ -80,6 +82,7 @@ impl<'s> Module<'s> {
             sources: OnceLock::new(),
             overloads: OnceLock::new(),
             host_code: OnceLock::new(),
+            early_dump: None,
         };
         let unreadable = |error: std::io::Error| Error(error.to_string());
         module.given = match input {
@@ -233,12 +236,8 @@ impl<'s> Module<'s> {
     }
 
     pub fn sources(&self) -> &Sources {
-        let defines = self
-            .request()
-            .into_iter()
-            .flat_map(|request| request.flags.defines());
         self.sources
-            .get_or_init(|| Sources::new(self.user_files().collect(), defines))
+            .get_or_init(|| Sources::new(self.user_files().collect()))
     }
 
     fn definition(&self, kernel: &Kernel) -> Option<&Definition> {

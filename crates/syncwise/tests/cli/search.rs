@@ -1,5 +1,8 @@
 //! The launches that `check` makes up: they must get through real kernels, and raise no alarm of their own.
 
+mod guesses;
+mod launches;
+
 use crate::project::{Project, findings};
 use serde_json::Value;
 

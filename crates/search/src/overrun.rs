@@ -1,0 +1,92 @@
+//! An access outside an array of known size is reported only if no guess enters its address or leads to it.
+
+use crate::candidate::Candidate;
+use crate::dependence::{addresses, guards};
+use crate::shapes::{Origin, Shape};
+use crate::survey::{Explored, Graded};
+use crate::trial::{Searcher, Trial};
+use crate::{Filter, Guess};
+use syncwise_host::Part;
+use syncwise_sim::Fault;
+
+/// Values of a guard's size that would keep an index small.
+const SMALL_SIZES: [i64; 3] = [1, 2, 32];
+
+impl Searcher<'_> {
+    pub fn grade_overrun(
+        &self,
+        fault: &Fault,
+        trial: &Trial,
+        shape: Shape,
+        explored: &[Explored],
+    ) -> Graded {
+        let mut witness = trial.witness(fault);
+        let is_ever_spared = explored
+            .iter()
+            .any(|(_, found)| self.reaches(&found.reached, fault));
+        witness
+            .guesses
+            .extend(self.overrun_guess(fault, trial, shape, is_ever_spared));
+        witness.is_certain =
+            witness.guesses.is_empty() && !is_ever_spared && !self.is_shared_size_guessed(trial);
+        let filter = match witness.guesses[..] {
+            _ if witness.is_certain => None,
+            [Guess::Block] => Some(Filter::OtherShape),
+            _ => Some(Filter::UnfitSizes),
+        };
+        (witness, filter)
+    }
+
+    fn is_shared_size_guessed(&self, trial: &Trial) -> bool {
+        trial.launch.dynamic_shared > 0
+            && self
+                .host
+                .is_none_or(|host| host.constant(Part::SharedBytes).is_none())
+    }
+
+    /// The first guess that is found. Those that need no further launch are looked for first.
+    fn overrun_guess(
+        &self,
+        fault: &Fault,
+        trial: &Trial,
+        shape: Shape,
+        is_ever_spared: bool,
+    ) -> Option<Guess> {
+        let guessed = |values: Vec<_>| {
+            let slots = self.inputs.members(self.inputs.sources_of(values).all());
+            slots.filter(|&slot| self.is_guessed_input(slot))
+        };
+        if let Some(slot) = guessed(addresses(&self.function()[fault.site]).collect()).next() {
+            return Some(self.name(slot));
+        }
+        let is_spared_by =
+            |candidate: Candidate| !self.shows(&self.run(&candidate, trial.limit), fault);
+        let lone_thread = Candidate {
+            block: [1; 3],
+            ..trial.candidate.clone()
+        };
+        if shape.origin != Origin::Known
+            && (is_ever_spared || self.host.is_some() || is_spared_by(lone_thread))
+        {
+            return Some(Guess::Block);
+        }
+        let is_grid_given = self.host.is_some() || self.request.grid.is_some();
+        if trial.is_scaled_down() && is_spared_by(trial.candidate.with_grid(trial.whole_grid))
+            || !is_grid_given && trial.candidate.grid != [1; 3]
+        {
+            return Some(Guess::Grid);
+        }
+        if self.host.is_some_and(|host| !host.is_reachable()) {
+            return Some(Guess::HostChecks);
+        }
+        let may_keep_it_small = |&slot: &usize| {
+            let is_spared = |size| {
+                let changed = self.run(&trial.candidate.with(slot, size), trial.limit);
+                self.reaches(&changed.reached, fault) && !self.shows(&changed, fault)
+            };
+            self.inputs.slots[slot].role.is_pointer() || SMALL_SIZES.into_iter().any(is_spared)
+        };
+        let mut deciding = guessed(guards(self.request.kernel, fault.site).collect());
+        deciding.find(may_keep_it_small).map(|slot| self.name(slot))
+    }
+}
