@@ -32,6 +32,8 @@ pub(crate) struct Facts {
     /// Blocks may talk to each other, so their order matters.
     pub blocks_interact: bool,
     pub has_cluster_barrier: bool,
+    /// Without a fence or a releasing access, strong writes publish nothing.
+    pub can_publish: bool,
     /// The stores of statements that copy a struct piece by piece.
     pub struct_copies: FxHashSet<Value>,
     /// Volatile reads that are polled, and reads that only seed a compare-and-swap.
@@ -50,6 +52,7 @@ impl Facts {
             is_shared_simple: true,
             blocks_interact: false,
             has_cluster_barrier: false,
+            can_publish: false,
             struct_copies: struct_copies(kernel),
             tolerant_reads: polled_reads(kernel, loops),
         };
@@ -61,6 +64,8 @@ impl Facts {
                 .flatten()
                 .any(|region| region.is_deferred);
             facts.is_shared_simple &= !is_deferred && inst.op != Op::MapShared;
+            facts.can_publish |=
+                effects.meets.is_none() && effects.orders.is_some_and(|ordering| ordering.releases);
             facts.has_cluster_barrier |= matches!(inst.op, Op::ClusterArrive { .. });
             let may_be_global = inst
                 .op

@@ -93,6 +93,7 @@ pub(crate) enum Code {
 }
 
 #[derive(Debug, Clone, Copy)]
+#[repr(align(32))]
 pub(crate) struct Step {
     pub code: Code,
     pub dst: Reg,

@@ -320,6 +320,8 @@ impl Viewpoint<'_> {
         };
         if open == 0 || (is_ours && event.time < self.floor) {
             0
+        } else if self.views.is_empty() && self.block_view.is_empty() {
+            open
         } else {
             open & !self.covered(lane, event, reach)
         }

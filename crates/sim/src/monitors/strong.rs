@@ -68,29 +68,30 @@ impl StrongHistory {
             last.stamp.event.lanes |= event.lanes;
             return;
         }
-        self.0.retain_mut(|old| {
+        let (all, mut kept) = (self.0.as_mut_slice(), 0);
+        for place in 0..all.len() {
+            let mut old = all[place];
             if (old.stamp.event.agent, old.stamp.site) == (event.agent, new.stamp.site) {
                 old.stamp.event.lanes &= !event.lanes;
             }
-            let is_observed = observes_writes && old.is_write;
-            let is_replaced = || new.can_stand_for(old) && is_ordered(old.stamp.event);
-            old.stamp.event.lanes != 0 && !is_observed && !is_replaced()
-        });
+            let is_needless = old.stamp.event.lanes == 0
+                || (observes_writes && old.is_write)
+                || (new.can_stand_for(&old) && is_ordered(old.stamp.event));
+            all[kept] = old;
+            kept += usize::from(!is_needless);
+        }
+        self.0.truncate(kept);
         if self.0.len() == MAX_ACCESSES {
             self.forget_one();
         }
         self.0.push(new);
     }
 
-    /// Prefers an access whose block has a later one like it, so that as many blocks as possible are remembered.
+    /// Prefers an access that one like it from the same block follows, so that as many blocks as possible are remembered.
     fn forget_one(&mut self) {
         let kind = |access: &StrongAccess| (access.stamp.event.agent.block(), access.is_write);
-        let has_successor = |&place: &usize| {
-            self.0[place + 1..]
-                .iter()
-                .any(|later| kind(later) == kind(&self.0[place]))
-        };
-        let place = (0..self.0.len()).find(has_successor).unwrap_or(0);
+        let is_followed_by_like = |pair: &[StrongAccess]| kind(&pair[0]) == kind(&pair[1]);
+        let place = self.0.windows(2).position(is_followed_by_like).unwrap_or(0);
         // Without their observer, the writes before it would seem to race.
         if self.0.remove(place).strength.observes {
             let later = self

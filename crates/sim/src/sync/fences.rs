@@ -254,6 +254,9 @@ impl Execution<'_> {
 
     /// An update keeps what earlier writers published there. A store replaces it.
     pub fn publish(&mut self, at: At, place: Place, op: Op) {
+        if !self.exe.facts.can_publish {
+            return;
+        }
         let (Some(access), Some(address)) = (
             op.access().filter(|_| op.is_strong()),
             self.address_of(place),
@@ -285,6 +288,9 @@ impl Execution<'_> {
     }
 
     pub fn observe(&mut self, at: At, place: Place, op: Op) {
+        if self.monitors.published.is_empty() {
+            return;
+        }
         let (Some(access), Some(address)) = (
             op.access().filter(|_| op.is_strong()),
             self.address_of(place),
