@@ -260,7 +260,7 @@ impl Walker<'_, '_> {
             is_block_barrier(self.kernel, value) && self.question.change_to(value).is_none()
         };
         self.unaligned_loops.is_empty()
-            && self.facts.together[self.kernel.cfg.loops[id].header] <= Agreement::BLOCK
+            && self.facts.together_or_done[self.kernel.cfg.loops[id].header] <= Agreement::BLOCK
             && self.instructions_in(id).any(is_kept)
     }
 

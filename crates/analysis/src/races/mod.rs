@@ -1,6 +1,6 @@
 //! Proves that no two threads touch the same bytes, one of them writing, with nothing to order them.
 //!
-//! [`walk`] goes through the kernel for one block shape. It orders accesses by block-wide barriers, full `__syncwarp`s
+//! [`walk`] goes through the kernel for one block shape. It orders accesses by barriers, `__syncwarp`s
 //! and waits for `cp.async`, and by nothing else. Every pair that those leave unordered must be shown to lie apart.
 
 mod arithmetic;
@@ -8,12 +8,14 @@ mod blocks;
 mod bounds;
 mod condition;
 mod digits;
+mod groups;
 mod loops;
 mod overlap;
 mod plan;
 mod polynomial;
 mod record;
 mod shapes;
+mod skippers;
 mod trim;
 mod values;
 mod walk;
@@ -23,13 +25,14 @@ pub use trim::Change;
 
 use crate::proof::{Analysis, Proof};
 use crate::shape::{Family, Layout};
+use crate::sites::Doubt;
 use crate::uniformity::Uniformity;
 use plan::Plan;
 use syncwise_ir::{Interval, Kernel, Op, Space, Special, Value};
 use walk::Walker;
 
 /// The work for one walk, in steps of one thread.
-const BUDGET: u64 = 6_000_000;
+const BUDGET: u64 = 2_500_000;
 
 /// Why races are not ruled out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -149,11 +152,18 @@ impl<'k> Analysis<'k> {
     /// Phases mean something only if all threads pass the same barriers.
     fn check_barriers(&self, proof: &Proof) -> Result<(), Obstacle> {
         let function = &self.kernel.function;
-        let is_barrier =
-            |site: &Value| matches!(function[*site].op, Op::Barrier(_) | Op::Unmodelled { .. });
-        match proof.doubts.iter().map(|doubt| doubt.site).find(is_barrier) {
-            Some(site) => Err(Obstacle::Barrier(site)),
-            None => Ok(()),
+        let is_on_barrier = |doubt: &&Doubt| {
+            matches!(
+                function[doubt.site].op,
+                Op::Barrier(_) | Op::Unmodelled { .. }
+            )
+        };
+        let doubts: Vec<&Doubt> = proof.doubts.iter().filter(is_on_barrier).collect();
+        match doubts.first() {
+            Some(doubt) if !self.are_skipped_only_by_bystanders(proof, &doubts) => {
+                Err(Obstacle::Barrier(doubt.site))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -165,32 +175,39 @@ impl<'k> Analysis<'k> {
     ) -> Result<RaceFree, Obstacle> {
         let mut facts = Uniformity::solve(self, Family::of(Layout::Exact(shape)), &plan.closure);
         let may_assume = question.changes.is_empty() && !plan.sizes.is_empty();
-        let mut first_obstacle = None;
+        let is_in_loop = |inst: &Value| {
+            self.kernel
+                .cfg
+                .loop_of(self.kernel.function[*inst].block)
+                .is_some()
+        };
+        let mut obstacles = Vec::new();
         for (assumes_sizes, unrolls) in [(false, false), (false, true), (true, false), (true, true)]
         {
-            if (assumes_sizes && !may_assume) || (unrolls && !plan.is_busy.contains(&true)) {
+            let can_help = match obstacles.last() {
+                None => true,
+                Some(Obstacle::Pair(pair, _)) if unrolls => pair.iter().any(is_in_loop),
+                Some(Obstacle::Pair(..) | Obstacle::TooLarge) => !unrolls,
+                Some(_) => false,
+            };
+            let effort = Effort {
+                assumes_sizes,
+                unrolls,
+            };
+            if !can_help || (assumes_sizes && !may_assume) {
                 continue;
             }
-            let mut walker = Walker::new(
-                &mut facts,
-                question,
-                plan,
-                shape,
-                Effort {
-                    unrolls,
-                    assumes_sizes,
-                },
-            );
+            let mut walker = Walker::new(&mut facts, question, plan, shape, effort);
             match walker.walk() {
                 Ok(()) => return Ok(walker.conclusion()),
-                Err(obstacle @ Obstacle::Unmodelled(_)) => return Err(obstacle),
-                Err(obstacle) if unrolls && !assumes_sizes && obstacle != Obstacle::TooLarge => {
-                    first_obstacle = Some(obstacle)
-                }
-                Err(obstacle) => drop(first_obstacle.get_or_insert(obstacle)),
+                Err(obstacle) => obstacles.push(obstacle),
             }
         }
-        Err(first_obstacle.unwrap_or(Obstacle::TooLarge))
+        // A later effort gets further, so its pair is the more telling.
+        let pair = obstacles
+            .iter()
+            .rfind(|obstacle| matches!(obstacle, Obstacle::Pair(..)));
+        Err(*pair.unwrap_or(&obstacles[0]))
     }
 }
 
@@ -213,6 +230,7 @@ impl<'a, 'k> Walker<'a, 'k> {
             values: Default::default(),
             computed: Default::default(),
             registers: Default::default(),
+            groups: Default::default(),
             incoming: Default::default(),
             unaligned_loops: Vec::new(),
             records: Vec::new(),

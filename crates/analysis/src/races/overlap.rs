@@ -31,10 +31,8 @@ struct Span {
 pub(super) struct Pairing<'a> {
     pub symbols: &'a Symbols,
     pub is_exact: bool,
-    /// Program order does not keep the two apart.
-    pub includes_same_thread: bool,
-    /// The warps in which something orders the two.
-    pub ordered_warps: u32,
+    /// Whether something orders the first access, by one thread, before the second, by another.
+    pub is_ordered: &'a dyn Fn(usize, usize) -> bool,
     pub assumes: Option<&'a mut Vec<Condition>>,
 }
 
@@ -290,9 +288,12 @@ impl Pairing<'_> {
             let others = &mut open[usize::from(1 - span.side)];
             others.retain(|other| other.key == span.key && other.last >= span.first);
             let is_ordered = |other: &Span| {
-                let is_synced = other.thread / 32 == span.thread / 32
-                    && self.ordered_warps >> (span.thread / 32) & 1 == 1;
-                is_synced || (other.thread == span.thread && !self.includes_same_thread)
+                let [first, second] = if span.side == 0 {
+                    [&span, other]
+                } else {
+                    [other, &span]
+                };
+                (self.is_ordered)(first.thread.into(), second.thread.into())
             };
             if !others.iter().all(is_ordered) {
                 return true;

@@ -224,7 +224,12 @@ fn operands(function: &syncwise_ir::Function, value: Value) -> &[Value] {
         Op::Alu(Alu::Float(..) | Alu::Convert { .. }) => &[],
         Op::Alu(Alu::Compare(_, ty, _)) if ty.is_float() => &[],
         Op::Alu(_) | Op::Phi => &inst.args,
-        Op::Result(0) if matches!(function[inst.args[0]].op, Op::Warp(Collective::Shuffle(_))) => {
+        Op::Result(0)
+            if matches!(
+                function[inst.args[0]].op,
+                Op::Warp(Collective::Shuffle(_) | Collective::Ballot)
+            ) =>
+        {
             &function[inst.args[0]].args[1..]
         }
         _ => &[],

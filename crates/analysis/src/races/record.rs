@@ -1,6 +1,7 @@
 //! One instance of an access, and its comparison with the earlier ones that it may meet.
 
 use super::bounds::Bounds;
+use super::groups::Meeting;
 use super::overlap::{Pairing, Side};
 use super::polynomial::{Polynomial, Scope, Table};
 use super::values::{Accuracy, Number};
@@ -24,7 +25,7 @@ pub(super) struct Record {
     is_collective: bool,
     phases: Vec<Phase>,
     time: Time,
-    warps_synced: Rc<[Time]>,
+    meetings: Vec<Meeting>,
 }
 
 impl Record {
@@ -73,6 +74,7 @@ impl Walker<'_, '_> {
             self.enter(Record {
                 phases: state.phases.clone(),
                 time: self.time,
+                meetings: Vec::new(),
                 ..issued
             })?;
         }
@@ -137,15 +139,21 @@ impl Walker<'_, '_> {
         }
         self.spend(4 * self.thread_count())?;
         let is_one_instruction = earlier.is_collective && earlier.time == later.time;
-        let is_synced = |warp: usize| {
-            is_one_instruction || (!is_in_flight && earlier.time < later.warps_synced[warp])
+        let between = later
+            .meetings
+            .iter()
+            .filter(|meeting| !is_in_flight && meeting.time > earlier.time);
+        let meetings: Vec<&Meeting> = between.collect();
+        let is_own_access = !(is_in_flight || earlier.is_collective || later.is_collective);
+        let is_ordered = |first: usize, second: usize| {
+            (first == second && is_own_access)
+                || (is_one_instruction && first / 32 == second / 32)
+                || meetings.iter().any(|meeting| meeting.orders(first, second))
         };
         let mut pairing = Pairing {
             symbols: &self.symbols,
             is_exact: earlier.is_exact && later.is_exact,
-            includes_same_thread: is_in_flight || earlier.is_collective || later.is_collective,
-            ordered_warps: (0..later.warps_synced.len())
-                .fold(0, |warps, warp| warps | u32::from(is_synced(warp)) << warp),
+            is_ordered: &is_ordered,
             assumes: self.effort.assumes_sizes.then_some(&mut self.assumes),
         };
         if pairing.are_apart(earlier.side(), later.side()) {
@@ -239,7 +247,7 @@ impl Walker<'_, '_> {
             is_collective: inst.op.is_sync(),
             phases: state.phases.clone(),
             time: self.time,
-            warps_synced: state.warps_synced.clone(),
+            meetings: state.meetings.clone(),
         })
     }
 

@@ -130,7 +130,7 @@ impl Walker<'_, '_> {
                     .tabulate(value, alu)
                     .unwrap_or_else(|| self.arithmetic(value, alu));
             }
-            Op::Result(0) => self.shuffled(inst.args[0]),
+            Op::Result(0) => self.exchanged(inst.args[0]),
             _ => None,
         };
         found.unwrap_or_else(|| self.unknown(value, inst.block))
@@ -207,15 +207,26 @@ impl Walker<'_, '_> {
         })))
     }
 
-    /// A shuffle of known values, as libraries use to tell the compiler that a warp's index is uniform.
-    fn shuffled(&mut self, shuffle: Value) -> Option<Number> {
-        let inst = &self.kernel.function[shuffle];
-        let Op::Warp(Collective::Shuffle(kind)) = inst.op else {
+    /// A ballot or shuffle of known values. Libraries shuffle a warp's index to tell the compiler that it is uniform.
+    fn exchanged(&mut self, collective: Value) -> Option<Number> {
+        let inst = &self.kernel.function[collective];
+        let Op::Warp(kind @ (Collective::Shuffle(_) | Collective::Ballot)) = inst.op else {
             return None;
         };
         let is_whole = self.facts.together[inst.block] <= Agreement::BLOCK
             && self.facts.form(inst.args[0]).as_constant() == Some(-1);
         (is_whole && self.thread_count().is_multiple_of(32)).then_some(())?;
+        let Collective::Shuffle(kind) = kind else {
+            let votes = self.values[inst.args[1]].known()?;
+            let ballot = |thread: usize| {
+                (0..32)
+                    .fold(0, |all, lane| {
+                        all | (votes.at(thread / 32 * 32 + lane) as i32) << lane
+                    })
+                    .into()
+            };
+            return Some(Number::exact(Table::from_fn(self.thread_count(), ballot)));
+        };
         let [data, operand, control] = [1, 2, 3].map(|place| self.values[inst.args[place]].known());
         let (data, operand, control) = (data?, operand?, control?);
         Some(Number::exact(Table::from_fn(

@@ -2,6 +2,7 @@
 //!
 //! Each branch that cannot be decided is taken both ways. Every access is compared with those that share a phase with it.
 
+use super::groups::{self, Groups, Meeting};
 use super::plan::Plan;
 use super::polynomial::{Polynomial, Scope, Symbol, Symbols};
 use super::record::Record;
@@ -44,8 +45,7 @@ pub(super) struct State {
     /// The threads that may be here.
     pub active: ThreadSet,
     pub phases: Vec<Phase>,
-    /// For each warp, a time before which its accesses are ordered for all of its lanes.
-    pub warps_synced: Rc<[Time]>,
+    pub meetings: Vec<Meeting>,
     pub pending: Vec<PendingCopy>,
 }
 
@@ -61,6 +61,7 @@ pub(super) struct Walker<'a, 'k> {
     /// Symbols for pure instructions, by their operands.
     pub computed: FxHashMap<(Value, Vec<Number>), Symbol>,
     pub registers: FxHashMap<Special, Polynomial>,
+    pub groups: FxHashMap<Value, Groups>,
     /// The states that have been sent to each block, with the block that each came from.
     pub incoming: SecondaryMap<Block, Vec<(Block, State)>>,
     /// The loops being walked in which each thread is at an iteration of its own.
@@ -76,15 +77,7 @@ pub(super) struct Walker<'a, 'k> {
 
 impl State {
     pub fn join(mut self, other: State) -> State {
-        if self.warps_synced != other.warps_synced {
-            let (mine, theirs) = (&self.warps_synced, &other.warps_synced);
-            let earliest = |warp: usize| match (self.active.0[warp], other.active.0[warp]) {
-                (_, 0) => mine[warp],
-                (0, _) => theirs[warp],
-                _ => mine[warp].min(theirs[warp]),
-            };
-            self.warps_synced = (0..mine.len()).map(earliest).collect();
-        }
+        self.meetings = groups::join(&self, &other);
         self.active = self.active.union(&other.active);
         for phase in other.phases {
             let is_same = |known: &&mut Phase| {
@@ -121,7 +114,7 @@ impl Walker<'_, '_> {
                 opened_before_trimming: 0,
                 decisions: SmallVec::new(),
             }],
-            warps_synced: vec![0; everyone.0.len()].into(),
+            meetings: Vec::new(),
             active: everyone,
             pending: Vec::new(),
         };
@@ -255,13 +248,8 @@ impl Walker<'_, '_> {
             Op::Barrier(_) if is_block_barrier(self.kernel, value) => {
                 self.pass_barrier(value, state)
             }
-            Op::Warp(Collective::Sync) => {
-                let is_full = self.facts.form(inst.args[0]).as_constant() == Some(-1);
-                let (together, warp) = (self.facts.together[inst.block], self.facts.threads.warp);
-                if is_full && self.facts.threads.satisfies(together, warp) {
-                    self.sync_warps(state);
-                }
-            }
+            Op::Barrier(_) if inst.op.effects().waits.is_some() => self.meet(value, state),
+            Op::Warp(Collective::Sync) => self.meet(value, state),
             Op::Async(Async::Commit(Queue::Copy)) => {
                 state.pending.iter_mut().for_each(|copy| copy.commits += 1)
             }
@@ -279,6 +267,7 @@ impl Walker<'_, '_> {
         self.time += 1;
         match self.question.change_to(barrier) {
             None => {
+                state.meetings.clear();
                 let mut decisions = state.phases[0].decisions.clone();
                 decisions.retain(|decision| {
                     state
@@ -298,14 +287,9 @@ impl Walker<'_, '_> {
                     .iter_mut()
                     .for_each(|phase| phase.opened_before_trimming = self.time);
                 if change == Change::WeakenToWarp {
-                    self.sync_warps(state);
+                    self.meet(barrier, state);
                 }
             }
         }
-    }
-
-    fn sync_warps(&mut self, state: &mut State) {
-        self.time += 1;
-        state.warps_synced = vec![self.time; state.warps_synced.len()].into();
     }
 }

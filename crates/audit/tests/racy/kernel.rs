@@ -91,6 +91,8 @@ impl Generator {
             "rem.u32 %x, %x, 96",
             "div.s32 %x, %x, S",
             "shr.u32 %x, %x, 5",
+"xor.b32 %x, %x, 1",
+"xor.b32 %x, %x, 16",
             "min.s32 %x, %x, S",
             "mad.lo.s32 %x, %flip, S, %x",
             "and.b32 %y, %i, 1; mad.lo.s32 %x, %y, S, %x",
@@ -172,7 +174,18 @@ impl Generator {
             ]);
             self.emit(text);
         }
-        let text = self.pick(&["bar.sync 0", "bar.sync 0", "bar.sync 0", "bar.warp.sync -1"]);
+        let text = self.pick(&[
+            "bar.sync 0",
+            "bar.sync 0",
+            "bar.sync 0",
+            "bar.sync 0",
+            "bar.warp.sync -1",
+            "bar.warp.sync -1",
+            "and.b32 %y, %t, 16; shl.b32 %y, 0xffff, %y; bar.warp.sync %y",
+            "setp.lt.u32 %p, %t, 32; @%p bar.warp.sync -1",
+            "setp.lt.u32 %p, %t, 64; @%p bar.sync 1, 64",
+            "setp.ge.s32 %p, %t, %n; @%p ret; bar.sync 0",
+        ]);
         self.emit(text);
     }
 
