@@ -6,7 +6,7 @@ use crate::iterations::{Iteration, Iterations};
 use crate::{Auditor, Contradiction, Judgement, OperandClaim};
 use syncwise_analysis::{Sharing, ValueClaim};
 use syncwise_ir::memory::BUFFER_BITS;
-use syncwise_ir::{Block, Interval, Op, Pos, Space, Target, Value, mask, signed};
+use syncwise_ir::{Block, Interval, Op, Pos, Target, Value, mask, signed};
 use syncwise_sim::{ActiveLanes, Executed, LaneValues, Launch, Observer};
 
 pub(crate) struct Watcher<'a> {
@@ -223,7 +223,7 @@ impl<'a> Watcher<'a> {
         }
     }
 
-    /// Global memory is told apart by allocation, and the rest by state space.
+    /// Each global allocation is told apart from the others, and from on-chip memory.
     fn holds(&self, target: Target, address: u64) -> bool {
         let base = match target {
             Target::Object(object) => self.auditor.kernel.objects[object.index()].address,
@@ -233,7 +233,7 @@ impl<'a> Watcher<'a> {
             }
             _ => return true,
         };
-        Space::of(base) == Space::of(address) && base >> BUFFER_BITS == address >> BUFFER_BITS
+        base >> BUFFER_BITS == address >> BUFFER_BITS
     }
 
     /// Threads may legally meet at different barriers of this kind. The analysis then loses count of their phases.

@@ -10,6 +10,7 @@ impl Generator {
             Feature::Writes,
             Feature::Atomics,
             Feature::Spins,
+            Feature::Aligned,
         ]
         .iter()
         .any(|&feature| self.has(feature))
@@ -23,6 +24,14 @@ impl Generator {
             self.emit("setp.eq.u32 %p0, %t, 0");
             for place in ["even", "even+16", "odd", "odd+16"] {
                 self.emit(&format!("@%p0 st.shared.v2.u64 [{place}], {{0, 0}}"));
+            }
+            // A tensor map's copy reads all of `even`.
+            for offset in (32..128)
+                .step_by(16)
+                .filter(|_| self.has(Feature::Aligned))
+                .collect::<Vec<u32>>()
+            {
+                self.emit(&format!("@%p0 st.shared.v2.u64 [even+{offset}], {{0, 0}}"));
             }
             self.emit("bar.sync 0");
         }
