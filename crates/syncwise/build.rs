@@ -23,6 +23,7 @@ fn main() {
         "ptx",
         "ir",
         "analysis",
+        "audit",
         "sim",
         "search",
         "source",

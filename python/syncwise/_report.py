@@ -36,6 +36,20 @@ class Finding:
         return "\n  ".join([f"{self.severity}[{self.rule}]: {self.message}", *map(str, self.locations), *self.notes])
 
 
+RaceVerdict = Literal["proved", "conditional", "fault", "unproven"]
+
+
+@dataclass(frozen=True)
+class Races:
+    shared: RaceVerdict = "unproven"
+    global_: RaceVerdict = "unproven"
+    assumes: list[str] = field(default_factory=list)
+    """The conditions on the arguments that a conditional verdict needs."""
+    requires: list[str] = field(default_factory=list)
+    """The conditions on blockDim and gridDim that the proofs need."""
+    reason: str | None = None
+
+
 @dataclass(frozen=True)
 class Kernel:
     name: str
@@ -46,6 +60,10 @@ class Kernel:
     verdict: Literal["proved", "fault", "unproven"]
     requires: list[str]
     reason: str | None
+    races: Races = field(default_factory=Races)
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.verdict}; shared races: {self.races.shared}; global races: {self.races.global_}"
 
 
 @dataclass(frozen=True)
@@ -87,7 +105,7 @@ class Report:
         skipped = [f"skipped: {entry.file}: {entry.reason}" for entry in self.skipped]
         skipped += [f"partly checked: {entry.file}" for entry in self.partial]
         skipped += [f"not checked: nothing instantiates {entry.name}" for entry in self.uninstantiated]
-        verdicts = [f"{kernel.name}: {kernel.verdict}" for kernel in self.kernels]
+        verdicts = [str(kernel) for kernel in self.kernels]
         return "\n".join([*map(str, self.findings), *skipped, *verdicts])
 
 
@@ -128,7 +146,9 @@ def findings_of(report: dict[str, Any]) -> list[Finding]:
 def report_of(parts: list[dict[str, Any]]) -> Report:
     report = Report([], [], [], [])
     for data in parts:
-        report.kernels.extend(build(Kernel, entry) for entry in data["kernels"])
+        for entry in data["kernels"]:
+            races = build(Races, entry["races"], global_=entry["races"]["global"])
+            report.kernels.append(build(Kernel, entry, races=races))
         report.findings.extend(findings_of(data))
         report.skipped.extend(build(Skipped, entry) for entry in data["skipped"])
         report.uninstantiated.extend(build(Uninstantiated, entry) for entry in data["uninstantiated"])

@@ -71,7 +71,8 @@ mod lsp;
 pub use api::{Check, Run};
 pub use cli::main;
 pub use findings::{
-    LaunchSite, Location, Partial, SetAside, Severity, Skipped, StaleEntry, Uninstantiated, Verdict,
+    LaunchSite, Location, Partial, RaceVerdict, Races, SetAside, Severity, Skipped, StaleEntry,
+    Uninstantiated, Verdict,
 };
 pub use syncwise_ir::Rule;
 pub use syncwise_toolchain::Error;

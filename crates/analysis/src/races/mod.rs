@@ -51,7 +51,7 @@ pub enum Obstacle {
 /// A state space that is free of races.
 #[derive(Debug, Clone, Default)]
 pub struct RaceFree {
-    /// The shapes that were proved, where none was known and the shape matters.
+    /// The block shapes that it holds for. With none, it holds for all.
     pub shapes: Vec<[u32; 3]>,
     /// With none, it holds for all arguments.
     pub assumes: Vec<Condition>,
@@ -63,6 +63,8 @@ pub struct RaceFree {
 pub struct Races {
     pub shared: Result<RaceFree, Obstacle>,
     pub global: Result<RaceFree, Obstacle>,
+    /// The extents of the grids that these hold for.
+    pub grid: [Interval; 3],
 }
 
 /// What is known of a kernel's launches.
@@ -118,7 +120,7 @@ fn whole_parameter(kernel: &Kernel, value: Value) -> Option<u16> {
 impl<'k> Analysis<'k> {
     pub fn races(&self, proof: &Proof, launches: Launches) -> Races {
         let grid = self.grid_extents(launches);
-        let [shared, global] = [Space::Shared, Space::Global].map(|space| {
+        let prove = |space, guesses: Vec<Vec<[u32; 3]>>| {
             let question = Question {
                 space,
                 grid,
@@ -128,9 +130,18 @@ impl<'k> Analysis<'k> {
             if plan.has_accesses_to_order {
                 self.check_barriers(proof)?;
             }
-            self.on_every_shape(proof, launches.blocks, &question, &plan)
-        });
-        Races { shared, global }
+            self.on_every_shape(proof, launches.blocks, guesses, &question, &plan)
+        };
+        let shared = prove(Space::Shared, self.usual_shapes());
+        let guesses = match &shared {
+            Ok(free) if !free.shapes.is_empty() => vec![free.shapes.clone()],
+            _ => self.usual_shapes(),
+        };
+        Races {
+            global: prove(Space::Global, guesses),
+            shared,
+            grid,
+        }
     }
 
     /// An axis of which nothing is known has one block if the kernel never asks for its index.

@@ -17,6 +17,7 @@ impl Analysis<'_> {
         &self,
         proof: &Proof,
         known: &[[u32; 3]],
+        guesses: Vec<Vec<[u32; 3]>>,
         question: &Question,
         plan: &Plan,
     ) -> Result<RaceFree, Obstacle> {
@@ -34,7 +35,7 @@ impl Analysis<'_> {
             return self.on_all_of(known, question, plan);
         }
         let mut obstacle = Obstacle::NoShape;
-        for mut series in self.usual_shapes() {
+        for mut series in guesses {
             series.retain(|&shape| {
                 proof.requires.admits(shape)
                     && threads(shape) <= self.kernel.max_threads.unwrap_or(1024)
@@ -54,7 +55,10 @@ impl Analysis<'_> {
         question: &Question,
         plan: &Plan,
     ) -> Result<RaceFree, Obstacle> {
-        let mut all = RaceFree::default();
+        let mut all = RaceFree {
+            shapes: shapes.to_vec(),
+            ..RaceFree::default()
+        };
         for &shape in shapes {
             all.include(self.on_one_shape(shape, question, plan)?);
         }
@@ -95,7 +99,7 @@ impl Analysis<'_> {
     }
 
     /// Series of shapes in rising size. Only axes that the kernel reads have more than one thread.
-    fn usual_shapes(&self) -> Vec<Vec<[u32; 3]>> {
+    pub(super) fn usual_shapes(&self) -> Vec<Vec<[u32; 3]>> {
         let reads = |axis| {
             self.kernel
                 .ops()
@@ -131,7 +135,7 @@ impl RaceFree {
             .for_each(|condition| condition.add_to(&mut self.assumes));
     }
 
-    /// Whether the proof covers a block, given that it covers the known ones.
+    /// Whether the proof covers a block.
     pub fn admits(&self, block: [u32; 3]) -> bool {
         self.shapes.is_empty() || self.shapes.contains(&block)
     }

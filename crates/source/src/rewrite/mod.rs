@@ -16,6 +16,7 @@ mod races;
 mod survey;
 mod syntax;
 mod tidy;
+mod trim;
 mod types;
 mod unroll;
 mod writer;

@@ -1,6 +1,7 @@
 //! One kernel: the proof, the search, and the verdict.
 
 use super::prove::Proved;
+use super::races::ProvedRaces;
 use super::{CheckOptions, Subject};
 use crate::findings::insight::Insight;
 use crate::findings::{Finding, KernelReport, LaunchSite, Location, Role, SearchReport, Verdict};
@@ -18,7 +19,13 @@ use syncwise_search::Search;
 use syncwise_sim::Launch;
 
 impl Subject<'_> {
-    pub fn report(&self, arch: &str, proved: &Proved, search: Option<&Search>) -> KernelReport {
+    pub fn report(
+        &self,
+        arch: &str,
+        proved: &Proved,
+        races: &ProvedRaces,
+        search: Option<&Search>,
+    ) -> KernelReport {
         let Proved {
             analysis,
             proof,
@@ -58,6 +65,7 @@ impl Subject<'_> {
             },
             given: given.clone(),
             launches: self.launch_sites(),
+            races: self.race_report(races, search),
             reason: doubt.map(|doubt| format!("{}: {}", place(doubt.site), doubt.reason)),
             doubt: doubt.map(|doubt| Location {
                 label: doubt.reason.clone(),
@@ -94,6 +102,8 @@ pub struct Checked {
     pub facts: Facts,
     pub insight: Insight,
     pub kernel: Option<Kernel>,
+    /// Every block that it is launched with, or none if some are not known.
+    pub blocks: Vec<[u32; 3]>,
     pub launches: Vec<Launch>,
 }
 
@@ -113,8 +123,12 @@ fn check(
         analysis, proof, ..
     } = &proved;
     let search = (!options.no_search).then(|| subject.search(analysis, proof, options.budget));
+    let races = subject.prove_races(&proved);
+    if let Some(search) = &search {
+        subject.audit(&proved, &races, search)?;
+    }
     let (report, findings) = (
-        subject.report(program.target(), &proved, search.as_ref()),
+        subject.report(program.target(), &proved, &races, search.as_ref()),
         subject.findings(proof, search.as_ref()),
     );
     let mut checked = Checked {
@@ -127,6 +141,7 @@ fn check(
         facts: Facts::new(),
         insight: Insight::default(),
         kernel: None,
+        blocks: subject.blocks.clone(),
         launches: Vec::new(),
     };
     if options.explains
@@ -149,8 +164,7 @@ fn check(
         );
         checked.facts = subject.line_facts(&mut explanation);
         if options.explains && !checked.report.toolkit {
-            checked.insight =
-                subject.insight(&mut explanation, analysis.sites(), proof, &checked.findings);
+            checked.insight = subject.insight(&mut explanation, &proved, &checked.findings);
         }
     }
     if options.keeps_kernels {

@@ -1,5 +1,6 @@
 //! `syncwise check`: every kernel of every file, in parallel and through the cache.
 
+mod audit;
 mod describe;
 mod findings;
 mod insight;
@@ -8,6 +9,7 @@ mod line_facts;
 mod options;
 mod part;
 mod prove;
+mod races;
 mod replay;
 mod story;
 mod subject;

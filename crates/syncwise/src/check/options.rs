@@ -22,6 +22,9 @@ pub struct CheckOptions {
     /// Simulator steps to spend on each kernel and shape
     #[arg(long, value_name = "STEPS", default_value_t = DEFAULT_BUDGET, value_parser = clap::value_parser!(u64).range(1..1 << 40))]
     pub budget: u64,
+    /// Check every fact of the proofs against every launch that the search tries. It is slow, and meant for finding bugs in syncwise
+    #[arg(long)]
+    pub audit: bool,
     /// Also work out who agrees on each line, and picture each witness.
     #[arg(skip)]
     pub explains: bool,
@@ -48,6 +51,7 @@ impl Default for CheckOptions {
             kernel: None,
             no_search: false,
             budget: DEFAULT_BUDGET,
+            audit: false,
             explains: false,
             keeps_kernels: false,
         }

@@ -96,7 +96,7 @@ impl<'a> Subject<'a> {
     }
 
     /// What holds at every one of these launches, for the integers that the configuration says nothing about.
-    fn host_facts(&self, launches: &[Launch]) -> Vec<ParamFact> {
+    pub(super) fn host_facts(&self, launches: &[Launch]) -> Vec<ParamFact> {
         let indices = 0..self.kernel.params.len() as u16;
         indices
             .filter(|&index| self.facts.iter().all(|fact| fact.index != index))
@@ -140,7 +140,7 @@ impl<'a> Subject<'a> {
         (all.low <= all.high && (fact.range != widest || fact.multiple_of > 1)).then_some(fact)
     }
 
-    fn spell(&self, fact: &ParamFact) -> Vec<String> {
+    pub(super) fn spell(&self, fact: &ParamFact) -> Vec<String> {
         let index = usize::from(fact.index);
         let (name, range) = (&self.parameters[index].name, fact.range);
         let widest = Interval::all(8 * self.kernel.params[index].bytes as u8);

@@ -29,6 +29,7 @@ pub struct Subject<'a> {
     pub facts: Vec<ParamFact>,
     pub is_alone: bool,
     pub explains: bool,
+    audits: bool,
     guarantees: Guarantees,
 }
 
@@ -79,6 +80,7 @@ impl<'a> Subject<'a> {
             has_all_launches,
             is_alone: program.kernels().len() == 1,
             explains: options.explains,
+            audits: options.audit,
             guarantees,
         })
     }
@@ -117,7 +119,7 @@ impl<'a> Subject<'a> {
             admits: &|values: &[Option<i64>], block| self.guarantees.admits(&names, values, block),
             parameters: &parameters,
             budget,
-            keeps_launches: false,
+            keeps_launches: self.audits,
         });
         self.set_toolkit_aside(&mut search);
         search

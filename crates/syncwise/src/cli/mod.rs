@@ -8,6 +8,7 @@ mod merge;
 mod output;
 mod reporting;
 mod run;
+mod trim;
 mod unroll;
 mod warps;
 
@@ -28,6 +29,8 @@ enum Command {
     Run(run::Run),
     /// Print a verified patch for the findings that can be repaired
     Fix(fix::Fix),
+    /// Print a verified patch that removes or weakens the barriers that are proved needless
+    Trim(trim::Trim),
     /// Print a verified patch that unrolls a loop, unless that would split threads over copies of a barrier
     Unroll(unroll::Unroll),
     /// Show who agrees at each line of a file, or print a rule's page
@@ -81,6 +84,7 @@ fn execute(command: Command, args: &[OsString]) -> Result<u8> {
         Command::Check(command) => check::execute(command),
         Command::Run(command) => run::execute(command),
         Command::Fix(command) => fix::execute(command),
+        Command::Trim(command) => trim::execute(command),
         Command::Unroll(command) => unroll::execute(command),
         Command::Explain(command) => explain::execute(command),
         Command::Warps(command) => warps::execute(command),

@@ -38,8 +38,10 @@ impl Report {
 
     /// What `--deny unproven` fails on.
     pub fn has_unproven(&self) -> bool {
-        self.kernels
-            .iter()
-            .any(|kernel| kernel.verdict == Verdict::Unproven && !kernel.toolkit)
+        self.kernels.iter().any(|kernel| {
+            (kernel.verdict == Verdict::Unproven
+                || kernel.races.shared == super::RaceVerdict::Unproven)
+                && !kernel.toolkit
+        })
     }
 }

@@ -47,6 +47,8 @@ pub struct Barrier {
     pub kind: String,
     pub verdict: Verdict,
     pub reason: Option<String>,
+    /// Which accesses need a block's barrier, if any do.
+    pub need: Option<String>,
     /// The most that one kernel has: as written, and in the optimised PTX.
     pub copies: usize,
     pub optimised_copies: Option<usize>,

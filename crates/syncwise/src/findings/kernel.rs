@@ -1,13 +1,13 @@
 //! The verdict on a kernel.
 
-use super::Location;
+use super::{Location, Races};
 use serde::{Deserialize, Serialize};
 
 /// What is known about a kernel, or one of its sites.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
-    /// Every barrier and collective gets the threads that it needs. Races are not covered.
+    /// Every barrier and collective gets the threads that it needs. Races have verdicts of their own.
     Proved,
     /// A finding has a witness.
     Fault,
@@ -38,6 +38,7 @@ pub struct KernelReport {
     pub given: Vec<String>,
     /// What the host code of its file does.
     pub launches: Vec<LaunchSite>,
+    pub races: Races,
     /// Why it is unproven.
     pub reason: Option<String>,
     /// The place of the reason, with the rest of it as its label.

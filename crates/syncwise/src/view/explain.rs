@@ -87,7 +87,11 @@ fn about_barrier(barrier: &Barrier) -> String {
         Some(1) => "; the optimised build has 1 copy".into(),
         Some(count) => format!("; the optimised build has {count} copies"),
     };
-    format!("{}: {verdict}{reason}{copies}", barrier.kind)
+    let need = barrier
+        .need
+        .as_ref()
+        .map_or(String::new(), |need| format!("; {need}"));
+    format!("{}: {verdict}{reason}{need}{copies}", barrier.kind)
 }
 
 /// An insight's lists are sorted, and have one entry for each line.

@@ -4,6 +4,7 @@ pub mod explain;
 pub mod fix;
 pub mod github;
 pub mod html;
+mod races;
 pub mod sarif;
 pub mod snippet;
 pub mod summary;

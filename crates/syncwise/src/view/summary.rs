@@ -228,6 +228,12 @@ fn remarks(report: &Report, detail: Detail) -> Vec<Remarks> {
             lines: about_kernels(&kernels, unproven),
         },
     ];
+    if detail.is_verbose {
+        all.push(Remarks {
+            kind: "about races",
+            lines: about_kernels(&kernels, |kernel| super::races::remark(&kernel.races)),
+        });
+    }
     all.extend(gaps(report));
     all.push(Remarks {
         kind: "with launches guessed",
@@ -314,6 +320,7 @@ pub fn overview(report: &Report) -> Vec<String> {
             verdicts(&toolkit)
         ));
     }
+    lines.extend(super::races::totals(&own));
     lines.extend(reach_of_search(&own));
     lines.extend(unchecked_counts(report));
     lines.extend(set_aside_counts(report));
@@ -342,7 +349,7 @@ fn reach_of_search(kernels: &[&KernelReport]) -> Option<String> {
     kernels.first()?;
     let searches: Vec<_> = kernels.iter().filter_map(|kernel| kernel.search).collect();
     if searches.is_empty() {
-        return Some("proofs do not cover races, and the search for them was off".into());
+        return Some("the search was off".into());
     }
     let finished = searches.iter().filter(|search| search.finished).count();
     let reached: usize = searches
@@ -351,7 +358,7 @@ fn reach_of_search(kernels: &[&KernelReport]) -> Option<String> {
         .sum();
     let total: usize = searches.iter().map(|search| search.shared_accesses).sum();
     let mut line = format!(
-        "proofs do not cover races: the search ran {finished} of {} to the end",
+        "the search ran {finished} of {} to the end",
         counted(searches.len(), "kernel")
     );
     if let Some(share) = (100 * reached).checked_div(total) {

@@ -115,6 +115,9 @@ pub struct KernelReport {
     /// What the host code of its file does.
     #[serde(default)]
     pub launches: Vec<LaunchSite>,
+    /// What is known about its races.
+    #[serde(default)]
+    pub races: findings::Races,
     /// Why it is unproven.
     pub reason: Option<String>,
     /// It is wholly the toolkit's own.
@@ -135,6 +138,7 @@ impl KernelReport {
             requires: kernel.requires,
             given: kernel.given,
             launches: kernel.launches,
+            races: kernel.races,
             reason: kernel.reason,
             toolkit: kernel.toolkit,
             search: kernel.search,
@@ -153,6 +157,7 @@ impl KernelReport {
             requires: self.requires,
             given: self.given,
             launches: self.launches,
+            races: self.races,
             reason: self.reason,
             doubt: None,
             toolkit: self.toolkit,

@@ -74,9 +74,7 @@ fn facts(kernel: &KernelReport) -> Vec<String> {
         format!("synchronises at {}", counted(kernel.sync_sites, "site")),
     ];
     facts.extend(summary::condition_of_proof(kernel));
-    if kernel.verdict == Verdict::Proved {
-        facts.push("a proof does not cover races, which are searched for".into());
-    }
+    facts.extend(super::races::about_kernel(&kernel.races));
     facts.extend(summary::gap_in_search(kernel));
     facts
 }
