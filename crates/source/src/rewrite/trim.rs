@@ -37,7 +37,7 @@ impl<'t> Code<'t> {
 
     /// Takes in the indentation, and the line's end if nothing else is there. A comment stays where it is.
     fn with_its_line(&self, range: std::ops::Range<usize>) -> std::ops::Range<usize> {
-        let bytes = self.file.bytes();
+        let bytes = &self.file.bytes;
         let is_blank = |byte: &&u8| matches!(byte, b' ' | b'\t' | b'\r');
         let start = range.start
             - bytes[..range.start]

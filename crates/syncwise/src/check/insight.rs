@@ -1,10 +1,11 @@
 //! Works out who agrees on each line, loop and barrier of a kernel.
 
 use super::Subject;
+use super::prove::Proved;
 use crate::findings::insight::{Barrier, Insight, Line, Loop, SPREADS_THREADS};
 use crate::findings::{Finding, Location, Role, Verdict};
 use std::collections::{BTreeMap, HashMap};
-use syncwise_analysis::{Explanation, Level, Proof, Step};
+use syncwise_analysis::{Explanation, Level, Step};
 use syncwise_ir::{Block, Op, Pos, Value};
 
 /// What decides a line's level: its least uniform value, and its least uniform block.
@@ -35,8 +36,7 @@ impl Subject<'_> {
     pub fn insight(
         &self,
         explanation: &mut Explanation,
-        sites: &[Value],
-        proof: &Proof,
+        proved: &Proved,
         findings: &[Finding],
     ) -> Insight {
         let loops = explanation.loops().into_iter();
@@ -44,7 +44,7 @@ impl Subject<'_> {
         Insight::merged([Insight {
             loops: own_loops.map(|this| self.described_loop(&this)).collect(),
             lines: self.lines(explanation),
-            barriers: self.barriers(sites, proof, findings),
+            barriers: self.barriers(proved, findings),
         }])
     }
 
@@ -150,7 +150,8 @@ impl Subject<'_> {
         }
     }
 
-    pub fn barriers(&self, sites: &[Value], proof: &Proof, findings: &[Finding]) -> Vec<Barrier> {
+    fn barriers(&self, proved: &Proved, findings: &[Finding]) -> Vec<Barrier> {
+        let (sites, proof) = (proved.analysis.sites(), &proved.proof);
         let function = &self.kernel.function;
         let placed: Vec<_> = sites
             .iter()
@@ -191,6 +192,7 @@ impl Subject<'_> {
                 kind: kind.into(),
                 verdict,
                 reason,
+                need: self.need_for(proved, *site),
                 copies: copies[&place],
                 optimised_copies: None,
             }

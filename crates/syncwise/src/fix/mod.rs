@@ -12,6 +12,7 @@ mod remembered;
 mod report;
 mod rounds;
 mod task;
+pub mod trim;
 pub mod unroll;
 mod verify;
 pub mod write;

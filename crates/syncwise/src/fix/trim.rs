@@ -43,19 +43,45 @@ impl<'a> User<'a> {
         let analysis = Analysis::new(kernel, &[]);
         let mut sites = BTreeMap::<Place, Vec<Value>>::new();
         for &site in analysis.sites() {
-            let frames = unit.locator.user_frames(kernel, kernel.function[site].pos).0;
-            if let Some((file, line)) = frames.first().and_then(|frame| Some((frame.file?, frame.line))) {
-                sites.entry((real_path(Path::new(file)), line)).or_default().push(site);
+            let frames = unit
+                .locator
+                .user_frames(kernel, kernel.function[site].pos)
+                .0;
+            if let Some((file, line)) = frames
+                .first()
+                .and_then(|frame| Some((frame.file?, frame.line)))
+            {
+                sites
+                    .entry((real_path(Path::new(file)), line))
+                    .or_default()
+                    .push(site);
             }
         }
-        User { kernel, proof: analysis.prove(blocks), analysis, blocks, sites }
+        User {
+            kernel,
+            proof: analysis.prove(blocks),
+            analysis,
+            blocks,
+            sites,
+        }
     }
 
     fn allows(&self, chosen: &BTreeMap<Place, Change>) -> bool {
-        let of_place = |(place, &change): (&Place, &Change)| self.sites.get(place).into_iter().flatten().map(move |&site| (site, change));
+        let of_place = |(place, &change): (&Place, &Change)| {
+            self.sites
+                .get(place)
+                .into_iter()
+                .flatten()
+                .map(move |&site| (site, change))
+        };
         let changes: Vec<(Value, Change)> = chosen.iter().flat_map(of_place).collect();
-        let launches = Launches { blocks: self.blocks, grid: [Some(syncwise_ir::Interval::UNBOUNDED); 3] };
-        self.analysis.can_trim(&self.proof, launches, &changes).is_ok()
+        let launches = Launches {
+            blocks: self.blocks,
+            grid: [Some(syncwise_ir::Interval::UNBOUNDED); 3],
+        };
+        self.analysis
+            .can_trim(&self.proof, launches, &changes)
+            .is_ok()
     }
 
     /// Whether the barriers at a place stand in a function that the kernel calls.
@@ -67,12 +93,27 @@ impl<'a> User<'a> {
 
 pub fn trim(session: &Session, paths: &[PathBuf], options: &CheckOptions) -> Result<Trimmed> {
     let jobs = without_aliases(session.jobs(paths)?);
-    let report = check::check(session, &jobs, &CheckOptions { no_search: true, kernel: None, ..options.clone() })?.0;
+    let report = check::check(
+        session,
+        &jobs,
+        &CheckOptions {
+            no_search: true,
+            kernel: None,
+            ..options.clone()
+        },
+    )?
+    .0;
     if let Some(skipped) = report.skipped.first() {
-        return Err(Error(format!("nothing is trimmed, since {} cannot be checked: {}", skipped.file, skipped.reason)));
+        return Err(Error(format!(
+            "nothing is trimmed, since {} cannot be checked: {}",
+            skipped.file, skipped.reason
+        )));
     }
     if let Some(job) = jobs.iter().find(|job| !job.is_source()) {
-        return Err(Error(format!("{}: only CUDA source can be rewritten", shown(&job.path))));
+        return Err(Error(format!(
+            "{}: only CUDA source can be rewritten",
+            shown(&job.path)
+        )));
     }
     let project = Project::new(session, &jobs, options, false);
     session.in_pool(|| {
@@ -85,32 +126,55 @@ pub fn trim(session: &Session, paths: &[PathBuf], options: &CheckOptions) -> Res
         let knows_all_callers = report.uninstantiated.is_empty() && report.partial.is_empty();
         let (chosen, mut remarks) = choose(&units, knows_all_callers);
         let changes = edit(&units, &chosen)?;
-        for (unit, before) in units.iter().filter(|(unit, _)| changes.keys().any(|(path, _)| unit.files.get(path).is_some())) {
+        for (unit, before) in units.iter().filter(|(unit, _)| {
+            changes
+                .keys()
+                .any(|(path, _)| unit.files.get(path).is_some())
+        }) {
             remarks.extend(verify_in(unit, before, &changes)?);
         }
-        Ok(Trimmed { patches: Patch::all(units.iter().map(|(unit, _)| &unit.files), &changes), remarks })
+        Ok(Trimmed {
+            patches: Patch::all(units.iter().map(|(unit, _)| &unit.files), &changes),
+            remarks,
+        })
     })
 }
 
 fn examine(unit: &Unit, changes: &Changes) -> Result<Examination> {
-    unit.build(changes, |build| build.examine(&Vec::from_iter(0..build.kernel_names().len())))?
+    unit.build(changes, |build| {
+        build.examine(&Vec::from_iter(0..build.kernel_names().len()))
+    })?
 }
 
 /// Removes what it can in the order of the source, and then weakens what it can of the rest.
-fn choose(units: &[(Unit, Examination)], knows_all_callers: bool) -> (BTreeMap<Place, Change>, Vec<String>) {
+fn choose(
+    units: &[(Unit, Examination)],
+    knows_all_callers: bool,
+) -> (BTreeMap<Place, Change>, Vec<String>) {
     let (mut users, mut candidates) = (Vec::new(), BTreeSet::new());
     for (unit, version) in units {
         for checked in &version.kernels {
-            let Some(kernel) = &checked.kernel else { continue };
+            let Some(kernel) = &checked.kernel else {
+                continue;
+            };
             let user = User::new(unit, kernel, &checked.blocks);
-            let is_editable = |(path, line): &&Place| version.proposer().with_code(path, |code| Ok(code.can_trim(*line))) == Ok(true);
+            let is_editable = |(path, line): &&Place| {
+                version
+                    .proposer()
+                    .with_code(path, |code| Ok(code.can_trim(*line)))
+                    == Ok(true)
+            };
             candidates.extend(user.sites.keys().filter(is_editable).cloned());
             users.push(user);
         }
     }
-    candidates.retain(|place| knows_all_callers || !users.iter().any(|user| user.calls_into(place)));
+    candidates
+        .retain(|place| knows_all_callers || !users.iter().any(|user| user.calls_into(place)));
     let (mut chosen, mut remarks) = (BTreeMap::new(), Vec::new());
-    for (change, action) in [(Change::Remove, "removed the barrier"), (Change::WeakenToWarp, "made the barrier `__syncwarp()`")] {
+    for (change, action) in [
+        (Change::Remove, "removed the barrier"),
+        (Change::WeakenToWarp, "made the barrier `__syncwarp()`"),
+    ] {
         for place in &candidates {
             if chosen.contains_key(place) {
                 continue;
@@ -121,9 +185,20 @@ fn choose(units: &[(Unit, Examination)], knows_all_callers: bool) -> (BTreeMap<P
                 chosen.remove(place);
                 continue;
             }
-            let blocks: BTreeSet<String> = concerned().flat_map(|user| user.blocks).map(|&block| shape_text(block)).collect();
-            let shapes = if blocks.is_empty() { String::new() } else { format!(", for a block of {}", Vec::from_iter(blocks).join(" or ")) };
-            remarks.push(format!("{}:{}: {action}: the proof keeps every pair that it ordered apart{shapes}", shown(&place.0), place.1));
+            let blocks: BTreeSet<String> = concerned()
+                .flat_map(|user| user.blocks)
+                .map(|&block| shape_text(block))
+                .collect();
+            let shapes = if blocks.is_empty() {
+                String::new()
+            } else {
+                format!(", for a block of {}", Vec::from_iter(blocks).join(" or "))
+            };
+            remarks.push(format!(
+                "{}:{}: {action}: the proof keeps every pair that it ordered apart{shapes}",
+                shown(&place.0),
+                place.1
+            ));
         }
     }
     (chosen, remarks)
@@ -132,21 +207,42 @@ fn choose(units: &[(Unit, Examination)], knows_all_callers: bool) -> (BTreeMap<P
 fn edit(units: &[(Unit, Examination)], chosen: &BTreeMap<Place, Change>) -> Result<Changes> {
     let mut by_file = BTreeMap::<&Path, Vec<(u32, bool)>>::new();
     for ((path, line), &change) in chosen {
-        by_file.entry(path).or_default().push((*line, change == Change::WeakenToWarp));
+        by_file
+            .entry(path)
+            .or_default()
+            .push((*line, change == Change::WeakenToWarp));
     }
     let mut changes = Changes::new();
     for (path, lines) in by_file {
-        let Some((unit, version)) = units.iter().find(|(unit, _)| unit.files.get(path).is_some()) else { continue };
-        let proposal = version.proposer().with_code(path, |code| Ok(code.trimmed(&lines))).map_err(Error)?;
+        let Some((unit, version)) = units
+            .iter()
+            .find(|(unit, _)| unit.files.get(path).is_some())
+        else {
+            continue;
+        };
+        let proposal = version
+            .proposer()
+            .with_code(path, |code| Ok(code.trimmed(&lines)))
+            .map_err(Error)?;
         let made = unit.files.changes_by(path, &proposal);
-        changes.extend(made.ok_or_else(|| Error(format!("{}: the code around a barrier cannot be followed", shown(path))))?);
+        changes.extend(made.ok_or_else(|| {
+            Error(format!(
+                "{}: the code around a barrier cannot be followed",
+                shown(path)
+            ))
+        })?);
     }
     Ok(changes)
 }
 
 fn verify_in(unit: &Unit, before: &Examination, changes: &Changes) -> Result<Vec<String>> {
     let after = examine(unit, changes)?;
-    let refusal = |why: String| Error(format!("{}: nothing is trimmed, since {why}", shown(&unit.job.path)));
+    let refusal = |why: String| {
+        Error(format!(
+            "{}: nothing is trimmed, since {why}",
+            shown(&unit.job.path)
+        ))
+    };
     match verify(&Claim {
         unit,
         versions: [before, &after],
@@ -155,7 +251,10 @@ fn verify_in(unit: &Unit, before: &Examination, changes: &Changes) -> Result<Vec
         liberties: Liberties::default(),
         copies: Copies::Apart,
     }) {
-        Verdict::Verified(facts) => Ok(facts.iter().map(|fact| format!("verified: {fact}")).collect()),
+        Verdict::Verified(facts) => Ok(facts
+            .iter()
+            .map(|fact| format!("verified: {fact}"))
+            .collect()),
         Verdict::Unverifiable(why) => Err(refusal(format!("the patch cannot be verified: {why}"))),
         Verdict::Refuted(why) => Err(refusal(why)),
         Verdict::ChoosesValue => Err(refusal("the patch would choose a value".into())),

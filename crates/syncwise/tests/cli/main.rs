@@ -10,6 +10,7 @@ mod hostile_files;
 mod instructions;
 mod lsp;
 mod project;
+mod races;
 mod random_repairs;
 mod released;
 mod reports;

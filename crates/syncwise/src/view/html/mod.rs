@@ -3,7 +3,7 @@
 use super::{explain, snippet, summary};
 use crate::explain::{Explained, rules};
 use crate::findings::insight::Insight;
-use crate::findings::{Cause, KernelReport, Report, Verdict};
+use crate::findings::{Cause, KernelReport, Report};
 use crate::source_text::SourceText;
 use crate::wire;
 use crate::words::counted;

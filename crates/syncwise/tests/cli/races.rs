@@ -1,0 +1,172 @@
+//! Race proofs, `trim`, and the audit.
+
+use crate::project::Project;
+use serde_json::{Value, json};
+
+const KERNELS: &str = "
+extern \"C\" __global__ void reduce(int* out) {
+  __shared__ int cell[1024];
+  int t = threadIdx.x;
+  cell[t] = t;
+  __syncthreads();
+  for (int gap = blockDim.x / 2; gap > 0; gap /= 2) {
+    if (t < gap) cell[t] += cell[t + gap];
+    __syncthreads();
+  }
+  if (t == 0) out[blockIdx.x] = cell[0];
+}
+extern \"C\" __global__ void buffered(const int* in, int* out, int tiles) {
+  __shared__ int stage[2][128];
+  int t = threadIdx.x, sum = 0;
+  for (int tile = 0; tile < tiles; ++tile) {
+    stage[tile & 1][t] = in[tile * 128 + t];
+    __syncthreads();
+    sum += stage[tile & 1][127 - t];
+  }
+  out[blockIdx.x * 128 + t] = sum;
+}
+extern \"C\" __global__ void unbuffered(const int* in, int* out, int tiles) {
+  __shared__ int stage[128];
+  int t = threadIdx.x, sum = 0;
+  for (int tile = 0; tile < tiles; ++tile) {
+    stage[t] = in[tile * 128 + t];
+    __syncthreads();
+    sum += stage[127 - t];
+  }
+  out[blockIdx.x * 128 + t] = sum;
+}
+extern \"C\" __global__ void rows(float* image, int width, int pitch) {
+  for (int x = threadIdx.x; x < width; x += blockDim.x) image[blockIdx.x * pitch + x] *= 2;
+}
+extern \"C\" __global__ void clear(int* out) {
+  __shared__ int total;
+  total = 0;
+  __syncthreads();
+  atomicAdd(&total, 1);
+  __syncthreads();
+  out[blockIdx.x * blockDim.x + threadIdx.x] = total;
+}
+";
+
+fn races<'a>(report: &'a Value, name: &str) -> &'a Value {
+    let kernels = crate::project::items(&report["kernels"]);
+    &kernels
+        .iter()
+        .find(|kernel| kernel["name"] == name)
+        .unwrap()["races"]
+}
+
+#[test]
+fn each_kind_of_memory_gets_its_verdict() {
+    let project = Project::with("k.cu", KERNELS);
+    let report = project.json("check k.cu --block 128 --no-search");
+    for name in ["reduce", "buffered", "clear"] {
+        assert_eq!(
+            [
+                &races(&report, name)["shared"],
+                &races(&report, name)["global"]
+            ],
+            ["proved", "proved"],
+            "{name}"
+        );
+    }
+    assert_eq!(races(&report, "clear")["equal_writes"], true);
+    assert_eq!(races(&report, "reduce")["equal_writes"], false);
+    assert_eq!(races(&report, "rows")["global"], "conditional");
+    assert_eq!(races(&report, "rows")["assumes"][0], "pitch >= width");
+    assert_eq!(races(&report, "unbuffered")["shared"], "unproven");
+    let reason = races(&report, "unbuffered")["reason"].as_str().unwrap();
+    assert!(
+        reason.contains("k.cu:27") && reason.contains("k.cu:29"),
+        "{reason}"
+    );
+
+    let searched = project.json("check k.cu --block 128 --audit");
+    assert_eq!(searched["skipped"], json!([]));
+    assert_eq!(races(&searched, "unbuffered")["shared"], "fault");
+    project
+        .call("check k.cu --block 128 --no-search")
+        .expect(0, &["races in shared memory: 4 proved free, 1 unproven"]);
+    project
+        .call("check k.cu --block 128 --no-search --deny unproven")
+        .expect(1, &[]);
+
+    let blind = project.json("check k.cu --no-search --kernel reduce");
+    assert_eq!(races(&blind, "reduce")["shared"], "proved");
+    assert!(
+        races(&blind, "reduce")["requires"][0]
+            .as_str()
+            .unwrap()
+            .contains("blockDim.x == 1024")
+    );
+}
+
+const BARRIERS: &str = "template <int Reach>
+__global__ void k(int* out) {
+  __shared__ int a[128], b[128];
+  int t = threadIdx.x;
+  a[t] = t;
+  __syncthreads();
+  b[t] = a[t] * 2;
+  __syncthreads();  // neighbours
+  int near = b[t ^ Reach];
+  __syncthreads();
+  a[t] = near;
+  __syncthreads();
+  out[blockIdx.x * 128 + t] = a[127 - t];
+}
+template __global__ void k<1>(int*);
+";
+
+#[test]
+fn trim_keeps_only_the_barriers_that_some_instance_needs() {
+    let project = Project::with("k.cu", BARRIERS);
+    project.call("explain k.cu --block 128").expect(
+        0,
+        &[
+            "without it, the write at k.cu:11",
+            "no pair of accesses needs it",
+        ],
+    );
+    project
+        .call("trim k.cu")
+        .expect(0, &["no barrier is shown to be needless"]);
+    project
+        .call("trim k.cu --block 128 --write")
+        .expect(0, &["for a block of 128", "verified"]);
+    let synchronisation = |text: String| {
+        text.lines()
+            .filter(|line| line.contains("__sync"))
+            .map(|line| line.trim().to_string())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(
+        synchronisation(project.text("k.cu")),
+        ["__syncwarp();  // neighbours", "__syncthreads();"]
+    );
+    project
+        .call("check k.cu --block 128 --deny unproven")
+        .expect(0, &[]);
+
+    project.write(
+        "k.cu",
+        format!("{BARRIERS}template __global__ void k<64>(int*);\n"),
+    );
+    project.call("trim k.cu --block 128 --write").expect(0, &[]);
+    assert_eq!(
+        synchronisation(project.text("k.cu")),
+        ["__syncthreads();  // neighbours", "__syncthreads();"]
+    );
+}
+
+#[test]
+fn trim_leaves_a_barrier_that_carries_writes_to_a_fence() {
+    let source = "__global__ void k(int* parts, unsigned* done) {
+  parts[blockIdx.x * 64 + threadIdx.x] = 1;
+  __syncthreads();
+  if (threadIdx.x == 0) { __threadfence(); atomicAdd(done, 1); }
+}\n";
+    let project = Project::with("k.cu", source);
+    project.call("trim k.cu --block 64 --write").expect(0, &[]);
+    assert_eq!(project.text("k.cu"), source);
+}
