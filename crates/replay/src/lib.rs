@@ -36,6 +36,8 @@ pub enum Side {
 pub struct Allowances<'a> {
     /// A collective's mask may lose the lanes that do not make the call.
     pub narrower_masks: bool,
+    /// The original's block barriers need no counterpart.
+    pub fewer_barriers: bool,
     /// A thread may store zeros to a shared variable before it first uses that.
     pub zero_fill: bool,
     /// At these places of the patched kernel, spare threads may use shared memory and warp collectives.

@@ -194,7 +194,8 @@ impl<'a> Cursor<'a> {
     pub fn take(&mut self, wanted: &Wanted) -> Result<Option<Event<'a>>, Unmatched> {
         let op = self.versions.original.function[wanted.inst].op;
         let is_barrier = whole_block_barrier(op, wanted.operands) == Some(BarrierKind::Sync);
-        if self.follows_barrier && (is_barrier || op == Op::Warp(Collective::Sync)) {
+        let is_merged = self.follows_barrier && (is_barrier || op == Op::Warp(Collective::Sync));
+        if is_merged || (is_barrier && self.versions.allowances.fewer_barriers) {
             return Ok(None);
         }
         let may_swap = is_plain_load(op);

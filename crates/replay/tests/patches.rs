@@ -65,6 +65,7 @@ fn replay(original: &Kernel, patched: &Kernel) -> Result<Evidence, Rejection> {
         changed_line: &|_, frame| frame.file?.ends_with(".cu").then_some(frame.line),
         allowances: Allowances {
             narrower_masks: true,
+            fewer_barriers: false,
             zero_fill: true,
             spare_threads_in: None,
         },

@@ -56,6 +56,8 @@ pub struct Liberties {
     pub fills_with_zeros: bool,
     /// It takes spare threads through a library's collective, with zeros for their values.
     pub pads_library_call: bool,
+    /// It removes or weakens block barriers.
+    pub drops_barriers: bool,
 }
 
 /// A function's name, and its number of parameters.
@@ -73,6 +75,7 @@ impl Liberties {
             narrows_masks: self.narrows_masks || other.narrows_masks,
             fills_with_zeros: self.fills_with_zeros || other.fills_with_zeros,
             pads_library_call: self.pads_library_call || other.pads_library_call,
+            drops_barriers: self.drops_barriers || other.drops_barriers,
         }
     }
 }

@@ -242,17 +242,19 @@ impl Subject<'_> {
                 .analysis
                 .can_trim(&proved.proof, launches, &[(site, change)])
         };
-        proved
-            .analysis
-            .is_trimmable(site)
-            .then(|| match try_to(Change::Remove) {
-                Ok(()) => "no pair of accesses needs it".into(),
-                Err(_) if try_to(Change::WeakenToWarp).is_ok() => "`__syncwarp()` would do".into(),
-                Err(pair @ Obstacle::Pair(..)) => {
-                    format!("without it, {}", self.describe_obstacle(pair))
-                }
-                Err(other) => format!("it may be needed, as {}", self.describe_obstacle(other)),
-            })
+        if !proved.analysis.is_trimmable(site) {
+            return None;
+        }
+        match try_to(Change::Remove) {
+            Ok(()) => Some("no pair of accesses needs it".into()),
+            Err(_) if try_to(Change::WeakenToWarp).is_ok() => {
+                Some("`__syncwarp()` would do".into())
+            }
+            Err(pair @ Obstacle::Pair(..)) => {
+                Some(format!("without it, {}", self.describe_obstacle(pair)))
+            }
+            Err(_) => None,
+        }
     }
 }
 

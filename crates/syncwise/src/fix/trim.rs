@@ -248,7 +248,10 @@ fn verify_in(unit: &Unit, before: &Examination, changes: &Changes) -> Result<Vec
         versions: [before, &after],
         changes: [Changes::new(), changes.clone()],
         target: None,
-        liberties: Liberties::default(),
+        liberties: Liberties {
+            drops_barriers: true,
+            ..Liberties::default()
+        },
         copies: Copies::Apart,
     }) {
         Verdict::Verified(facts) => Ok(facts
@@ -256,7 +259,7 @@ fn verify_in(unit: &Unit, before: &Examination, changes: &Changes) -> Result<Vec
             .map(|fact| format!("verified: {fact}"))
             .collect()),
         Verdict::Unverifiable(why) => Err(refusal(format!("the patch cannot be verified: {why}"))),
-        Verdict::Refuted(why) => Err(refusal(why)),
+        Verdict::Refuted(why) | Verdict::CrossesBlocks(why) => Err(refusal(why)),
         Verdict::ChoosesValue => Err(refusal("the patch would choose a value".into())),
     }
 }

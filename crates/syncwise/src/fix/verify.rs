@@ -268,6 +268,7 @@ impl<'a> Comparison<'a> {
             allowances: Allowances {
                 narrower_masks: liberties.narrows_masks,
                 zero_fill: liberties.fills_with_zeros,
+                fewer_barriers: liberties.drops_barriers,
                 spare_threads_in: liberties.pads_library_call.then_some(&is_in_library),
             },
             budget: self.unit.project.options.budget
