@@ -75,6 +75,30 @@ impl Condition {
     }
 }
 
+/// Whether some ordinary sizes meet all the conditions. A proof that no launch can use says nothing.
+pub(super) fn can_all_hold(conditions: &[Condition]) -> bool {
+    const SIZES: [i64; 6] = [1, 8, 128, 1 << 12, 1 << 18, 1 << 28];
+    const MOST_PARAMETERS: usize = 6;
+
+    let mut parameters = Vec::new();
+    for (_, factors) in conditions.iter().flat_map(|condition| &condition.terms) {
+        parameters.extend(factors);
+    }
+    parameters.sort_unstable();
+    parameters.dedup();
+    // Each choice is a number with one digit for each parameter.
+    let choices = SIZES
+        .len()
+        .pow(parameters.len().min(MOST_PARAMETERS) as u32);
+    (0..choices).any(|choice| {
+        let size_of = |index: u16| {
+            let digit = parameters.binary_search(&index).unwrap_or(0) % MOST_PARAMETERS;
+            SIZES[choice / SIZES.len().pow(digit as u32) % SIZES.len()]
+        };
+        conditions.iter().all(|condition| condition.holds(size_of))
+    })
+}
+
 #[test]
 fn conditions_read_as_c() {
     let describe = |terms, constant| Condition { terms, constant }.describe(&["pitch", "width"]);

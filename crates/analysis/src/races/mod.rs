@@ -28,7 +28,7 @@ use crate::shape::{Family, Layout};
 use crate::sites::Doubt;
 use crate::uniformity::Uniformity;
 use plan::Plan;
-use syncwise_ir::{Interval, Kernel, Op, Space, Special, Value};
+use syncwise_ir::{Interval, Kernel, Op, Space, Special, Target, Value};
 use walk::Walker;
 
 /// The work for one walk, in steps of one thread.
@@ -44,6 +44,8 @@ pub enum Obstacle {
     /// A barrier that is not proved, so the phases are not known.
     Barrier(Value),
     TooLarge,
+    /// The proof takes buffers to lie apart, and a launch passes one as both of these parameters.
+    SameBuffer([u16; 2]),
     /// Nothing says what block it is launched with, and none could be guessed.
     NoShape,
 }
@@ -91,9 +93,13 @@ impl Question<'_> {
             .map(|change| change.1)
     }
 
+    fn is_about_trimming(&self) -> bool {
+        !self.changes.is_empty()
+    }
+
     fn spans_blocks(&self) -> bool {
         self.space == Space::Global
-            && self.changes.is_empty()
+            && !self.is_about_trimming()
             && self.grid.iter().any(|extent| extent.high > 1)
     }
 }
@@ -144,6 +150,19 @@ impl<'k> Analysis<'k> {
         }
     }
 
+    /// Whether a parameter is a pointer that the kernel goes through.
+    pub fn accesses_buffer(&self, index: u16) -> bool {
+        let (kernel, buffer) = (self.kernel, Target::Argument { index, offset: 0 });
+        kernel.function.values().any(|value| {
+            let inst = &kernel.function[value];
+            let effects = inst.op.effects();
+            let mut addresses = [effects.reads, effects.writes]
+                .into_iter()
+                .filter_map(|region| region?.operand);
+            addresses.any(|place| kernel.pointers.targets(inst.args[place]).contains(&buffer))
+        })
+    }
+
     /// An axis of which nothing is known has one block if the kernel never asks for its index.
     fn grid_extents(&self, launches: Launches) -> [Interval; 3] {
         [0, 1, 2].map(|axis| {
@@ -185,7 +204,7 @@ impl<'k> Analysis<'k> {
         plan: &Plan,
     ) -> Result<RaceFree, Obstacle> {
         let mut facts = Uniformity::solve(self, Family::of(Layout::Exact(shape)), &plan.closure);
-        let may_assume = question.changes.is_empty() && !plan.sizes.is_empty();
+        let may_assume = !question.is_about_trimming() && !plan.sizes.is_empty();
         let is_in_loop = |inst: &Value| {
             self.kernel
                 .cfg
@@ -210,6 +229,7 @@ impl<'k> Analysis<'k> {
             }
             let mut walker = Walker::new(&mut facts, question, plan, shape, effort);
             match walker.walk() {
+                Ok(()) if !condition::can_all_hold(&walker.assumes) => {}
                 Ok(()) => return Ok(walker.conclusion()),
                 Err(obstacle) => obstacles.push(obstacle),
             }

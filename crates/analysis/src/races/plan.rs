@@ -6,7 +6,7 @@ use crate::phases::Phases;
 use crate::proof::Analysis;
 use cranelift_entity::EntitySet;
 use rustc_hash::FxHashMap;
-use syncwise_ir::{Alu, Collective, Op, Order, Region, Scope, Space, Value};
+use syncwise_ir::{Alu, Collective, Kernel, Op, Order, Region, Scope, Space, Value};
 
 /// How far a stored value is followed to see whether all threads store the same.
 const STORED_DEPTH: u32 = 4;
@@ -66,14 +66,26 @@ impl<'k> Access<'k> {
     }
 
     /// Whether the two would race if threads of this scope made them at one place, with nothing between them.
-    pub fn may_conflict(&self, other: &Access, between: Scope, analysis: &Analysis) -> bool {
+    pub fn may_conflict(
+        &self,
+        other: &Access,
+        between: Scope,
+        question: &Question,
+        kernel: &Kernel,
+    ) -> bool {
+        if !self.is_write && !other.is_write {
+            return false;
+        }
+        let overlaps = self.footprint.overlaps(kernel, &other.footprint);
+        if question.is_about_trimming() {
+            // The order of two atomics can decide a result, and a caller may pass one buffer twice.
+            return overlaps || question.space == Space::Global;
+        }
         let are_atomic = match (self.strength, other.strength) {
             (Some((a, a_bytes)), Some((b, b_bytes))) => a.min(b) >= between && a_bytes == b_bytes,
             _ => false,
         };
-        (self.is_write || other.is_write)
-            && !are_atomic
-            && self.footprint.overlaps(analysis.kernel, &other.footprint)
+        overlaps && !are_atomic
     }
 }
 
@@ -200,20 +212,13 @@ impl<'k> Plan<'k> {
 
     fn parameters(&self, analysis: &Analysis) -> Vec<u16> {
         let kernel = analysis.kernel;
-        let is_pointer = |index: u16| {
-            let target = syncwise_ir::Target::Argument { index, offset: 0 };
-            let mut addresses = kernel
-                .function
-                .values()
-                .filter(|&value| kernel.function[value].op.access().is_some());
-            addresses
-                .any(|access| kernel.pointers.of(kernel.function[access].args[0]).target == target)
-        };
         let whole = self
             .needed
             .iter()
             .filter_map(|value| super::whole_parameter(kernel, value));
-        whole.filter(|&index| !is_pointer(index)).collect()
+        whole
+            .filter(|&index| !analysis.accesses_buffer(index))
+            .collect()
     }
 }
 
@@ -255,7 +260,7 @@ fn keep_conflicting(accesses: &mut Vec<Access>, analysis: &Analysis, question: &
     };
     let may_race = |a: &Access, b: &Access| {
         let is_unordered = between == Scope::Grid || a.region.is_deferred || b.region.is_deferred;
-        a.may_conflict(b, between, analysis)
+        a.may_conflict(b, between, question, kernel)
             && (is_unordered || phases.may_coincide(a.inst, b.inst))
     };
     let writes: Vec<&Access> = accesses.iter().filter(|access| access.is_write).collect();

@@ -134,7 +134,7 @@ impl Walker<'_, '_> {
         is_in_flight: bool,
     ) -> Result<(), Obstacle> {
         let [a, b] = [earlier, later].map(|record| &self.plan.accesses[&record.inst]);
-        if !a.may_conflict(b, syncwise_ir::Scope::Block, self.facts.analysis) {
+        if !a.may_conflict(b, syncwise_ir::Scope::Block, self.question, self.kernel) {
             return Ok(());
         }
         self.spend(4 * self.thread_count())?;
@@ -173,7 +173,7 @@ impl Walker<'_, '_> {
             .collect();
         for other in self.records.clone().iter().map(Rc::as_ref).chain([record]) {
             let [a, b] = [other, record].map(|record| &self.plan.accesses[&record.inst]);
-            if !a.may_conflict(b, syncwise_ir::Scope::Grid, self.facts.analysis) {
+            if !a.may_conflict(b, syncwise_ir::Scope::Grid, self.question, self.kernel) {
                 continue;
             }
             self.spend(8 * self.thread_count())?;

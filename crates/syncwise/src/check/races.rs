@@ -55,8 +55,31 @@ impl Subject<'_> {
         })
     }
 
-    /// A proof for all arguments is tried first, as it also covers launches in other files.
     pub fn prove_races(&self, proved: &Proved) -> ProvedRaces {
+        let mut result = self.prove_for_distinct_buffers(proved);
+        if let (Ok(_), Some(pair)) = (
+            &result.races.global,
+            self.buffer_passed_twice(&proved.analysis),
+        ) {
+            result.races.global = Err(Obstacle::SameBuffer(pair));
+        }
+        result
+    }
+
+    fn buffer_passed_twice(&self, analysis: &Analysis) -> Option<[u16; 2]> {
+        let count = self.kernel.params.len() as u16;
+        let mut pairs = (0..count).flat_map(|second| (0..second).map(move |first| [first, second]));
+        pairs.find(|pair| {
+            let [first, second] = pair.map(|index| Part::Argument(index.into()));
+            self.launches
+                .iter()
+                .any(|launch| launch.is_same(first, second))
+                && pair.iter().all(|&index| analysis.accesses_buffer(index))
+        })
+    }
+
+    /// A proof for all arguments is tried first, as it also covers launches in other files.
+    fn prove_for_distinct_buffers(&self, proved: &Proved) -> ProvedRaces {
         let grid = self.known_grid();
         let launches = Launches {
             blocks: &self.blocks,
@@ -226,6 +249,10 @@ impl Subject<'_> {
             Obstacle::Barrier(site) => {
                 format!("the barrier at {} is not proved", self.place_of(site, ""))
             }
+            Obstacle::SameBuffer(pair) => {
+                let [first, second] = pair.map(|index| &self.parameters[usize::from(index)].name);
+                format!("a launch passes one buffer as both `{first}` and `{second}`")
+            }
             Obstacle::TooLarge => "the kernel has too many accesses to compare".into(),
             Obstacle::NoShape => "its block's shape is not known: give --block".into(),
         }
@@ -246,7 +273,7 @@ impl Subject<'_> {
             return None;
         }
         match try_to(Change::Remove) {
-            Ok(()) => Some("no pair of accesses needs it".into()),
+            Ok(()) => Some("no pair of accesses needs it while the others stay".into()),
             Err(_) if try_to(Change::WeakenToWarp).is_ok() => {
                 Some("`__syncwarp()` would do".into())
             }

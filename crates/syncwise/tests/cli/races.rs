@@ -170,3 +170,44 @@ fn trim_leaves_a_barrier_that_carries_writes_to_a_fence() {
     project.call("trim k.cu --block 64 --write").expect(0, &[]);
     assert_eq!(project.text("k.cu"), source);
 }
+
+const ORDER_MATTERS: &str = "
+extern \"C\" __global__ void total(const int* in, int* out) {
+  __shared__ int sum;
+  if (threadIdx.x == 0) sum = 0;
+  __syncthreads();
+  atomicAdd(&sum, in[threadIdx.x]);
+  __syncthreads();
+  out[threadIdx.x] = atomicAdd(&sum, 0);
+}
+extern \"C\" __global__ void shift(const int* in, int* out) {
+  int next = in[threadIdx.x + 1];
+  __syncthreads();
+  out[threadIdx.x] = next;
+}
+extern \"C\" __global__ void in_place(const int* in, int* out) {
+  out[threadIdx.x] = in[threadIdx.x + 1];
+}
+extern \"C\" __global__ void one_too_far(int* out, int n) {
+  for (int x = threadIdx.x; x <= n; x += 128) out[blockIdx.x * n + x] += 1;
+}
+void run(int* data) { in_place<<<1, 128>>>(data, data); }
+";
+
+#[test]
+fn trim_keeps_barriers_between_atomics_and_between_buffers() {
+    Project::with("k.cu", ORDER_MATTERS)
+        .call("trim k.cu --block 128")
+        .expect(0, &["no barrier is shown to be needless"]);
+}
+
+#[test]
+fn no_proof_rests_on_what_cannot_be_so() {
+    let report = Project::with("k.cu", ORDER_MATTERS).json("check k.cu --block 128 --no-search");
+    assert_eq!(races(&report, "one_too_far")["global"], "unproven");
+    assert_eq!(races(&report, "in_place")["global"], "unproven");
+    assert_eq!(
+        races(&report, "in_place")["reason"],
+        "a launch passes one buffer as both `in` and `out`"
+    );
+}
