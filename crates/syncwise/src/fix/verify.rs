@@ -4,7 +4,7 @@ use super::examine::{Build, Examination, Unit};
 use super::groups::users_of;
 use super::lineage::{ChangedLines, Copies, changed_lines, origin};
 use crate::check::{Checked, chain};
-use crate::findings::{self, Finding, Role};
+use crate::findings::{self, Finding, Remedy, Role};
 use crate::job::Job;
 use crate::paths::shown;
 use crate::propose::{Changes, PartId, real_path};
@@ -17,7 +17,7 @@ use syncwise_ir::{Frame, Kernel, Pos};
 use syncwise_replay::{
     Allowances, Coverage, Difference, Evidence, Gap, Rejection, Request, Side, Step, is_same_code,
 };
-use syncwise_sim::{Fault, Launch};
+use syncwise_sim::{Fault, Launch, Outcome};
 use syncwise_source::Liberties;
 
 /// A larger kernel needs more steps to run at all.
@@ -213,12 +213,26 @@ impl<'a> Comparison<'a> {
             tally.crosses_blocks = fault.race().is_some_and(|race| race.crosses_blocks);
             return Err(format!("the fault stays with {}", shape(launch)));
         }
-        // An edit that mends nothing need not end a hang that the kernel had anyway.
-        let is_explained = new
-            .findings
-            .iter()
-            .any(|finding| finding.rule.is_convergence())
-            || self.claim.target.is_none();
+        // A hang may stay for a later repair to end, and an edit that mends nothing need not end it.
+        let is_repair = self.claim.target.is_some();
+        let is_beyond_repair = |finding: &Finding| matches!(finding.lead.remedy, Remedy::ByHand(_));
+        let hangs = |finding: &&Finding| {
+            finding
+                .witness
+                .as_ref()
+                .is_some_and(|witness| witness.outcome == Outcome::Hang.name())
+        };
+        let mut hanging = new.findings.iter().filter(hangs);
+        if let Some(finding) = hanging
+            .find(|finding| is_repair && finding.rule.is_convergence() && is_beyond_repair(finding))
+        {
+            return Err(format!("`{name}` still hangs, with a `{}`", finding.rule));
+        }
+        let is_explained = !is_repair
+            || new
+                .findings
+                .iter()
+                .any(|finding| finding.rule.is_convergence());
         if let Some(launch) = evidence.hang.as_ref().filter(|_| !is_explained) {
             return Err(format!("`{name}` then hangs with {}", shape(launch)));
         }

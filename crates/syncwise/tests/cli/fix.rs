@@ -400,3 +400,13 @@ fn help_names_no_repair_that_does_not_fit() {
         .expect(1, &["a block that has finished"]);
     assert!(!outcome.out.contains("syncwise fix"), "{outcome:?}");
 }
+
+#[test]
+fn a_patch_that_leaves_a_deadlock_is_refused() {
+    let project = Project::with("k.cu", include_str!("../repairs/phase-restarts.cu"));
+    let outcome = project.call("fix k.cu --block 128");
+    assert!(
+        outcome.out.is_empty() && outcome.err.contains("still hangs"),
+        "{outcome:?}"
+    );
+}
