@@ -25,7 +25,7 @@ fn versions(seed: u64) -> Vec<String> {
 }
 
 fn comments(text: &str) -> usize {
-    text.matches("// if").count() + text.matches("/*").count()
+    text.matches("// if").count() + text.matches("/* ").count()
 }
 
 #[test]
