@@ -47,6 +47,16 @@ struct Evaluator<'a> {
 impl Graph {
     /// `None` after a division by zero, or where a variable is needed and missing. `fixed` overrides expressions.
     pub fn evaluate(&self, expr: Expr, variables: &[i128], fixed: &[(Expr, i128)]) -> Option<i128> {
+        self.evaluate_counting(expr, variables, fixed).0
+    }
+
+    /// With the number of steps that it took.
+    pub fn evaluate_counting(
+        &self,
+        expr: Expr,
+        variables: &[i128],
+        fixed: &[(Expr, i128)],
+    ) -> (Option<i128>, u32) {
         let mut evaluator = Evaluator {
             graph: self,
             variables,
@@ -55,9 +65,8 @@ impl Graph {
         let fixed = fixed
             .iter()
             .map(|&(expr, value)| (expr, Number::Integer(value)));
-        evaluator
-            .value(expr, &mut fixed.collect())
-            .map(Number::integer)
+        let value = evaluator.value(expr, &mut fixed.collect());
+        (value.map(Number::integer), evaluator.steps)
     }
 }
 

@@ -54,6 +54,7 @@ impl Type {
     pub fn wrap(self, value: i128) -> i128 {
         let (low, high) = self.limits();
         match self {
+            Type::Integer { .. } if (low..=high).contains(&value) => value,
             Type::Integer { .. } => value.wrapping_sub(low).rem_euclid(high - low + 1) + low,
             Type::Real | Type::Unnamed => (value as i64).into(),
         }

@@ -1,10 +1,14 @@
 //! Finds a launch that the host can make and that is near a wanted one, by changing one unknown at a time.
 
+use crate::expression::Expr;
 use crate::launch::{Launch, Part, Term};
+use std::cell::Cell;
 
 /// How many of a term's unknowns are tried.
 const MAX_VARIABLES: usize = 6;
 const MAX_CANDIDATES: usize = 40;
+/// After this many steps, a wish is granted only where one unknown can simply be set to it.
+const MAX_STEPS: u32 = 12_000;
 /// Searches for a value stay below this, where sums of `int`s do not overflow.
 const LARGEST: i128 = 1 << 30;
 
@@ -13,6 +17,8 @@ struct Fit<'a> {
     launch: &'a Launch,
     variables: Vec<i128>,
     settled: Vec<(&'a Term, i128)>,
+    /// Steps of evaluation.
+    spent: Cell<u32>,
 }
 
 impl Launch {
@@ -22,6 +28,7 @@ impl Launch {
                 launch: self,
                 variables: vec![start; self.graph.variable_count],
                 settled: Vec::new(),
+                spent: Cell::new(0),
             };
             fit.repair(None).then_some(fit.variables)
         })
@@ -43,6 +50,7 @@ impl Launch {
             launch: self,
             variables: solution.clone(),
             settled: Vec::new(),
+            spent: Cell::new(0),
         };
         for &(part, wish) in wishes {
             if let Some(term) = term(part).filter(|term| term.constant.is_none()) {
@@ -72,7 +80,20 @@ fn distance(value: i128, wish: i128) -> (bool, i128) {
 
 impl<'a> Fit<'a> {
     fn value(&self, term: &Term) -> Option<i128> {
-        self.launch.graph.evaluate(term.expr, &self.variables, &[])
+        self.evaluate(term.expr)
+    }
+
+    fn evaluate(&self, expr: Expr) -> Option<i128> {
+        let (value, steps) = self
+            .launch
+            .graph
+            .evaluate_counting(expr, &self.variables, &[]);
+        self.spent.set(self.spent.get().saturating_add(steps));
+        value
+    }
+
+    fn is_spent(&self) -> bool {
+        self.spent.get() > MAX_STEPS
     }
 
     fn value_with(&mut self, term: &Term, variable: usize, value: i128) -> Option<i128> {
@@ -104,7 +125,7 @@ impl<'a> Fit<'a> {
         let graph = &self.launch.graph;
         let mut candidates = vec![0, 1];
         for part in graph.parts(test.expr).into_iter().take(MAX_CANDIDATES) {
-            let value = graph.evaluate(part, &self.variables, &[]).unwrap_or(0);
+            let value = self.evaluate(part).unwrap_or(0);
             candidates.extend([value, value + 1, value - 1]);
             for step in [value, value + 1]
                 .into_iter()
@@ -140,6 +161,10 @@ impl<'a> Fit<'a> {
             .iter()
             .filter(|&&variable| Some(variable) != kept);
         for &variable in free.take(MAX_VARIABLES) {
+            // The conditions are solved once, so that is worth any cost.
+            if kept.is_some() && self.is_spent() {
+                break;
+            }
             let (now, outcome) = (self.variables[variable], self.value(test));
             let before = self.failing(Some(variable)).len();
             let allowed = if kept.is_some() { 1 } else { before };
@@ -204,18 +229,20 @@ impl<'a> Fit<'a> {
             if now.1 == 0 || is_direct && self.try_setting(variable, wish) {
                 return;
             }
-            if self.is_pinned(variable) {
+            if self.is_spent() || self.is_pinned(variable) {
                 continue;
             }
             let mut choices = Vec::new();
-            for value in self.choices(term, variable, wish) {
+            let mut values = self.choices(term, variable, wish);
+            values.truncate(2 * MAX_CANDIDATES);
+            for value in values {
                 choices.push((gap(self.value_with(term, variable, value)), value));
             }
             choices.retain(|&(gap, _)| gap < now);
             choices.sort_by_key(|&(gap, _)| gap);
             choices.dedup();
             for (_, value) in choices {
-                if self.try_setting(variable, value) {
+                if self.try_setting(variable, value) || self.is_spent() {
                     break;
                 }
             }
@@ -243,7 +270,7 @@ impl<'a> Fit<'a> {
         let target = last.or(first).unwrap_or(wish);
         let mut choices: Vec<i128> = last.into_iter().chain(first).chain([wish]).collect();
         for (test, _) in &self.launch.conditions {
-            if test.variables.contains(&variable) {
+            if test.variables.contains(&variable) && !self.is_spent() {
                 choices.extend(self.candidates(test, target));
             }
         }

@@ -45,10 +45,10 @@ fn guess_name(guess: &Guess) -> String {
 
 /// Whether a doubt with no witness is a warning. Otherwise its kernel is only unproven.
 fn is_worth_a_warning(doubt: &Doubt, proof: &Proof, search: Option<&Search>) -> bool {
-    let Some(search) = search.filter(|search| search.finished) else {
+    let Some(search) = search else {
         return doubt.is_suspect;
     };
-    // Such a branch splits the block only through a race, and the search would have reported that.
+    // Such a branch splits the block only through a race, which is for the search to report.
     let needs_race = doubt.steps.iter().any(|step| step.kind == StepKind::Write);
     let shares_cause = |other: &&Doubt| {
         other.is_suspect && (other.rule, other.branch) == (doubt.rule, doubt.branch)
