@@ -78,7 +78,7 @@ impl Filter {
             ),
             Filter::FollowsDivergence => (
                 "follows-divergence",
-                "it needs a guess, and shows only in launches where a barrier has gone wrong too",
+                "it needs a guess, and shows only in launches where a barrier diverges too",
             ),
             Filter::TooMany => (
                 "too-many",
@@ -255,8 +255,8 @@ impl Searcher<'_> {
 
     /// Whether a fault in memory never shows without a barrier's fault, which is reported in its place.
     pub fn follows_from_divergence(&self, fault: &Fault, found: &Exploration) -> bool {
-        let is_of_barrier =
-            |other: &Fault| matches!(other.rule, Rule::DivergentBarrier | Rule::SkippedBarrier);
+        // A skipped barrier is tolerated, so there the fault in memory is the harm.
+        let is_of_barrier = |other: &Fault| other.rule == Rule::DivergentBarrier;
         let mut failing = found
             .valid()
             .filter(|trial| self.occurrence(trial, fault).is_some());

@@ -191,10 +191,11 @@ fn a_pointer_that_is_passed_twice_is_one_buffer() {
 }
 
 #[test]
-fn what_only_follows_from_a_skipped_barrier_is_set_aside() {
-    let report = check(include_str!("../../faults/safe-if-names-one-of-two.cu"), "");
-    assert_eq!(findings(&report), ["warning skipped-barrier:7"]);
-    assert_eq!(set_aside(&report), ["follows-divergence:8"]);
+fn what_only_follows_from_a_divergent_barrier_is_set_aside() {
+    let report = check(include_str!("../../hosts/rounded-up-count.bad.cu"), "");
+    let is_of_barrier = |found: &String| found.starts_with("error divergent-barrier");
+    assert!(findings(&report).iter().all(is_of_barrier));
+    assert_eq!(set_aside(&report), ["follows-divergence:9"]);
 }
 
 #[test]
