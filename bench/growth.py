@@ -69,8 +69,8 @@ def compiled(folder: Path, source: str) -> Path:
     return folder / "k.ptx"
 
 
-def from_ptx(source: Callable[[int], str]) -> Callable[[Path, int], Words]:
-    return lambda folder, count: [compiled(folder, source(count)), "--no-cache"]
+def from_ptx(source: Callable[[int], str], *options: str) -> Callable[[Path, int], Words]:
+    return lambda folder, count: [compiled(folder, source(count)), "--no-cache", *options]
 
 
 def files(folder: Path, count: int) -> Words:
@@ -98,7 +98,8 @@ SHAPES: dict[str, tuple[Callable[[Path, int], Words], int]] = {
     "shuffles": (from_ptx(shuffles), 60),
     "exits": (from_ptx(exits), 100),
     "nesting": (from_ptx(nesting), 18),
-    "nested-loops": (from_ptx(nested_loops), 10),
+    # The kernel's own work grows exponentially, so a search would only measure its budget.
+    "nested-loops": (from_ptx(nested_loops, "--no-search"), 10),
     "files": (files, 1000),
     # These two include nvcc.
     "racy-source": (from_source("--no-cache"), 30),

@@ -1,6 +1,7 @@
 """Compiles a `@cuda.jit` function for the arguments that it is given, with no GPU."""
 
 import dataclasses
+import inspect
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -28,7 +29,10 @@ def from_dispatcher(target: Any, args: Sequence[Any], arch: str | None) -> Launc
     # The symbol spells out every type and option.
     symbol = re.findall(r"\.entry (\S+?)\(", ptx)[0]
     name = re.sub(r"\W", "_", target.py_func.__name__, flags=re.ASCII)
-    return Launchable(ptx.replace(symbol, name), [part for value in values for part in parameters(value)])
+    return Launchable(
+        with_array_names(ptx.replace(symbol, name), target.py_func),
+        [part for value in values for part in parameters(value)],
+    )
 
 
 def parameters(value: Any) -> list[Any]:
@@ -42,3 +46,18 @@ def parameters(value: Any) -> list[Any]:
     if isinstance(value, complex | np.complexfloating):
         return [value.real, value.imag]
     return [value]
+
+
+def with_array_names(ptx: str, function: Any) -> str:
+    """Numba numbers shared arrays in the order of their definitions."""
+    try:
+        source = inspect.getsource(function)
+    except OSError:
+        return ptx
+    names = re.findall(r"^\s*([A-Za-z]\w*) = [\w.]*shared\.array\(", source, re.MULTILINE | re.ASCII)
+    numbers = sorted(set(re.findall(r"\b_cudapy_smem_(\d+)\b", ptx)), key=int)
+    if len(set(names)) == len(names) == len(numbers):
+        for name, number in zip(names, numbers, strict=True):
+            # As a C++ compiler would name a local variable, so that it meets no other name in the PTX.
+            ptx = re.sub(rf"\b_cudapy_smem_{number}\b", f"_ZZ1kvE{len(name)}{name}", ptx)
+    return ptx

@@ -31,6 +31,8 @@ class Finding:
     """The arguments that make the command show the fault again, if it has a witness."""
     guesses: list[str] = field(default_factory=list)
     """The inputs that the witness needs, and that nothing known fixes."""
+    cause: int | None = None
+    """The findings of one report that have the same number have one cause."""
 
     def __str__(self) -> str:
         return "\n  ".join([f"{self.severity}[{self.rule}]: {self.message}", *map(str, self.locations), *self.notes])
@@ -106,7 +108,7 @@ class Report:
         skipped += [f"partly checked: {entry.file}" for entry in self.partial]
         skipped += [f"not checked: nothing instantiates {entry.name}" for entry in self.uninstantiated]
         verdicts = [str(kernel) for kernel in self.kernels]
-        return "\n".join([*map(str, self.findings), *skipped, *verdicts])
+        return "\n".join([*by_cause(self.findings), *skipped, *verdicts])
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,22 @@ class RunReport:
         return self.outcome == "ok" and all(finding.severity != "error" for finding in self.findings)
 
     def __str__(self) -> str:
-        return "\n".join(str(part) for part in [*self.findings, self.cause, f"outcome: {self.outcome}"] if part)
+        return "\n".join(
+            str(part) for part in [*by_cause(self.findings), self.cause, f"outcome: {self.outcome}"] if part
+        )
+
+
+def by_cause(findings: list[Finding]) -> list[str]:
+    """One text for each cause. Errors come first in a report, so the first finding is the gravest."""
+    texts: dict[object, str] = {}
+    for index, finding in enumerate(findings):
+        key = ("alone", index) if finding.cause is None else finding.cause
+        if key in texts:
+            site = finding.locations[0]
+            texts[key] += f"\n  the same cause gives `{finding.rule}` at {site.file}:{site.line}: {finding.message}"
+        else:
+            texts[key] = str(finding)
+    return list(texts.values())
 
 
 def build(kind: type[Record], data: dict[str, Any], **nested: object) -> Record:
@@ -131,12 +148,13 @@ def build(kind: type[Record], data: dict[str, Any], **nested: object) -> Record:
     return kind(**{part.name: values[part.name] for part in fields(kind)})  # type: ignore[arg-type]
 
 
-def findings_of(report: dict[str, Any]) -> list[Finding]:
+def findings_of(report: dict[str, Any], first_cause: int = 0) -> list[Finding]:
     return [
         build(
             Finding,
             finding,
             locations=[build(Location, at) for at in finding["locations"]],
+            cause=first_cause + finding["cause"],
             replay=finding["witness"] and finding["witness"]["replay"],
         )
         for finding in report["findings"]
@@ -149,7 +167,7 @@ def report_of(parts: list[dict[str, Any]]) -> Report:
         for entry in data["kernels"]:
             races = build(Races, entry["races"], global_=entry["races"]["global"])
             report.kernels.append(build(Kernel, entry, races=races))
-        report.findings.extend(findings_of(data))
+        report.findings.extend(findings_of(data, first_cause=len(report.findings)))
         report.skipped.extend(build(Skipped, entry) for entry in data["skipped"])
         report.uninstantiated.extend(build(Uninstantiated, entry) for entry in data["uninstantiated"])
         for entry in data["partial"]:

@@ -118,3 +118,8 @@ def test_an_array_of_the_wrong_type_is_refused():
                 syncwise.run(source, np.zeros(4, wrong), grid=1, block=1)
         for right in (np.float32, np.uint8, np.complex64):
             assert syncwise.run(source, np.zeros(4, right), grid=1, block=1).ok
+
+
+def test_one_cause_is_printed_once(examples):
+    report = syncwise.check(examples / "matmul.cu")
+    assert len(report.findings) == 2 and str(report).count("error[") == 1

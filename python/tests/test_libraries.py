@@ -40,6 +40,7 @@ def test_a_numba_race_is_placed_in_the_python_source():
     matrix = np.zeros((8, 8), np.int32)
     finding = syncwise.check(transpose, matrix, matrix.copy(), block=(8, 8)).findings[0]
     assert (finding.rule, finding.kernels) == ("shared-race", ["transpose"])
+    assert "`tile + " in finding.message
     assert finding.locations[0].file.endswith("test_libraries.py")
     with pytest.raises(syncwise.LaunchError, match="shared-race"):
         syncwise.run(transpose[1, (8, 8)], matrix, matrix.copy())

@@ -1,7 +1,7 @@
 //! Launches that differ from one that finished in a single respect.
 
 use crate::candidate::{Candidate, contents};
-use crate::dependence::{addresses, dominators, is_shared, written_address};
+use crate::dependence::{addresses, is_shared, written_address};
 use crate::inputs::{Slots, bit};
 use crate::roles::Role;
 use crate::round::LARGEST_SIZE;
@@ -49,10 +49,21 @@ impl Searcher<'_> {
             .map(|value| function[value].block)
             .collect();
         blocks.dedup();
-        let last_test = |block| {
-            let nearest = dominators(kernel, block).find(|above| reached[above.index()])?;
-            function[nearest].end.condition()
-        };
+        // A block's dominator comes before it.
+        let mut last_reached = Vec::with_capacity(reached.len());
+        for block in function.block_ids() {
+            let above = last_reached
+                .get(kernel.cfg.immediate_dominator(block).index())
+                .copied()
+                .flatten();
+            last_reached.push(if reached[block.index()] {
+                Some(block)
+            } else {
+                above
+            });
+        }
+        let last_test =
+            |block: syncwise_ir::Block| function[last_reached[block.index()]?].end.condition();
         let sources = self
             .inputs
             .sources_of(blocks.into_iter().filter_map(last_test));

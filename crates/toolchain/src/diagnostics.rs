@@ -86,16 +86,18 @@ impl Failure {
     /// For an undefined name that looks like a constant, and is not one of PyTorch's.
     pub fn macro_advice(&self) -> Option<String> {
         let is_constant = |name: &&str| {
+            // Such as `MPI_Comm`.
+            let is_type = name.contains('_') && name.contains(char::is_lowercase);
             let is_torchs = ["TORCH_", "AT_", "C10_"]
                 .iter()
                 .any(|start| name.starts_with(start));
-            name.trim_start_matches('_').starts_with(char::is_uppercase) && !is_torchs
+            name.trim_start_matches('_').starts_with(char::is_uppercase) && !is_torchs && !is_type
         };
         let name = self
             .said
             .lines()
-            .filter_map(undefined_name)
-            .find(is_constant)?;
+            .find_map(undefined_name)
+            .filter(is_constant)?;
         Some(format!(
             "if your build defines `{name}` as a macro, give its value after `--`, as in `-- -D{name}=256`"
         ))

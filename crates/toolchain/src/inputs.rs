@@ -35,6 +35,30 @@ pub(crate) fn has_extension(path: &Path, wanted: &[&str]) -> bool {
     })
 }
 
+/// A link to a folder elsewhere is followed, once. One to a folder that is walked anyway, or that lies above, is not.
+fn paths_below(directory: &Path) -> Result<Vec<PathBuf>> {
+    let (mut paths, mut folders, mut done) = (Vec::new(), vec![directory.to_path_buf()], 0);
+    while let Some(folder) = folders.get(done).cloned() {
+        done += 1;
+        for entry in ignore::WalkBuilder::new(&folder)
+            .sort_by_file_path(Ord::cmp)
+            .build()
+        {
+            let entry = entry.about(&folder)?;
+            if entry.path_is_symlink() && entry.path().is_dir() {
+                let target = entry.path().canonicalize().about(entry.path())?;
+                if !directory.starts_with(&target)
+                    && folders.iter().all(|known| !target.starts_with(known))
+                {
+                    folders.push(target);
+                }
+            }
+            paths.push(entry.into_path());
+        }
+    }
+    Ok(paths)
+}
+
 impl Unit {
     pub fn is_ptx(&self) -> bool {
         has_extension(&self.path, &["ptx"])
@@ -89,12 +113,7 @@ impl Inputs {
     }
 
     fn walk(&self, directory: &Path) -> Result<Vec<Unit>> {
-        let entries = ignore::WalkBuilder::new(directory)
-            .sort_by_file_path(Ord::cmp)
-            .build();
-        let paths: Vec<PathBuf> = entries
-            .map(|entry| entry.map(ignore::DirEntry::into_path).about(directory))
-            .collect::<Result<_>>()?;
+        let paths = paths_below(directory)?;
         let with = |extensions: &[&str]| -> Vec<Unit> {
             paths
                 .iter()

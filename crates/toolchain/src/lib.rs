@@ -21,7 +21,7 @@ mod torch;
 
 pub use cache::Cache;
 pub use compile::{Compiled, Request};
-pub use cpp::templates_with_defaults;
+pub use cpp::{templates_behind_macros, templates_with_defaults};
 pub use device_only::LeftOut;
 pub use fatbin::{Embedded, MAX_PTX_BYTES, embedded_ptx};
 pub use flags::Flags;

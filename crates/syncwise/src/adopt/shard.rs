@@ -44,14 +44,15 @@ pub fn merge(reports: Vec<Report>) -> Result<Report> {
             given.join(", ")
         )));
     }
-    let instantiated: HashSet<&str> = merged
+    // A shard has dropped the templates that it has instances of, so only one at a kernel's very line is that kernel's.
+    let definitions = merged
         .kernels
         .iter()
-        .map(|kernel| bare(&kernel.name))
-        .collect();
-    merged
-        .uninstantiated
-        .retain(|template| !instantiated.contains(template.name.as_str()));
+        .map(|kernel| (bare(&kernel.name), kernel.definition.line_key()));
+    let instantiated: HashSet<_> = definitions.collect();
+    merged.uninstantiated.retain(|template| {
+        !instantiated.contains(&(&template.name, (&template.file, template.line)))
+    });
     merged
         .kernels
         .sort_by(|a, b| Path::new(&a.file).cmp(Path::new(&b.file)));

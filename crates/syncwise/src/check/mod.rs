@@ -71,9 +71,7 @@ pub fn check(session: &Session, jobs: &[Job], options: &CheckOptions) -> Result<
         instantiated.extend(part.instantiated);
         insights.push(part.insight);
     }
-    report
-        .uninstantiated
-        .retain(|template| !instantiated.contains(&template.name));
+    report.drop_instantiated_templates(&instantiated);
     report.settle();
     adopt::apply_allowances(&mut report);
     adopt::number_fingerprints(&mut report);

@@ -4,7 +4,7 @@ use super::{CheckOptions, check_kernels};
 use crate::Result;
 use crate::adopt::{allowances, mark};
 use crate::findings::insight::Insight;
-use crate::findings::{Location, Partial, Report, Role, Skipped, Uninstantiated};
+use crate::findings::{Location, Partial, Report, Role, Skipped};
 use crate::job::Job;
 use crate::module::{Module, parse};
 use crate::names::{bare, demangle};
@@ -70,17 +70,10 @@ fn check_module(session: &Session, module: &mut Module, options: &CheckOptions) 
     let ptx = module.take_ptx()?;
     let (module, program) = (&*module, parse(&ptx)?);
     let (mut report, mut facts, mut insights) = (Report::default(), Facts::new(), Vec::new());
-    let templates =
-        module.sources().kernels.iter().filter(|(_, kernel)| {
-            kernel.is_template && options.selects(&kernel.name, &kernel.name)
-        });
-    report.uninstantiated = templates
-        .map(|(path, kernel)| Uninstantiated {
-            file: shown(path),
-            line: kernel.name_line,
-            name: kernel.name.clone(),
-        })
-        .collect();
+    report.uninstantiated = module.templates();
+    report
+        .uninstantiated
+        .retain(|template| options.selects(&template.name, &template.name));
     report.allow_comments = module
         .user_files()
         .flat_map(|(path, bytes)| allowances(&shown(&path), &bytes))

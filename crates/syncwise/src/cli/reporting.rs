@@ -27,7 +27,7 @@ pub enum Deny {
     Warnings,
     /// A kernel that is neither proved nor faulty
     Unproven,
-    /// A template with no instance, code that the search never reached, a file compiled in part, or no kernel at all
+    /// A template with no instance, shared memory accesses that the search never reached, a file compiled in part, or no kernel at all
     Unchecked,
     /// An entry of the baseline whose finding is gone
     Stale,

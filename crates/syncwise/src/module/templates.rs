@@ -2,19 +2,88 @@
 
 use super::Module;
 use crate::Result;
+use crate::findings::{Report, Uninstantiated};
 use crate::names::{bare, demangle};
-use std::collections::HashSet;
-use syncwise_toolchain::templates_with_defaults;
+use crate::paths::shown;
+use std::collections::{HashMap, HashSet};
+use syncwise_toolchain::{templates_behind_macros, templates_with_defaults};
+
+impl Report {
+    /// Keeps the templates that have no instance. `names` are the bare names of all kernels, checked or not.
+    pub fn drop_instantiated_templates(&mut self, names: &HashSet<String>) {
+        self.uninstantiated.sort();
+        self.uninstantiated.dedup();
+        let mut namesakes = HashMap::<&str, Vec<usize>>::new();
+        for (index, template) in self.uninstantiated.iter().enumerate() {
+            namesakes.entry(&template.name).or_default().push(index);
+        }
+        // A kernel is an instance of the template of its name that is nearest to its definition.
+        let mut used = HashSet::new();
+        for kernel in &self.kernels {
+            let candidates = namesakes
+                .get(bare(&kernel.name))
+                .into_iter()
+                .flatten()
+                .copied();
+            let distance = |&index: &usize| {
+                let Uninstantiated { file, line, .. } = &self.uninstantiated[index];
+                (
+                    *file != kernel.definition.file,
+                    line.abs_diff(kernel.definition.line),
+                )
+            };
+            used.extend(
+                candidates
+                    .min_by_key(distance)
+                    .filter(|_| kernel.name.contains('<')),
+            );
+        }
+        let checked: HashSet<&str> = self
+            .kernels
+            .iter()
+            .map(|kernel| bare(&kernel.name))
+            .collect();
+        let mut indices = 0..;
+        self.uninstantiated.retain(|template| {
+            let is_used = indices.next().is_some_and(|index| used.contains(&index));
+            !is_used
+                && (checked.contains(template.name.as_str()) || !names.contains(&template.name))
+        });
+    }
+}
 
 impl Module<'_> {
+    /// Every kernel template in the user's files, whether or not it has an instance.
+    pub fn templates(&self) -> Vec<Uninstantiated> {
+        let plain = self
+            .sources()
+            .kernels
+            .iter()
+            .filter(|(_, kernel)| kernel.is_template);
+        let mut all: Vec<_> = plain
+            .map(|(path, kernel)| (shown(path), kernel.name_line, kernel.name.clone()))
+            .collect();
+        let (paths, texts): (Vec<_>, Vec<_>) = self.user_files().unzip();
+        let hidden = templates_behind_macros(&texts).into_iter();
+        all.extend(hidden.map(|(index, line, name)| (shown(&paths[index]), line, name)));
+        all.into_iter()
+            .map(|(file, line, name)| Uninstantiated { file, line, name })
+            .collect()
+    }
+
     /// Those of `--instantiate` and the configuration.
     pub(super) fn add_named_instances(&mut self) -> Result<()> {
         let (session, job) = (self.session, self.job);
         let defines = |instance: &&String| {
+            let name = bare(instance);
             self.sources()
                 .kernels
                 .iter()
-                .any(|(_, kernel)| kernel.name == bare(instance))
+                .any(|(_, kernel)| kernel.name == name)
+                || self
+                    .templates()
+                    .iter()
+                    .any(|template| template.name == name)
         };
         let named = session
             .options

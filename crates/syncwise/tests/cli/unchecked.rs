@@ -24,6 +24,46 @@ fn templates_without_an_instance_are_named_and_can_be_denied() {
 }
 
 #[test]
+fn a_template_hides_neither_behind_a_macro_nor_behind_a_namesake() {
+    let source = "#define GLOBAL __global__
+#define KERNEL GLOBAL void
+template <class T> KERNEL hidden(T* out) { *out = threadIdx.x; }
+template <class T> __global__ void k(T* out, int n) {}
+template <class T>
+__global__ void
+k(T* out)
+{}
+namespace other { template <class T> __global__ void k(T* out) {} }
+void launch(int* out) { k<<<1, 64>>>(out); }";
+    let project = Project::with("k.cu", source);
+    let report = project.json("check k.cu");
+    let lines: Vec<_> = items(&report["uninstantiated"])
+        .iter()
+        .map(|template| &template["line"])
+        .collect();
+    assert_eq!(lines, [3, 4, 9]);
+    project
+        .call("check k.cu --block 64 --instantiate 'hidden<int>'")
+        .expect(1, &["global-race"]);
+}
+
+#[test]
+fn a_link_to_a_folder_elsewhere_is_followed() {
+    let project = Project::with("src/fine.cu", REDUCE);
+    project.write("real/scan.cu", SCAN);
+    for (target, link) in [
+        ("../real", "src/lib"),
+        ("..", "src/up"),
+        (".", "real/again"),
+    ] {
+        std::os::unix::fs::symlink(target, project.path(link)).unwrap();
+    }
+    project
+        .call("check src")
+        .expect(1, &["real/scan.cu:8", "2 kernels"]);
+}
+
+#[test]
 fn default_template_arguments_are_tried() {
     let unusable = "template <class T = void> __global__ void unusable(T* out) { *out = 1; }";
     let source = format!(

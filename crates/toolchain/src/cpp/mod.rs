@@ -3,6 +3,7 @@
 pub(crate) mod items;
 pub(crate) mod tokens;
 
+use std::collections::HashSet;
 use tokens::{Token, closing, closing_angle};
 
 /// The qualified names of the kernel templates that have a default for each parameter.
@@ -17,6 +18,49 @@ pub fn templates_with_defaults(source: &[u8]) -> Vec<String> {
         }
     }
     names
+}
+
+/// The kernel templates whose `__global__` comes from a macro: the index of the file, the line and the name.
+pub fn templates_behind_macros(files: &[Vec<u8>]) -> Vec<(usize, u32, String)> {
+    let mut macros: Vec<_> = files.iter().flat_map(|text| tokens::macros(text)).collect();
+    let mut qualifiers = HashSet::from([&b"__global__"[..]]);
+    loop {
+        let qualifies =
+            |words: &mut Vec<Token>| words[1..].iter().any(|word| qualifiers.contains(word.text));
+        let found: Vec<_> = macros.extract_if(.., qualifies).collect();
+        if found.is_empty() {
+            break;
+        }
+        qualifiers.extend(found.iter().map(|words| words[0].text));
+    }
+    qualifiers.remove(&b"__global__"[..]);
+
+    let mut templates = Vec::new();
+    for (index, text) in files.iter().enumerate() {
+        if qualifiers
+            .iter()
+            .all(|name| memchr::memmem::find(text, name).is_none())
+        {
+            continue;
+        }
+        let tokens = tokens::tokens(text);
+        for item in items::items(&tokens) {
+            let Some(name) = item.name.filter(|_| item.body.is_some()) else {
+                continue;
+            };
+            let header = &tokens[item.tokens.start..name];
+            let is_template =
+                matches!(header, [first, _, third, ..] if first.is("template") && !third.is(">"));
+            if is_template && header.iter().any(|word| qualifiers.contains(word.text)) {
+                templates.push((
+                    index,
+                    tokens[name].line,
+                    String::from_utf8_lossy(tokens[name].text).into(),
+                ));
+            }
+        }
+    }
+    templates
 }
 
 fn has_only_defaults(header: &[Token]) -> bool {

@@ -18,6 +18,10 @@ const BOOLEANS: &str = "ftz prec-div prec-sqrt fmad";
 const IGNORED_WITH_VALUE: &str = "o output-file ccbin compiler-bindir Xptxas ptxas-options Xlinker \
     linker-options Xcudafe Xcicc Xnvlink nvlink-options Xfatbin Xclang Xarch_host MF MT MQ L l";
 
+/// Options of the host compiler that define macros, which device code sees too.
+const HOST_SWITCHES: &str =
+    "funsigned-char fsigned-char fopenmp ffast-math fno-exceptions fno-rtti";
+
 /// Options whose value may follow with nothing in between.
 const PREFIXES: [&str; 7] = [
     "-I",
@@ -97,6 +101,12 @@ fn is_clang(command: &[String]) -> bool {
     names_clang || command.iter().any(is_clangs)
 }
 
+/// The flags that a command gives nvcc by setting a variable ahead of it.
+fn from_environment(command: &[String], setting: &str) -> Vec<String> {
+    let values = command.iter().filter_map(|word| word.strip_prefix(setting));
+    values.filter_map(shlex::split).flatten().collect()
+}
+
 /// An option's name without its dashes, and the value that is joined to it.
 fn name_and_value(word: &str) -> (&str, Option<&str>) {
     for prefix in PREFIXES {
@@ -146,7 +156,9 @@ impl Flags {
             depth: 0,
         };
         let mut reader = Reader::after(&flags);
+        reader.read(&from_environment(words, "NVCC_PREPEND_FLAGS="), origin)?;
         reader.read(words.get(1..).unwrap_or_default(), origin)?;
+        reader.read(&from_environment(words, "NVCC_APPEND_FLAGS="), origin)?;
         let says_cuda = reader.says_cuda;
         flags.add(reader);
         Ok((flags, says_cuda))
@@ -243,12 +255,19 @@ impl Reader {
                 "D" | "define-macro" => self.macros("-D", value(), origin),
                 "U" | "undefine-macro" => self.macros("-U", value(), origin),
                 "std" => self.standard(value()),
-                "funsigned-char" | "fsigned-char" => {
+                _ if is_in(HOST_SWITCHES, name) => {
                     self.compiler.push(format!("-Xcompiler=-{name}"))
                 }
                 "Wp" => {
                     let passed: Vec<String> = value().split(',').map(String::from).collect();
                     self.read_for_host(&passed, origin)?;
+                }
+                _ if is_host
+                    && origin.is_trusted
+                    && name.starts_with(['f', 'm'])
+                    && is_shell_safe(word) =>
+                {
+                    self.compiler.push(format!("-Xcompiler={word}"));
                 }
                 _ if is_host => {}
                 "Xcompiler" | "compiler-options" => {
@@ -307,7 +326,6 @@ impl Reader {
             words,
             Origin {
                 dialect: Dialect::Host,
-                is_trusted: false,
                 ..origin
             },
         )

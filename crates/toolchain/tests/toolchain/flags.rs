@@ -5,13 +5,13 @@ use serde_json::json;
 use std::process::Command;
 use syncwise_toolchain::{Cache, Inputs, Unit};
 
-const MACROS: &str = "A B C D E __CUDA_ARCH__ __CUDACC_RDC__ __CUDACC_EWP__ __CUDACC_DEBUG__ __cplusplus __CHAR_UNSIGNED__ \
+const MACROS: &str = "A B C D E _OPENMP __CUDA_ARCH__ __CUDACC_RDC__ __CUDACC_EWP__ __CUDACC_DEBUG__ __cplusplus __CHAR_UNSIGNED__ \
     __CUDACC_RELAXED_CONSTEXPR__ __CUDACC_EXTENDED_LAMBDA__ CUDA_API_PER_THREAD_DEFAULT_STREAM";
 
 /// Each line is split as a shell would.
 const SPELLINGS: &str = r#"-gencode arch=compute_75,code=sm_90 -rdc true '-DA=1<<2,B=3'
 --generate-code=arch=compute_80,code=[sm_86] --device-c -G -D A=1 -D=B=2 --define-macro C=3,D -UD
--arch=lto_80 -rdc=true -DA=1 -Xcompiler -DA=2,-UB -DB=3 -Xcompiler '-DC=4 -DD="x y"' -Xcompiler=-funsigned-char
+-arch=lto_80 -rdc=true -DA=1 -Xcompiler -DA=2,-UB -DB=3 -Xcompiler '-DC=4 -DD="x y"' -Xcompiler=-funsigned-char,-fopenmp
 -arch compute_80 -code sm_90 -G -dopt on -ewp '-DA="x,y"' '-DB=1\,2' "-DC='c'" '-DD=a b' --std c++14
 -arch=sm_86 -arch=sm_80 --options-file quoted.rsp --default-stream per-thread --relocatable-device-code false
 -Ifirst -Xcompiler -Isecond -include which.h --expt-relaxed-constexpr -extended-lambda -std=c++20 -forward-unknown-to-host-compiler -Wp,-DB=7"#;
@@ -101,6 +101,15 @@ fn a_clang_entry_has_its_macro_files_and_may_call_constexpr_functions() {
     for part in ["A=first; B=1,C=2; C=C; D=D;", "ARCH__=860", "CONSTEXPR__=1"] {
         assert!(macros.contains(part), "{part}: {macros}");
     }
+}
+
+#[test]
+fn a_command_may_give_flags_in_the_environment() {
+    let macros = ours(
+        &probe(),
+        "cd . && NVCC_APPEND_FLAGS='-DA=1 -DB=2' nvcc -c k.cu",
+    );
+    assert!(macros.starts_with("A=1; B=2;"), "{macros}");
 }
 
 #[test]
