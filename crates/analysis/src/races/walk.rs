@@ -22,6 +22,9 @@ use syncwise_ir::{
 /// Counts the walk's steps.
 pub(super) type Time = u32;
 
+/// A phase forgets older tests, which keeps long kernels linear and only adds pairs to compare.
+const MOST_DECISIONS: usize = 12;
+
 /// One way in which the block may have come here from its last barrier.
 #[derive(Clone, PartialEq)]
 pub(super) struct Phase {
@@ -217,6 +220,9 @@ impl Walker<'_, '_> {
                 .iter_mut()
                 .filter(|phase| !phase.decisions.contains(&decision))
             {
+                if phase.decisions.len() == MOST_DECISIONS {
+                    phase.decisions.remove(0);
+                }
                 phase.decisions.push(decision);
             }
         }
