@@ -28,11 +28,14 @@ use crate::shape::{Family, Layout};
 use crate::sites::Doubt;
 use crate::uniformity::Uniformity;
 use plan::Plan;
+use std::cell::Cell;
 use syncwise_ir::{Interval, Kernel, Op, Space, Special, Target, Value};
 use walk::Walker;
 
 /// The work for one walk, in steps of one thread.
 const BUDGET: u64 = 2_500_000;
+/// Past this much work on one question, a walk that fails is not tried in another way.
+const RETRY_BUDGET: u64 = 600_000;
 
 /// Why races are not ruled out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -83,6 +86,8 @@ struct Question<'a> {
     grid: [Interval; 3],
     /// Barriers that are taken to be trimmed. If there are any, only the pairs that they ordered are compared.
     changes: &'a [(Value, Change)],
+    /// The work of all walks so far.
+    spent: Cell<u64>,
 }
 
 impl Question<'_> {
@@ -131,6 +136,7 @@ impl<'k> Analysis<'k> {
                 space,
                 grid,
                 changes: &[],
+                spent: Cell::new(0),
             };
             let plan = Plan::new(self, &question);
             if plan.has_accesses_to_order {
@@ -224,11 +230,16 @@ impl<'k> Analysis<'k> {
                 assumes_sizes,
                 unrolls,
             };
-            if !can_help || (assumes_sizes && !may_assume) {
+            let is_spent = !obstacles.is_empty() && question.spent.get() > RETRY_BUDGET;
+            if !can_help || is_spent || (assumes_sizes && !may_assume) {
                 continue;
             }
             let mut walker = Walker::new(&mut facts, question, plan, shape, effort);
-            match walker.walk() {
+            let walked = walker.walk();
+            question
+                .spent
+                .set(question.spent.get() + BUDGET - walker.budget);
+            match walked {
                 Ok(()) if !condition::can_all_hold(&walker.assumes) => {}
                 Ok(()) => return Ok(walker.conclusion()),
                 Err(obstacle) => obstacles.push(obstacle),

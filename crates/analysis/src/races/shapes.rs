@@ -7,6 +7,8 @@ use syncwise_ir::{Op, Space, Special};
 
 /// A proof that holds only for smaller blocks than this says little of a kernel that allows larger ones.
 const USUAL_THREADS: u32 = 128;
+/// A whole series costs sixteen times the usual shape, so kernels with more instructions get only that one.
+const SMALL_KERNEL: usize = 150;
 
 fn threads(shape: [u32; 3]) -> u32 {
     shape.iter().product()
@@ -82,6 +84,9 @@ impl Analysis<'_> {
         let usual = usual.unwrap_or(series.len().checked_sub(1).ok_or(Obstacle::NoShape)?);
         let mut all = self.on_one_shape(series[usual], question, plan)?;
         all.shapes.push(series[usual]);
+        if self.kernel.function.values().count() > SMALL_KERNEL {
+            return Ok(all);
+        }
         let (smaller, larger) = (series[..usual].iter().rev(), series[usual + 1..].iter());
         for direction in [smaller.collect::<Vec<_>>(), larger.collect()] {
             for &shape in direction {

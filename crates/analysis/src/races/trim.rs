@@ -50,6 +50,7 @@ impl Analysis<'_> {
                 space,
                 grid: self.grid_extents(launches),
                 changes,
+                spent: Default::default(),
             };
             let plan = Plan::new(self, &question);
             if !plan.accesses.is_empty() && launches.blocks.is_empty() {
