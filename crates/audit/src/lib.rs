@@ -147,6 +147,16 @@ impl<'k> Auditor<'k> {
         if places.any(|pos| self.doubted.iter().any(|&site| function[site].pos == pos)) {
             return Some(Judgement::FailedWhereDoubted);
         }
+        // Cluster barriers pair up across sites, so one that splits the cluster can leave threads waiting at a later one.
+        let is_cluster_barrier = |site: &Value| {
+            matches!(
+                function[*site].op,
+                Op::ClusterArrive { .. } | Op::ClusterWait { .. }
+            )
+        };
+        if run.outcome == Outcome::Hang && self.doubted.iter().any(is_cluster_barrier) {
+            return Some(Judgement::FailedWhereDoubted);
+        }
         if first.is_none() || run.faults.iter().any(is_endless_loop) {
             return Some(Judgement::Outside(Assumption::LoopsEnd));
         }
