@@ -91,7 +91,7 @@ impl<'a> Execution<'a> {
                 cause: None,
                 waiting: Vec::new(),
             },
-            monitors: Monitors::new(exe, launch, watch),
+            monitors: Monitors::new(exe, launch, options, watch),
         }
     }
 
@@ -142,7 +142,7 @@ impl<'a> Execution<'a> {
     fn start_block(&mut self, id: u32, leader: usize, rank: usize) {
         let finished = &mut self.blocks[leader + rank];
         let (mut warps, mut shared) = (take(&mut finished.warps), take(&mut finished.shared));
-        shared.reset(self.exe, self.monitors.time);
+        shared.reset(self.exe, self.options, self.monitors.time);
         let index = self.launch.block_index(id).index;
         let threads: u32 = self.launch.block.iter().product();
         warps.resize_with(threads.div_ceil(32) as usize, Warp::default);

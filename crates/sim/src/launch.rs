@@ -4,9 +4,8 @@ use crate::Device;
 use crate::monitors::global::GlobalShadow;
 use crate::{BlockIndex, Fault, Note, Outcome};
 use std::sync::Arc;
-use syncwise_ir::eval::from_f64;
 use syncwise_ir::memory::BUFFER_BITS;
-use syncwise_ir::{Kernel, Object, Rounding, Space, Ty};
+use syncwise_ir::{Kernel, Object, Space, Ty};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Launch {
@@ -80,74 +79,6 @@ pub(crate) fn scramble(seed: u64, index: u64) -> u64 {
     mixed ^ mixed >> 31
 }
 
-impl Fill {
-    /// Fills zeroed bytes that start at `offset`, a multiple of 8.
-    pub(crate) fn write(&self, offset: u64, into: &mut [u8]) {
-        match *self {
-            Fill::Zeros => {}
-            Fill::Steps { ty, start, step } => {
-                elements(ty, offset, into, |index| start + index as f64 * step)
-            }
-            Fill::Random {
-                ty,
-                low,
-                high,
-                seed,
-            } => {
-                elements(ty, offset, into, |index| {
-                    low + (scramble(seed, index) >> 11) as i64 as f64 / (1u64 << 53) as f64
-                        * (high - low)
-                });
-            }
-            Fill::Runs { ty, length, period } => elements(ty, offset, into, |index| {
-                (index / length.max(1) % period.max(1)) as f64
-            }),
-            Fill::Pointers { buffer, step } => {
-                for (word, index) in into.chunks_mut(8).zip(offset / 8..) {
-                    let pointer = buffer_address(buffer).wrapping_add(step.wrapping_mul(index));
-                    word.copy_from_slice(&pointer.to_le_bytes()[..word.len()]);
-                }
-            }
-            Fill::Bytes(ref bytes) => {
-                let given = bytes.get(offset as usize..).unwrap_or_default();
-                let length = given.len().min(into.len());
-                into[..length].copy_from_slice(&given[..length]);
-            }
-        }
-    }
-}
-
-/// The usual types each get a loop of their own.
-fn elements(ty: Ty, offset: u64, into: &mut [u8], value: impl Fn(u64) -> f64) {
-    match ty {
-        Ty::F32 => elements_of(Ty::F32, offset, into, value),
-        Ty::F16 => elements_of(Ty::F16, offset, into, value),
-        Ty::Bf16 => elements_of(Ty::Bf16, offset, into, value),
-        Ty::S8 => elements_of(Ty::S8, offset, into, value),
-        Ty::S16 => elements_of(Ty::S16, offset, into, value),
-        Ty::S32 => elements_of(Ty::S32, offset, into, value),
-        _ => elements_of(ty, offset, into, value),
-    }
-}
-
-#[inline(always)]
-fn elements_of(ty: Ty, offset: u64, into: &mut [u8], value: impl Fn(u64) -> f64) {
-    let size = usize::from(ty.bits().div_ceil(8));
-    for (element, index) in into.chunks_mut(size).zip(offset / size as u64..) {
-        let bits = match (ty, value(index)) {
-            (Ty::F32, value) => (value as f32).to_bits().into(),
-            (_, value) if ty.is_float() => from_f64(value, ty, Rounding::Nearest, false),
-            (_, value) if value < 0.0 => value.floor() as i64 as u64,
-            (_, value) if ty.bits() < 64 => value as i64 as u64,
-            (_, value) => value as u64,
-        };
-        element
-            .iter_mut()
-            .zip(bits.to_le_bytes())
-            .for_each(|(to, byte)| *to = byte);
-    }
-}
-
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Model {
     /// Each thread has its own program counter: sm_70 and later.
@@ -178,6 +109,18 @@ pub struct Options {
     pub threads: usize,
     /// Whether to fill [`Run::trace`].
     pub traces: bool,
+    /// Whether to keep what [`Run::touches`] gives.
+    pub keeps_footprint: bool,
+    pub race_free: RaceFree,
+}
+
+/// The memory in which a launch need not be watched for races, as the caller knows that it has none or does not care.
+///
+/// All other faults are still found, and results and costs stay the same.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct RaceFree {
+    pub shared: bool,
+    pub global: bool,
 }
 
 impl Default for Options {
@@ -189,6 +132,8 @@ impl Default for Options {
             max_bytes: 8 << 30,
             threads: 1,
             traces: false,
+            keeps_footprint: false,
+            race_free: RaceFree::default(),
         }
     }
 }
@@ -237,6 +182,11 @@ impl Run {
     /// What the touched pages take with a shadow cell for each piece, however compactly the run kept those.
     pub fn bytes_used(&self) -> u64 {
         self.device.bytes_used() + self.shadow.nominal_bytes()
+    }
+
+    /// The bytes of global memory that each kind of access touched. Empty without [`Options::keeps_footprint`].
+    pub fn touches(&self) -> Vec<crate::Touch> {
+        self.shadow.touches()
     }
 
     /// The memory as the launch left it, for the next launch, or the instruction whose unmodelled result it holds.

@@ -30,7 +30,10 @@ mod vector;
 pub use compile::Executable;
 pub use device::Device;
 pub use faults::{Fault, FaultKind, Note, Race};
-pub use launch::{Buffer, Fill, Launch, Model, Options, Run, buffer_address, check_block};
+pub use launch::{
+    Buffer, Fill, Launch, Model, Options, RaceFree, Run, buffer_address, check_block,
+};
+pub use monitors::footprint::Touch;
 pub use monitors::observe::{ActiveLanes, Executed, LaneValues, Observable, Observer};
 pub use monitors::trace::{TraceEvent, TraceKind};
 pub use outcome::Outcome;

@@ -24,8 +24,11 @@ impl Executable<'_> {
     }
 
     /// Runs, on one thread, with the memory that an earlier launch left.
+    ///
+    /// Such a run cannot be repeated. So if a write leaves the allocation that its address came from, for one that the
+    /// kernel otherwise only reads, its races with earlier reads are missed.
     pub fn run_on(&self, device: Device, launch: &Launch, options: Options) -> Run {
-        let mut execution = Execution::new(self, device, launch, options, Watch::All);
+        let mut execution = Execution::new(self, device, launch, options, Watch::Written);
         let _ = execution.run_clusters(0..launch.clusters());
         execution.finish()
     }
@@ -57,9 +60,12 @@ impl Executable<'_> {
     fn run_in_parallel(&self, launch: &Launch, options: Options) -> Option<Run> {
         let clusters = launch.clusters();
         let threads = (options.threads as u64).min(clusters / MIN_STRETCH);
-        if threads <= 1 || options.traces || self.facts.blocks_interact {
+        if threads <= 1 || options.traces || options.keeps_footprint || self.facts.blocks_interact {
             return None;
         }
+        // Only the shadow tells which stretch wrote what.
+        let mut options = options;
+        options.race_free.global = false;
         let run_share = |number: u64| {
             let start = clusters / threads * number;
             let is_last = number + 1 == threads;
@@ -121,26 +127,25 @@ fn merge_memory(all: &mut Run, device: Device, mut shadow: GlobalShadow) -> Opti
     all.device.opaque_store = all.device.opaque_store.or(device.opaque_store);
     all.device.has_opaque_pages |= device.has_opaque_pages;
     let grain = shadow.grain;
-    for (their_number, theirs) in device.pages.into_iter().enumerate() {
+    for mut theirs in device.pages {
+        let their_slot = shadow.slot(&mut theirs);
         let Some(number) = all.device.touched_page(theirs.address) else {
-            let number = all.device.insert(theirs);
-            let their_shadow = shadow.pages.get_mut(their_number).map(std::mem::take);
-            all.shadow.set(number, their_shadow.unwrap_or_default());
+            let history = std::mem::take(&mut shadow.pages[their_slot].history);
+            all.shadow.adopt(&mut theirs, history);
+            all.device.insert(theirs);
             continue;
         };
         let mine = &mut all.device.pages[number];
         if !mine.opaque.is_empty() || !theirs.opaque.is_empty() {
             return None;
         }
-        if !all.shadow.is_watched(number, mine.address) {
-            continue;
-        }
+        let slot = all.shadow.slot(mine);
         let cells = all
             .shadow
-            .cells(number)
+            .cells(slot)
             .0
             .iter_mut()
-            .zip(shadow.cells(their_number).0);
+            .zip(shadow.cells(their_slot).0);
         for (index, (cell, their_cell)) in cells.enumerate() {
             if !their_cell.is_touched() {
                 continue;

@@ -181,7 +181,7 @@ pub fn run(session: &Session, options: &RunOptions) -> Result<RunReport> {
         max_steps: options.max_steps,
         max_bytes: options.max_memory,
         threads: session.threads(),
-        traces: false,
+        ..Options::default()
     };
     let mut run = Executable::new(&kernel).run(&launch, limits);
     if let Some(folder) = options

@@ -321,8 +321,6 @@ impl Execution<'_> {
             } => {
                 self.warp_mut(actor.at).fences.has_written = true;
                 let opaque = self.check_stored_value(actor, address, bytes, content)?;
-                self.monitors.global.missed_write |=
-                    !self.monitors.global.is_watched(page, address);
                 self.device.has_opaque_pages |= opaque.is_some();
                 let (page, range) = (&mut *self.device.pages[page], range_in_page(address, bytes));
                 self.progress += u64::from(read_le(&page.data[range.clone()]) != content.value);
@@ -425,6 +423,7 @@ impl Execution<'_> {
         };
         match place {
             Place::Local { .. } => {}
+            Place::Shared { block, .. } if !self.blocks[block].shared.is_watched => {}
             Place::Shared {
                 block,
                 offset,
@@ -461,9 +460,20 @@ impl Execution<'_> {
                     is_write,
                 };
                 let shadow = &mut self.monitors.global;
-                if shadow.is_watched(page, address) {
+                let slot = shadow.slot(&mut self.device.pages[page]);
+                if is_write
+                    && shadow.pages[slot].is_read_only()
+                    && Space::of(address) == Space::Global
+                {
+                    shadow.miss_write(slot);
+                }
+                if let Some(footprint) = &mut shadow.pages[slot].footprint {
+                    let start = (address % PAGE) as u32;
+                    footprint.add(start..start + bytes, is_write, actor.strength.is_some());
+                }
+                if shadow.pages[slot].is_watched() {
                     let grain = shadow.grain;
-                    let (cells, overflow) = shadow.cells(page);
+                    let (cells, overflow) = shadow.cells(slot);
                     for number in address >> grain..=(address + u64::from(bytes) - 1) >> grain {
                         visit(
                             &visitor,

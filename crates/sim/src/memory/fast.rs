@@ -239,6 +239,9 @@ impl Execution<'_> {
             site: detail.inst.0,
         };
         let shared = &mut self.blocks[at.block].shared;
+        if !shared.is_watched {
+            return;
+        }
         match detail.object.filter(|&object| shared.can_defer(object)) {
             Some(object) => shared.deferred.push(Deferred {
                 offsets: *offsets,
@@ -259,8 +262,21 @@ impl Execution<'_> {
         access: Access,
     ) -> Option<()> {
         let offsets = self.shared_offsets(at, active, detail, access)?;
-        self.blocks[at.block].shared.before_write(detail.object);
-        self.watch_shared(at, detail, &offsets, access, true);
+        let block = &mut self.blocks[at.block];
+        if block.shared.is_watched {
+            block.shared.before_write(detail.object);
+            self.watch_shared(at, detail, &offsets, access, true);
+        } else {
+            for lane in each(at.lanes) {
+                let range =
+                    offsets.0[lane] as usize..offsets.0[lane] as usize + usize::from(access.bytes);
+                write_le(
+                    &mut block.shared.data[range.clone()],
+                    block.warps[at.warp].get(detail.args[1], lane),
+                );
+                write_le(&mut block.shared.states[range], 0);
+            }
+        }
         self.progress += 1;
         Some(())
     }
@@ -430,14 +446,21 @@ impl Execution<'_> {
             let Some(number) = self.device.page(address) else {
                 break;
             };
-            let page = &self.device.pages[number];
-            let is_watched = self.monitors.global.is_watched(number, address);
-            let is_plain = page.opaque.is_empty() && (is_watched || !is_write);
+            let page = &mut *self.device.pages[number];
+            let slot = self.monitors.global.slot(page);
+            let shadow = &mut self.monitors.global.pages[slot];
+            let is_watched = shadow.is_watched();
+            let is_plain = page.opaque.is_empty() && !(is_write && shadow.is_read_only());
             let Some((offsets, _)) =
                 offsets_within(&low, &active, start, page.length, access).filter(|_| is_plain)
             else {
                 break;
             };
+            if let Some(footprint) = &mut shadow.footprint {
+                for offset in each(lanes).map(|lane| offsets.0[lane]) {
+                    footprint.add(offset..offset + u32::from(access.bytes), is_write, false);
+                }
+            }
             if !is_write {
                 let words = gather_values(&page.data, &offsets, access);
                 self.put_loaded(at.only(lanes), &active, detail, access, &words);
@@ -447,11 +470,11 @@ impl Execution<'_> {
                 site: detail.inst.0,
             };
             let span = || Span::new(stamp, &offsets, access.bytes, is_write);
-            if is_watched && self.monitors.global.enter_span(number, span) {
+            if !is_watched || self.monitors.global.enter_span(slot, span) {
                 if is_write {
                     self.write_page(at.only(lanes), detail, number, &offsets, access);
                 }
-            } else if is_watched {
+            } else {
                 self.watch_global(
                     at.only(lanes),
                     detail,
@@ -465,7 +488,6 @@ impl Execution<'_> {
         rest
     }
 
-    /// The offsets rise evenly.
     #[inline(always)]
     fn write_page(
         &mut self,
@@ -480,7 +502,10 @@ impl Execution<'_> {
             &mut self.device.pages[number].data,
         );
         let (start, bytes) = (offsets.0[0] as usize, usize::from(access.bytes));
-        if at.lanes == u32::MAX && bytes == 4 && offsets.0[1] as usize == start + 4 {
+        if at.lanes == u32::MAX
+            && bytes == 4
+            && *offsets == Lanes::new(|lane| (start + 4 * lane) as u32)
+        {
             for (to, word) in data[start..start + 128]
                 .chunks_exact_mut(4)
                 .zip(&warp.word(detail.args[1]).0)
@@ -522,7 +547,7 @@ impl Execution<'_> {
             is_write: written.is_some(),
         };
         let page = &mut *self.device.pages[number];
-        let (cells, overflow) = self.monitors.global.cells(number);
+        let (cells, overflow) = self.monitors.global.cells(page.shadow as usize);
         let mut conflicts: Vec<(usize, Conflict, u64)> = Vec::new();
         for lane in each(at.lanes) {
             let range =

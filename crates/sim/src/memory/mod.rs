@@ -2,6 +2,7 @@
 
 mod access;
 mod fast;
+mod fill;
 mod gather;
 pub(crate) mod shared;
 mod stack;

@@ -1,6 +1,7 @@
 //! A block's shared memory. It grows as it is touched, and knows which bits were never written.
 
 use super::gather::WINDOW;
+use crate::Options;
 use crate::compile::Executable;
 use crate::lanes::{Lanes, each};
 use crate::monitors::shadow::{Cell, Overflow, Stamp};
@@ -69,11 +70,12 @@ pub(crate) struct Shared {
     /// The arrays written since the last barrier. `None` stands for all.
     written: Option<SmallVec<[ObjectId; 4]>>,
     is_simple: bool,
+    pub is_watched: bool,
     pub mbarriers: FxHashMap<u32, MbarrierState>,
 }
 
 impl Shared {
-    pub fn reset(&mut self, exe: &Executable, time: u32) {
+    pub fn reset(&mut self, exe: &Executable, options: Options, time: u32) {
         self.data.clear();
         self.states.clear();
         self.origins.clear();
@@ -85,6 +87,7 @@ impl Shared {
             self.is_simple,
         ) = (0, None, exe.facts.shared_grain, true);
         self.pass_barrier(time);
+        self.is_watched = !options.race_free.shared;
         self.is_simple = exe.facts.is_shared_simple;
         self.written = self.is_simple.then(SmallVec::new);
     }

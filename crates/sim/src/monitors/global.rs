@@ -1,9 +1,10 @@
-//! The shadow of global memory, page by page.
+//! The shadow of global memory, for the pages that one launch touches.
 
+use super::footprint::{self, Footprint, Touch};
 use super::shadow::{Cell, Overflow};
 use super::span::Span;
-use crate::device::{PAGE, WORKSPACE};
-use crate::{Executable, Launch};
+use crate::device::{PAGE, Page, WORKSPACE};
+use crate::{Executable, Launch, Options};
 use syncwise_ir::memory::BUFFER_BITS;
 use syncwise_ir::{Space, Target};
 
@@ -19,37 +20,60 @@ pub(crate) enum Watch {
 }
 
 #[derive(Default)]
-pub(crate) enum PageShadow {
-    /// The launch has not touched the page.
+pub(crate) enum History {
+    /// Nothing is expected to write the page.
     #[default]
-    Unseen,
-    Unwatched,
+    ReadOnly,
+    /// The caller knows that nothing races.
+    RaceFree,
     Spans(Vec<Span>),
     Cells(Box<[Cell]>),
 }
 
+pub(crate) struct PageShadow {
+    address: u64,
+    pub history: History,
+    pub footprint: Option<Box<Footprint>>,
+}
+
+impl PageShadow {
+    #[inline(always)]
+    pub fn is_watched(&self) -> bool {
+        matches!(self.history, History::Spans(_) | History::Cells(_))
+    }
+
+    #[inline(always)]
+    pub fn is_read_only(&self) -> bool {
+        matches!(self.history, History::ReadOnly)
+    }
+}
+
 pub(crate) struct GlobalShadow {
-    /// By the device's page number.
+    /// In the order of first touch, so that a small launch on a large device costs little.
     pub pages: Vec<PageShadow>,
-    /// The watched allocations, by the high bits of their addresses. `None` stands for all.
-    watched: Option<Vec<u64>>,
-    watched_pages: u64,
+    /// The allocations that may be written, by the high bits of their addresses. `None` stands for all.
+    written: Option<Vec<u64>>,
+    is_race_free: bool,
+    keeps_footprint: bool,
+    writable_pages: u64,
     pages_with_cells: u64,
     pub overflow: Overflow,
     /// log2 of the bytes that one cell stands for.
     pub grain: u32,
-    /// A write hit an allocation that is not watched, so the run must be repeated.
+    /// A write hit an allocation that was not watched, so earlier reads of it went unseen.
     pub missed_write: bool,
 }
 
 impl GlobalShadow {
-    pub fn new(exe: &Executable, launch: &Launch, watch: Watch) -> GlobalShadow {
+    pub fn new(exe: &Executable, launch: &Launch, options: Options, watch: Watch) -> GlobalShadow {
         GlobalShadow {
             pages: Vec::new(),
-            watched: (watch == Watch::Written)
+            written: (watch == Watch::Written)
                 .then(|| written_allocations(exe, launch))
                 .flatten(),
-            watched_pages: 0,
+            is_race_free: options.race_free.global,
+            keeps_footprint: options.keeps_footprint,
+            writable_pages: 0,
             pages_with_cells: 0,
             overflow: Overflow::default(),
             grain: exe.facts.global_grain,
@@ -57,78 +81,109 @@ impl GlobalShadow {
         }
     }
 
+    /// The place of a page's shadow in `pages`. What an earlier launch left in the page fails the test of its address.
     #[inline(always)]
-    pub fn is_watched(&mut self, page: usize, address: u64) -> bool {
-        if matches!(self.pages.get(page), None | Some(PageShadow::Unseen)) {
-            self.meet(page, address);
+    pub fn slot(&mut self, page: &mut Page) -> usize {
+        let known = self.pages.get(page.shadow as usize);
+        if known.is_none_or(|shadow| shadow.address != page.address) {
+            self.meet(page);
         }
-        !matches!(self.pages[page], PageShadow::Unwatched)
+        page.shadow as usize
     }
 
     #[inline(never)]
-    fn meet(&mut self, page: usize, address: u64) {
-        let is_listed = |list: &Vec<u64>| list.contains(&(address >> BUFFER_BITS));
-        let shadow =
-            if Space::of(address) == Space::Global && self.watched.as_ref().is_none_or(is_listed) {
-                PageShadow::Spans(Vec::with_capacity(USUAL_SPANS))
-            } else {
-                PageShadow::Unwatched
-            };
-        self.set(page, shadow);
+    fn meet(&mut self, page: &mut Page) {
+        let is_listed = |list: &Vec<u64>| list.contains(&(page.address >> BUFFER_BITS));
+        let is_global = Space::of(page.address) == Space::Global;
+        let history = if is_global && self.written.as_ref().is_none_or(is_listed) {
+            self.empty_history()
+        } else {
+            History::ReadOnly
+        };
+        self.adopt(page, history);
+        if is_global && self.keeps_footprint {
+            self.pages[page.shadow as usize].footprint = Some(Box::default());
+        }
     }
 
-    pub fn set(&mut self, page: usize, shadow: PageShadow) {
-        self.pages_with_cells += u64::from(matches!(shadow, PageShadow::Cells(_)));
-        self.watched_pages += u64::from(!matches!(
-            shadow,
-            PageShadow::Unseen | PageShadow::Unwatched
-        ));
-        self.pages
-            .resize_with(self.pages.len().max(page + 1), PageShadow::default);
-        self.pages[page] = shadow;
+    fn empty_history(&self) -> History {
+        if self.is_race_free {
+            History::RaceFree
+        } else {
+            History::Spans(Vec::with_capacity(USUAL_SPANS))
+        }
+    }
+
+    /// Adds the shadow of a page that has none.
+    pub fn adopt(&mut self, page: &mut Page, history: History) {
+        self.pages_with_cells += u64::from(matches!(history, History::Cells(_)));
+        self.writable_pages += u64::from(!matches!(history, History::ReadOnly));
+        page.shadow = self.pages.len() as u32;
+        self.pages.push(PageShadow {
+            address: page.address,
+            history,
+            footprint: None,
+        });
+    }
+
+    /// After a write that the kernel's text did not show, watches that page and all that are met later.
+    #[cold]
+    pub fn miss_write(&mut self, slot: usize) {
+        (self.missed_write, self.written) = (true, None);
+        self.pages[slot].history = self.empty_history();
+        self.writable_pages += 1;
     }
 
     /// Enters a warp's access without cells, if that is enough to show that it races with nothing.
     #[inline(always)]
-    pub fn enter_span(&mut self, page: usize, span: impl FnOnce() -> Option<Span>) -> bool {
-        match &mut self.pages[page] {
-            PageShadow::Spans(spans) => span().is_some_and(|span| span.join(spans)),
+    pub fn enter_span(&mut self, slot: usize, span: impl FnOnce() -> Option<Span>) -> bool {
+        match &mut self.pages[slot].history {
+            History::Spans(spans) => span().is_some_and(|span| span.join(spans)),
             _ => false,
         }
     }
 
     #[inline(never)]
-    fn make_cells(&mut self, page: usize) {
+    fn make_cells(&mut self, slot: usize) {
         let mut cells = vec![Cell::default(); PAGE as usize >> self.grain];
-        if let PageShadow::Spans(spans) = &self.pages[page] {
+        if let History::Spans(spans) = &self.pages[slot].history {
             for span in spans {
                 span.enter_in(&mut cells, self.grain, &mut self.overflow);
             }
         }
-        self.pages[page] = PageShadow::Cells(cells.into());
+        self.pages[slot].history = History::Cells(cells.into());
         self.pages_with_cells += 1;
     }
 
     /// Empty where the page is not watched.
     #[inline(always)]
-    pub fn cells(&mut self, page: usize) -> (&mut [Cell], &mut Overflow) {
-        if let Some(PageShadow::Spans(_)) = self.pages.get(page) {
-            self.make_cells(page);
+    pub fn cells(&mut self, slot: usize) -> (&mut [Cell], &mut Overflow) {
+        if let History::Spans(_) = self.pages[slot].history {
+            self.make_cells(slot);
         }
-        match self.pages.get_mut(page) {
-            Some(PageShadow::Cells(cells)) => (cells, &mut self.overflow),
+        match &mut self.pages[slot].history {
+            History::Cells(cells) => (cells, &mut self.overflow),
             _ => (&mut [], &mut self.overflow),
         }
     }
 
+    pub fn touches(&self) -> Vec<Touch> {
+        let mut pages = Vec::new();
+        for page in &self.pages {
+            pages.extend(page.footprint.as_deref().map(|bits| (page.address, bits)));
+        }
+        pages.sort_unstable_by_key(|&(address, _)| address);
+        footprint::touches(&pages)
+    }
+
     pub fn nominal_bytes(&self) -> u64 {
         const NOMINAL_CELL: u64 = 36;
-        self.watched_pages * (PAGE >> self.grain) * NOMINAL_CELL
+        self.writable_pages * (PAGE >> self.grain) * NOMINAL_CELL
     }
 
     pub fn bytes_used(&self) -> u64 {
         let cells = self.pages_with_cells * (PAGE >> self.grain) * size_of::<Cell>() as u64;
-        let spans = (self.watched_pages - self.pages_with_cells)
+        let spans = (self.writable_pages - self.pages_with_cells)
             * (2 * USUAL_SPANS * size_of::<Span>()) as u64;
         cells + spans + self.overflow.bytes_used()
     }

@@ -1,6 +1,7 @@
 //! What watches a launch. Nothing here changes what a thread computes.
 
 mod excuses;
+pub(crate) mod footprint;
 pub(crate) mod global;
 pub(crate) mod observe;
 pub(crate) mod order;
@@ -15,7 +16,7 @@ pub(crate) use excuses::Exchanges;
 
 use crate::memory::Address;
 use crate::sync::{Meeting, Published};
-use crate::{Executable, Launch, Observer, TraceEvent};
+use crate::{Executable, Launch, Observer, Options, TraceEvent};
 use excuses::Excuses;
 use global::{GlobalShadow, Watch};
 use report::FaultLog;
@@ -38,11 +39,11 @@ pub(crate) struct Monitors<'a> {
 }
 
 impl Monitors<'_> {
-    pub fn new(exe: &Executable, launch: &Launch, watch: Watch) -> Self {
+    pub fn new(exe: &Executable, launch: &Launch, options: Options, watch: Watch) -> Self {
         Monitors {
             log: FaultLog::default(),
             time: 1,
-            global: GlobalShadow::new(exe, launch, watch),
+            global: GlobalShadow::new(exe, launch, options, watch),
             published: FxHashMap::default(),
             excuses: Excuses::default(),
             grid_trail: Vec::new(),
