@@ -55,6 +55,8 @@ pub(crate) struct Warp {
     /// Lanes that have arrived at the cluster's barrier in this round, and those whose round is complete.
     pub cluster_arrived: u32,
     pub cluster_released: u32,
+    /// How far it has come in a dependent launch.
+    pub phase: u8,
     /// How many warpgroup instructions it has run.
     pub group_steps: usize,
 }
@@ -75,6 +77,13 @@ impl Warp {
     pub fn put(&mut self, [low, high]: Pair, lane: usize, value: u64) {
         self.regs[low as usize].0[lane] = value as u32;
         self.regs[high as usize].0[lane] = (value >> 32) as u32;
+    }
+
+    /// The time of the last `__syncwarp` of all its lanes since the block's last barrier, or 0. `None` if more than
+    /// that orders what the block does.
+    #[inline(always)]
+    pub fn last_sync(&self, own: Agent) -> Option<u32> {
+        self.views.last_sync(own, self.launched)
     }
 
     /// Sets a result, if anything reads it, to defined values.

@@ -3,7 +3,6 @@
 use crate::block::{Block, Strand, Wait, Warp};
 use crate::compile::{Detail, Executable};
 use crate::device::{Device, WORKSPACE};
-use crate::interpret::Kernels;
 use crate::lanes::Lanes;
 use crate::launch::unflatten;
 use crate::monitors::Monitors;
@@ -43,7 +42,6 @@ pub(crate) struct Execution<'a> {
     pub exe: &'a Executable<'a>,
     pub launch: &'a Launch,
     pub options: Options,
-    pub kernels: Kernels,
     /// The words that the whole launch shares, and their registers.
     presets: Vec<(u32, u32)>,
     pub device: Device,
@@ -76,7 +74,6 @@ impl<'a> Execution<'a> {
             exe,
             launch,
             options,
-            kernels: Kernels::best(),
             presets: presets(exe, launch),
             device,
             blocks: Vec::new(),

@@ -1,13 +1,16 @@
 //! The inner loop: runs one strand until it splits, catches up with another, or needs the scheduler.
 
-use crate::compile::{Code, Detail, Step};
+use crate::block::Warp;
+use crate::compile::{Code, Detail, Executable, Spin, Step};
 use crate::execution::{At, Execution, Flow};
-use crate::lanes::{Lanes, each, first};
+use crate::lanes::Lanes;
+use crate::memory::shared::Shared;
+use crate::monitors::journal::Entry;
+use crate::monitors::order::Event;
+use crate::monitors::shadow::Stamp;
+use crate::simd::Simd;
 use crate::vector;
-use crate::vector::float::{canonical, holds, maximum, minimum};
-use crate::vector::narrow::{Half, Narrow};
-use syncwise_ir::eval::{eval, permute};
-use syncwise_ir::{Alu, Block, IntOp, Op, Ty};
+use syncwise_ir::{Access, Block};
 
 pub(crate) enum Pause {
     /// The strand is ready to go on from this step.
@@ -23,268 +26,292 @@ pub(crate) enum Pause {
 /// Steps that a strand may run before other warps get a turn.
 const TIME_SLICE: u64 = 1 << 16;
 
-/// The hot code, as compiled for one instruction set.
-#[derive(Clone, Copy)]
-pub(crate) struct Kernels {
-    /// Takes `At` by reference, as copying it just after its fields were written stalls the processor.
-    pub run_strand: fn(&mut Execution, &At, u32, u32) -> Flow<Pause>,
-    pub access: fn(&mut Execution, &At, &Lanes, &Detail) -> Flow,
-    pub compute: fn(&Detail, &mut [Lanes], &Lanes) -> bool,
+/// How far a strand has got, and may get.
+struct Course {
+    pc: usize,
+    /// What it has cost.
+    steps: u64,
+    max_steps: u64,
+    /// Other lanes of the warp are ready at this step.
+    until: u32,
 }
 
-impl Kernels {
-    /// For the widest vectors that this processor has. NEON is part of the AArch64 baseline.
-    pub fn best() -> Kernels {
-        #[cfg(target_arch = "x86_64")]
-        {
-            macro_rules! variant {
-                ($($feature:tt),*) => {
-                    if true $(&& is_x86_feature_detected!($feature))* {
-                        $(#[target_feature(enable = $feature)])*
-                        fn run(execution: &mut Execution, at: &At, pc: u32, until: u32) -> Flow<Pause> {
-                            execution.run_strand(*at, pc, until)
-                        }
-                        $(#[target_feature(enable = $feature)])*
-                        fn compute(detail: &Detail, regs: &mut [Lanes], active: &Lanes) -> bool {
-                            vector::compute(detail, regs, active)
-                        }
-                        $(#[target_feature(enable = $feature)])*
-                        fn access(execution: &mut Execution, at: &At, active: &Lanes, detail: &Detail) -> Flow {
-                            execution.load_or_store(*at, active, detail)
-                        }
-                        // SAFETY: the processor has just been found to have these features.
-                        return Kernels {
-                            run_strand: |execution, at, pc, until| unsafe { run(execution, at, pc, until) },
-                            access: |execution, at, active, detail| unsafe { access(execution, at, active, detail) },
-                            compute: |detail, regs, active| unsafe { compute(detail, regs, active) },
-                        };
-                    }
-                };
-            }
-            variant!(
-                "avx512f", "avx512bw", "avx512dq", "avx512vl", "bmi1", "bmi2"
-            );
-            variant!("avx2", "fma", "bmi1", "bmi2");
-        }
-        Kernels {
-            run_strand: |execution, at, pc, until| execution.run_strand(*at, pc, until),
-            access: |execution, at, active, detail| execution.load_or_store(*at, active, detail),
-            compute: vector::compute,
-        }
+impl Course {
+    #[inline(always)]
+    fn jump(&mut self, target: u32) -> Option<Pause> {
+        self.pc = target as usize;
+        (target >= self.until || self.steps > self.max_steps).then_some(Pause::At(target))
     }
 }
 
-/// Runs vector steps from `pc`, and gives the first step that is not one. With `is_single` it runs at most one.
-///
-/// Where all lanes are active, `active` may be left out, which saves reading each register that is written.
-#[inline(always)]
-fn run_vectors(
-    steps: &[Step],
-    regs: &mut [Lanes],
-    active: Option<&Lanes>,
-    mut pc: usize,
-    is_single: bool,
-) -> usize {
-    loop {
-        let step = &steps[pc];
-        macro_rules! map {
-            (|$($name:ident),*| $body:expr) => {{
-                let mut sources = step.src.iter();
-                $(let $name = &regs[*sources.next().unwrap_or(&0) as usize].0;)*
-                let result = Lanes::new(#[inline(always)] |lane| { $(let $name = $name[lane];)* $body });
-                match active {
-                    Some(active) => regs[step.dst as usize].blend(&result, active),
-                    None => regs[step.dst as usize] = result,
+/// All that the usual steps need, borrowed once for many of them.
+struct Runner<'a> {
+    simd: Simd,
+    exe: &'a Executable<'a>,
+    warp: &'a mut Warp,
+    shared: &'a mut Shared,
+    event: Event,
+    active: &'a Lanes,
+    is_only_warp: bool,
+    dynamic_shared: u32,
+    taken: &'a mut [[bool; 2]],
+    progress: &'a mut u64,
+}
+
+impl Runner<'_> {
+    /// Gives `None` ahead of a step that needs the whole execution.
+    ///
+    /// With `IS_PLAIN`, all lanes are active and none has held an undefined value.
+    #[inline(always)]
+    fn run<const IS_PLAIN: bool>(&mut self, course: &mut Course) -> Option<Pause> {
+        let (steps, lanes) = (&self.exe.steps[..], self.event.lanes);
+        let is_tracking = !IS_PLAIN && self.warp.undefined.is_tracking();
+        let active = if IS_PLAIN { None } else { Some(self.active) };
+        loop {
+            let regs = &mut self.warp.regs[..];
+            let step = loop {
+                let step = &steps[course.pc];
+                if is_tracking && step.code < Code::Divide {
+                    self.warp.undefined.flow(step, regs, lanes);
                 }
-            }};
+                // SAFETY: the warp's registers were made for this executable.
+                if !unsafe { vector::steps::run(self.simd, step, regs, active) } {
+                    break step;
+                }
+                course.pc += 1;
+            };
+            if is_tracking && self.reads_undefined(step) {
+                return None;
+            }
+            match step.code {
+                Code::Jump => {
+                    course.steps += u64::from(step.cost);
+                    match course.jump(step.dst) {
+                        None => continue,
+                        pause => return pause,
+                    }
+                }
+                Code::Branch => match self.branch(step, course) {
+                    None => continue,
+                    pause => return pause,
+                },
+                Code::Repeat => {
+                    if self.only_waits(&self.exe.spins[step.aux as usize]) {
+                        return Some(Pause::Spins(course.pc as u32));
+                    }
+                }
+                Code::LoadShared => {
+                    let words = self.load_shared(step)?;
+                    self.put::<IS_PLAIN>(step, &words);
+                }
+                Code::LoadLocal => {
+                    let words = *self.stack_word(step)?;
+                    self.put::<IS_PLAIN>(step, &words);
+                }
+                Code::StoreShared => self.store_shared(step)?,
+                Code::StoreLocal => {
+                    let (words, active) = (self.warp.regs[step.dst as usize], self.active);
+                    self.stack_word(step)?.blend(&words, active);
+                }
+                Code::Other | Code::Exit | Code::Trap => {
+                    course.steps += u64::from(step.cost);
+                    return Some(Pause::Before(course.pc as u32));
+                }
+                _ => return None,
+            }
+            course.pc += 1;
         }
-        let real = f32::from_bits;
-        match step.code {
-            Code::Move => map!(|a| a),
-            Code::Add => map!(|a, b| a.wrapping_add(b)),
-            Code::Sub => map!(|a, b| a.wrapping_sub(b)),
-            Code::AddCarry => map!(|a, b, c, d| a.wrapping_add(b).wrapping_add((c < d).into())),
-            Code::SubBorrow => map!(|a, b, c, d| a.wrapping_sub(b).wrapping_sub((c < d).into())),
-            Code::Mul => map!(|a, b| a.wrapping_mul(b)),
-            Code::MulHigh => map!(|a, b| ((u64::from(a) * u64::from(b)) >> 32) as u32),
-            Code::And => map!(|a, b| a & b),
-            Code::Or => map!(|a, b| a | b),
-            Code::Xor => map!(|a, b| a ^ b),
-            Code::Shl => map!(|a, b| a.unbounded_shl(b)),
-            Code::ShlAdd => map!(|a, b, c| a.unbounded_shl(b).wrapping_add(c)),
-            Code::Shr => map!(|a, b| a.unbounded_shr(b)),
-            Code::ShrSigned => map!(|a, b| (a as i32 >> b.min(31)) as u32),
-            Code::Min => map!(|a, b| a.min(b)),
-            Code::MinSigned => map!(|a, b| (a as i32).min(b as i32) as u32),
-            Code::Max => map!(|a, b| a.max(b)),
-            Code::MaxSigned => map!(|a, b| (a as i32).max(b as i32) as u32),
-            Code::Equal => map!(|a, b| (a == b).into()),
-            Code::NotEqual => map!(|a, b| (a != b).into()),
-            Code::Less => map!(|a, b| (a < b).into()),
-            Code::LessSigned => map!(|a, b| ((a as i32) < b as i32).into()),
-            Code::AtMost => map!(|a, b| (a <= b).into()),
-            Code::AtMostSigned => map!(|a, b| (a as i32 <= b as i32).into()),
-            Code::Select => map!(|a, b, c| if a != 0 { b } else { c }),
-            Code::Dot => map!(|a, b, c| {
-                let product =
-                    |shift: u32| ((a << shift) as i32 >> 24) * ((b << shift) as i32 >> 24);
-                c.wrapping_add_signed(product(0) + product(8) + product(16) + product(24))
-            }),
-            Code::Permute => map!(|a, b, c| permute(a, b, c)),
-            Code::FloatAdd => map!(|a, b| canonical(real(a) + real(b))),
-            Code::FloatSub => map!(|a, b| canonical(real(a) - real(b))),
-            Code::FloatMul => map!(|a, b| canonical(real(a) * real(b))),
-            Code::FloatDiv => map!(|a, b| canonical(real(a) / real(b))),
-            Code::FloatFma => map!(|a, b, c| canonical(real(a).mul_add(real(b), real(c)))),
-            Code::FloatMin => map!(|a, b| canonical(minimum(real(a), real(b)))),
-            Code::FloatMax => map!(|a, b| canonical(maximum(real(a), real(b)))),
-            Code::FloatCompare => map!(|a, b| holds(step.aux, real(a), real(b))),
-            Code::FloatOfSigned => map!(|a| (a as i32 as f32).to_bits()),
-            Code::FloatOfHalf => map!(|a| canonical(Half::widen(a))),
-            _ => return pc,
+    }
+
+    /// Whether a condition, an address or a stored value is undefined.
+    #[inline(always)]
+    fn reads_undefined(&self, step: &Step) -> bool {
+        let read = match step.code {
+            Code::Branch => self.warp.undefined.lanes([step.src[0]; 2]),
+            Code::LoadShared | Code::LoadLocal | Code::StoreShared | Code::StoreLocal => {
+                let args = self.detail(step).args.iter();
+                args.fold(0, |lanes, &arg| lanes | self.warp.undefined.lanes(arg))
+            }
+            _ => 0,
+        };
+        read & self.event.lanes != 0
+    }
+
+    #[inline(always)]
+    fn branch(&mut self, step: &Step, course: &mut Course) -> Option<Pause> {
+        course.steps += u64::from(step.cost);
+        let lanes = self.event.lanes;
+        let taken = self.simd.nonzero(&self.warp.regs[step.src[0] as usize]) & lanes;
+        let sides = &mut self.taken[step.src[3] as usize];
+        if taken == 0 {
+            sides[1] = true;
+            course.jump(step.aux)
+        } else if taken == lanes {
+            sides[0] = true;
+            course.jump(step.dst)
+        } else {
+            *sides = [true; 2];
+            Some(Pause::Split(taken, [step.dst, step.aux]))
         }
-        pc += 1;
-        if is_single {
-            return pc;
+    }
+
+    /// Takes the end of a trip of a loop that may be a spin.
+    #[inline(always)]
+    fn only_waits(&mut self, spin: &Spin) -> bool {
+        let mut moves = spin.has_hidden_state;
+        for &[old, new] in &spin.state {
+            let (old, new) = (&self.warp.regs[old as usize], &self.warp.regs[new as usize]);
+            let changes = Lanes::new(|lane| old.0[lane] ^ new.0[lane]);
+            moves |= self.simd.nonzero(&changes) & self.event.lanes != 0;
+            if moves {
+                break;
+            }
         }
+        *self.progress += u64::from(moves);
+        !moves || spin.waits
+    }
+
+    #[inline(always)]
+    fn detail(&self, step: &Step) -> &Detail {
+        &self.exe.details[step.aux as usize]
+    }
+
+    #[inline(always)]
+    fn put<const IS_PLAIN: bool>(&mut self, step: &Step, words: &Lanes) {
+        if IS_PLAIN {
+            self.warp.regs[step.dst as usize] = *words;
+        } else {
+            self.warp.regs[step.dst as usize].blend(words, self.active);
+            self.warp.undefined.define([step.dst; 2], self.event.lanes);
+        }
+    }
+
+    #[inline(always)]
+    fn stack_word(&mut self, step: &Step) -> Option<&mut Lanes> {
+        let (bounds, lanes) = (self.detail(step).bounds.with(0), self.event.lanes);
+        let offset =
+            self.warp
+                .common_slot(self.simd, step.src[0], lanes, bounds, word_access(step))?;
+        Some(&mut self.warp.local[offset as usize / 4])
+    }
+
+    #[inline(always)]
+    fn load_shared(&mut self, step: &Step) -> Option<Lanes> {
+        let offsets = self.warp.regs[step.src[0] as usize];
+        let bounds = self.detail(step).bounds.with(self.dynamic_shared);
+        let words = self.shared.read_from_line(
+            self.simd,
+            &offsets,
+            self.event.lanes,
+            bounds,
+            word_access(step),
+        )?;
+        self.admit(step, &offsets, false).then_some(words)
+    }
+
+    #[inline(always)]
+    fn store_shared(&mut self, step: &Step) -> Option<()> {
+        let offsets = self.warp.regs[step.src[0] as usize];
+        let bounds = self.detail(step).bounds.with(self.dynamic_shared);
+        let start = self.shared.start_of_words(
+            self.simd,
+            &offsets,
+            self.event.lanes,
+            bounds,
+            word_access(step),
+        )?;
+        self.admit(step, &offsets, true).then_some(())?;
+        self.shared
+            .write_words(start, &self.warp.regs[step.dst as usize], self.active);
+        *self.progress += 1;
+        Some(())
+    }
+
+    #[inline(always)]
+    fn admit(&mut self, step: &Step, offsets: &Lanes, is_write: bool) -> bool {
+        let detail = self.detail(step);
+        let entry = Entry::new(
+            offsets,
+            Stamp::new(self.event, detail.inst),
+            detail.object,
+            4,
+            is_write,
+        );
+        let synced = || self.warp.last_sync(self.event.agent);
+        self.shared
+            .admit(self.simd, &entry, synced, self.is_only_warp)
+    }
+}
+
+#[inline(always)]
+fn word_access(step: &Step) -> Access {
+    Access {
+        align: step.src[1] as u8,
+        ..Access::plain(None, 4)
     }
 }
 
 impl Execution<'_> {
     /// Pauses on reaching `until` or beyond, where other lanes of the warp are ready.
     #[inline(always)]
-    fn run_strand(&mut self, at: At, start: u32, until: u32) -> Flow<Pause> {
+    pub fn run_strand(&mut self, simd: Simd, at: At, start: u32, until: u32) -> Flow<Pause> {
         let (exe, active) = (self.exe, Lanes::of_mask(at.lanes));
-        let (mut pc, mut steps) = (start as usize, 0);
-        let pause = loop {
-            let (warp, from) = (self.warp_mut(at), pc);
-            let is_tracking = warp.undefined.is_tracking();
-            if is_tracking && exe.steps[pc].code < Code::Divide {
-                warp.undefined.flow(&exe.steps[pc], &warp.regs, at.lanes);
-            }
-            pc = match at.lanes == u32::MAX && !is_tracking {
-                true => run_vectors(&exe.steps, &mut warp.regs, None, pc, false),
-                false => run_vectors(&exe.steps, &mut warp.regs, Some(&active), pc, is_tracking),
-            };
-            if is_tracking && pc != from {
-                continue;
-            }
-            let step = &exe.steps[pc];
-            steps += u64::from(step.cost);
-            match step.code {
-                Code::Load => self.load(at, &active, &exe.details[step.aux as usize])?,
-                Code::Store => self.store(at, &active, &exe.details[step.aux as usize])?,
-                Code::Divide => self.divide(at, &active, &exe.details[step.aux as usize]),
-                Code::Evaluate => self.evaluate(at, &active, &exe.details[step.aux as usize]),
-                Code::ShowInstruction => {
-                    self.show_instruction(at, &exe.details[step.aux as usize]);
-                }
-                Code::ShowBlock => {
-                    self.show_block(at, Block(step.aux));
-                }
-                Code::Jump | Code::Branch => {
-                    pc = step.dst as usize;
-                    if step.code == Code::Branch {
-                        let taken =
-                            warp.regs[step.src[0] as usize].mask_where(|word| word != 0) & at.lanes;
-                        if is_tracking {
-                            self.use_condition(at, step)?;
-                        }
-                        let sides = &mut self.monitors.coverage.taken[step.src[3] as usize];
-                        (sides[0], sides[1]) =
-                            (sides[0] | (taken != 0), sides[1] | (taken != at.lanes));
-                        if taken == 0 {
-                            pc = step.aux as usize;
-                        } else if taken != at.lanes {
-                            break Pause::Split(taken, [step.dst, step.aux]);
-                        }
-                    }
-                    if pc as u32 >= until || steps > TIME_SLICE.min(self.options.max_steps) {
-                        break Pause::At(pc as u32);
-                    }
-                    continue;
-                }
-                Code::Repeat => {
-                    let spin = &exe.spins[step.aux as usize];
-                    let moves = |&[old, new]: &[u32; 2]| {
-                        each(at.lanes).any(|lane| {
-                            warp.regs[old as usize].0[lane] != warp.regs[new as usize].0[lane]
-                        })
-                    };
-                    let is_idle = !spin.has_hidden_state && !spin.state.iter().any(moves);
-                    self.progress += u64::from(!is_idle);
-                    if is_idle || spin.waits {
-                        break Pause::Spins(pc as u32);
-                    }
-                }
-                _ => break Pause::Before(pc as u32),
-            }
-            pc += 1;
+        let mut course = Course {
+            pc: start as usize,
+            steps: 0,
+            max_steps: TIME_SLICE.min(self.options.max_steps),
+            until,
         };
-        self.steps += steps;
-        self.blocks[at.block].clock += if self.is_clock_stopped { 0 } else { steps };
+        let pause = loop {
+            let mut runner = self.runner(simd, at, &active);
+            let pause = if at.lanes == u32::MAX && !runner.warp.undefined.is_tracking() {
+                runner.run::<true>(&mut course)
+            } else {
+                runner.run::<false>(&mut course)
+            };
+            if let Some(pause) = pause {
+                break pause;
+            }
+            let step = &exe.steps[course.pc];
+            let detail = || &exe.details[step.aux as usize];
+            match step.code {
+                Code::Branch => {
+                    self.use_condition(at, step)?;
+                    match self.runner(simd, at, &active).branch(step, &mut course) {
+                        Some(pause) => break pause,
+                        None => continue,
+                    }
+                }
+                Code::Divide => self.divide(simd, at, &active, detail()),
+                Code::Evaluate => self.evaluate(at, &active, detail()),
+                Code::ShowInstruction => self.show_instruction(at, detail()),
+                Code::ShowBlock => self.show_block(at, Block(step.aux)),
+                _ => self.load_or_store(at, detail())?,
+            }
+            course.pc += 1;
+        };
+        self.steps += course.steps;
+        if !self.is_clock_stopped {
+            self.blocks[at.block].clock += course.steps;
+        }
         Ok(pause)
     }
 
     #[inline(always)]
-    fn divide(&mut self, at: At, active: &Lanes, detail: &Detail) {
-        let warp = self.warp_mut(at);
-        let (a, b) = (warp.word(detail.args[0]), warp.word(detail.args[1]));
-        let Op::Alu(Alu::Int(op, ty)) = detail.op else {
-            return;
-        };
-        let is_unusual = Lanes::new(|lane| a.0[lane] | b.0[lane].wrapping_sub(1) | b.0[lane])
-            .mask_where(|word| word >> 31 == 1)
-            & at.lanes
-            != 0;
-        if is_unusual || warp.undefined.is_tracking() || !matches!(ty, Ty::U32 | Ty::S32) {
-            self.evaluate(at, active, detail);
-            return;
-        }
-        // Both are below 2^31, so the quotient in `f64` has the right whole part, which adding 2^52 moves to the low bits.
-        let quotient = Lanes::new(|lane| {
-            ((f64::from(a.0[lane] as i32) / f64::from(b.0[lane] as i32)).floor() + 2f64.powi(52))
-                .to_bits() as u32
-        });
-        let result = if op == IntOp::Div {
-            quotient
-        } else {
-            Lanes::new(|lane| a.0[lane].wrapping_sub(quotient.0[lane].wrapping_mul(b.0[lane])))
-        };
-        warp.regs[detail.results[0][0] as usize].blend(&result, active);
-    }
-
-    #[inline(always)]
-    fn evaluate(&mut self, at: At, active: &Lanes, detail: &Detail) {
-        let warp = &mut self.blocks[at.block].warps[at.warp];
-        if warp.undefined.is_tracking() {
-            warp.undefined.spread(detail, &warp.regs, at.lanes);
-        }
-        if !(self.kernels.compute)(detail, &mut warp.regs, active) {
-            self.evaluate_each(at, detail);
-        }
-    }
-
-    /// Operands that the lanes share are computed once.
-    #[inline(never)]
-    fn evaluate_each(&mut self, at: At, detail: &Detail) {
-        let Op::Alu(alu) = detail.op else { return };
-        let warp = &mut self.blocks[at.block].warps[at.warp];
-        let divides = matches!(alu, Alu::Int(IntOp::Div | IntOp::Rem, _));
-        let (mut last, mut result) = ([0; 4], 0);
-        for lane in each(at.lanes) {
-            let mut operands = [0; 4];
-            operands
-                .iter_mut()
-                .zip(&detail.args)
-                .for_each(|(operand, &pair)| *operand = warp.get(pair, lane));
-            if operands != last || lane == first(at.lanes) {
-                (last, result) = (operands, eval(alu, operands));
-                self.monitors.coverage.divided_by_zero |= divides
-                    && operands[1] == 0
-                    && warp.undefined.origin(detail.args[1], lane).is_none();
-            }
-            warp.put(detail.results[0], lane, result);
+    fn runner<'r>(&'r mut self, simd: Simd, at: At, active: &'r Lanes) -> Runner<'r> {
+        let event = self.event(at);
+        let block = &mut self.blocks[at.block];
+        Runner {
+            simd,
+            exe: self.exe,
+            is_only_warp: block.warps.len() == 1,
+            warp: &mut block.warps[at.warp],
+            shared: &mut block.shared,
+            event,
+            active,
+            dynamic_shared: self.launch.dynamic_shared,
+            taken: &mut self.monitors.coverage.taken,
+            progress: &mut self.progress,
         }
     }
 }

@@ -19,6 +19,20 @@ impl Lanes {
         Lanes([word; 32])
     }
 
+    #[inline(always)]
+    pub fn from_bytes(bytes: &[u8; 128]) -> Lanes {
+        let (words, _) = bytes.as_chunks();
+        Lanes::new(|lane| u32::from_le_bytes(words[lane]))
+    }
+
+    #[inline(always)]
+    pub fn copy_to(&self, bytes: &mut [u8; 128]) {
+        let (words, _) = bytes.as_chunks_mut();
+        for (to, word) in words.iter_mut().zip(&self.0) {
+            *to = word.to_le_bytes();
+        }
+    }
+
     /// All ones in the lanes of a mask.
     #[inline(always)]
     pub fn of_mask(mask: u32) -> Lanes {

@@ -184,7 +184,7 @@ impl Run {
         self.device.bytes_used() + self.shadow.nominal_bytes()
     }
 
-    /// The bytes of global memory that each kind of access touched. Empty without [`Options::keeps_footprint`].
+    /// The bytes of global and constant memory that each instruction touched. Empty without [`Options::keeps_footprint`].
     pub fn touches(&self) -> Vec<crate::Touch> {
         self.shadow.touches()
     }

@@ -5,6 +5,7 @@
 
 mod block;
 mod compile;
+mod converged;
 mod cost;
 mod cycle;
 mod device;
@@ -21,9 +22,11 @@ mod parallel;
 mod printf;
 mod relevance;
 mod schedule;
+mod simd;
 mod stall;
 mod sync;
 mod threads;
+mod turn;
 mod undefined;
 mod vector;
 

@@ -1,12 +1,11 @@
-//! Who runs next. In a warp the strand with the lowest step goes first, which brings lanes together again after a branch.
+//! Which blocks and warps run next, and the instructions that may make them wait.
 
 use crate::Outcome;
-use crate::block::{Strand, Wait};
+use crate::block::Wait;
 use crate::compile::{Code, Detail, Spin};
 use crate::cycle::CycleDetector;
 use crate::execution::{At, Execution, Flow};
 use crate::faults::Usage;
-use crate::interpret::Pause;
 use crate::lanes::first;
 use crate::launch::scramble;
 use crate::monitors::order::Agent;
@@ -15,8 +14,6 @@ use crate::{Model, sync};
 use std::ops::Range;
 use syncwise_ir::{Block, Collective, Effect, Group, Op, Space, Special};
 
-/// Steps in one warp's turn.
-const TURN: u64 = 1 << 16;
 /// An H100 holds this many threads and blocks at once.
 const RESIDENT_THREADS: usize = 132 * 2048;
 const RESIDENT_BLOCKS: usize = 132 * 32;
@@ -217,92 +214,9 @@ impl Execution<'_> {
         }
     }
 
-    /// Takes the ready lanes with the lowest step out of the warp, and gives the next lowest step too.
-    fn pick(&mut self, at: At) -> Option<(Strand, u32)> {
-        let is_lockstep = self.options.model.is_lockstep();
-        let strands = &mut self.warp_mut(at).strands;
-        if let [
-            only @ Strand {
-                wait: Wait::Ready, ..
-            },
-        ] = strands[..]
-        {
-            strands.clear();
-            return Some((only, u32::MAX));
-        }
-        if is_lockstep && strands.iter().any(|strand| strand.wait != Wait::Ready) {
-            return None;
-        }
-        let pc = strands
-            .iter()
-            .filter(|strand| strand.wait == Wait::Ready)
-            .map(|strand| strand.pc)
-            .min()?;
-        let (mut lanes, mut next, mut kept) = (0, u32::MAX, 0);
-        let all = strands.as_mut_slice();
-        for place in 0..all.len() {
-            let strand = all[place];
-            if strand.wait == Wait::Ready && strand.pc == pc {
-                lanes |= strand.lanes;
-            } else {
-                next = if strand.wait == Wait::Ready {
-                    next.min(strand.pc)
-                } else {
-                    next
-                };
-                (all[kept], kept) = (strand, kept + 1);
-            }
-        }
-        strands.truncate(kept);
-        Some((
-            Strand {
-                pc,
-                lanes,
-                wait: Wait::Ready,
-            },
-            next,
-        ))
-    }
-
-    fn run_warp(&mut self, warp: At) -> Flow {
-        let end = (self.steps + TURN).min(self.options.max_steps.saturating_add(1));
-        self.warp_mut(warp)
-            .strands
-            .iter_mut()
-            .filter(|strand| matches!(strand.wait, Wait::Spinning(_)))
-            .for_each(|strand| strand.wait = Wait::Ready);
-        while let Some((strand, until)) = self.pick(warp) {
-            let at = warp.only(strand.lanes);
-            match (self.kernels.run_strand)(self, &at, strand.pc, until)? {
-                Pause::At(pc) => self.park(at, pc, Wait::Ready),
-                Pause::Split(taken, [yes, no]) => {
-                    self.park(at.only(taken), yes, Wait::Ready);
-                    self.park(at.only(at.lanes & !taken), no, Wait::Ready);
-                }
-                Pause::Spins(pc) => {
-                    self.has_spun = true;
-                    self.park(at, pc + 1, Wait::Spinning(pc));
-                }
-                Pause::Before(pc) => self.step(at, pc)?,
-            }
-            if self.steps >= end {
-                self.progress += 1;
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    #[inline]
-    fn park(&mut self, at: At, pc: u32, wait: Wait) {
-        self.warp_mut(at).strands.push(Strand {
-            pc,
-            lanes: at.lanes,
-            wait,
-        });
-    }
-
-    fn step(&mut self, at: At, pc: u32) -> Flow {
+    /// Runs a step that the inner loop leaves to the scheduler.
+    #[inline(never)]
+    pub fn step(&mut self, at: At, pc: u32) -> Flow {
         let step = &self.exe.steps[pc as usize];
         match step.code {
             Code::Exit => self.exit(at),

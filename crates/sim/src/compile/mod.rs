@@ -2,11 +2,14 @@
 
 mod allocate;
 mod arithmetic;
+mod bounds;
 mod facts;
 mod fuse;
 pub(crate) mod loops;
 mod plan;
+mod specialise;
 
+pub(crate) use bounds::Bounds;
 pub(crate) use facts::{Facts, Strength};
 use loops::LoopFacts;
 use plan::Plan;
@@ -75,6 +78,11 @@ pub(crate) enum Code {
     Evaluate,
     Load,
     Store,
+    /// Plain accesses to one word on the chip. The sources are the address and its alignment, and `dst` holds the value.
+    LoadShared,
+    StoreShared,
+    LoadLocal,
+    StoreLocal,
     /// Everything that the scheduler handles.
     Other,
     /// Shows an instruction's operands and result to the observer.
@@ -114,6 +122,8 @@ pub(crate) struct Detail {
     pub trips: SmallVec<[Reg; 2]>,
     /// What the first address points into, if that is known.
     pub object: Option<ObjectId>,
+    /// Where that address must stay, if it is on the chip.
+    pub bounds: Bounds,
     /// `None` for a weak access, and for what is no access.
     pub strength: Option<Strength>,
 }
@@ -237,6 +247,7 @@ impl<'k> Executable<'k> {
         }
         allocate::assign(&mut compiler.out, &compiler.pinned);
         link(&mut compiler.out.steps, &starts);
+        specialise::word_accesses(&mut compiler.out);
         compiler.out
     }
 
@@ -390,6 +401,7 @@ impl Compiler<'_> {
                 results: SmallVec::from_iter((inst.bits > 0).then(|| self.pair(value))),
                 trips: SmallVec::new(),
                 object: None,
+                bounds: Bounds::default(),
                 strength: None,
             };
             self.push_detail(Code::ShowInstruction, detail);
@@ -506,7 +518,17 @@ impl Compiler<'_> {
         let object = written
             .or(read)
             .and_then(|place| self.kernel.pointers.object(inst.args[place]));
+        let is_local = inst
+            .op
+            .access()
+            .is_some_and(|access| access.space == Some(Space::Local));
+        let on_chip = if is_local {
+            Space::Local
+        } else {
+            Space::Shared
+        };
         let detail = Detail {
+            bounds: Bounds::new(self.kernel, &self.out.facts, on_chip, object),
             inst: value,
             op: inst.op,
             args,

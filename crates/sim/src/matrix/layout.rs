@@ -24,12 +24,13 @@ impl Field {
     }
 
     /// Low and high words.
-    #[inline]
+    #[inline(always)]
     pub fn read(self, warp: &Warp) -> [Lanes; 2] {
-        let ([low, high], kept) = (
-            self.pair.map(|reg| &warp.regs[reg as usize]),
-            mask(self.bits),
+        let (low, high) = (
+            &warp.regs[self.pair[0] as usize],
+            &warp.regs[self.pair[1] as usize],
         );
+        let kept = mask(self.bits);
         [
             Lanes::new(|lane| low.0[lane] >> self.shift & kept as u32),
             Lanes::new(|lane| high.0[lane] & (kept >> 32) as u32),
@@ -37,7 +38,7 @@ impl Field {
     }
 
     /// A register's first field clears the others.
-    #[inline]
+    #[inline(always)]
     pub fn write(self, warp: &mut Warp, [low, high]: &[Lanes; 2]) {
         if self.shift == 0 {
             (

@@ -1,167 +1,198 @@
 //! `mma` and `wmma.mma`. They sum in `f64` and round once, since the hardware's order and rounding are unspecified.
+//!
+//! The result is worked out in tiles of 8 by 8, whose sums stay in the processor's registers.
 
 use super::layout::{Field, slots};
 use crate::block::Warp;
-use crate::compile::{Detail, Pair};
+use crate::compile::{Detail, Pair, ZERO};
 use crate::execution::{At, Execution};
 use crate::lanes::{Lanes, each};
+use crate::simd::{Simd, widest};
 use crate::undefined::Origin;
-use crate::vector::narrow::{Brain, Half, Narrow};
-use syncwise_ir::eval::{from_f64, number, to_f64};
-use syncwise_ir::{Multiply, Role, Rounding, Shape, Ty, mask};
+use crate::vector::doubles::{Doubles, decode, encode};
+use syncwise_ir::{Multiply, Role, Shape, Ty, mask};
 
-/// Every shape's N is a multiple of this.
-const STRIP: usize = 8;
+/// By row, and then the even columns ahead of the odd ones, as an accumulator's registers have them.
+type Tile = [[f64; 8]; 8];
 
-/// An operand in row-major order.
-struct Operand {
-    values: Vec<f64>,
-    /// The places of the undefined elements.
-    undefined: Vec<(usize, Origin)>,
+/// A matrix in a warp's registers.
+#[derive(Clone, Copy)]
+struct Operand<'a> {
+    registers: &'a [Pair],
+    role: Role,
+    ty: Ty,
 }
 
-fn decode(warp: &Warp, field: Field, ty: Ty) -> [f64; 32] {
-    let [low, high] = field.read(warp);
-    let bits = |lane: usize| u64::from(high.0[lane]) << 32 | u64::from(low.0[lane]);
-    match ty {
-        Ty::F16 => low.0.map(|bits| Half::widen(bits).into()),
-        Ty::Bf16 => low.0.map(|bits| Brain::widen(bits).into()),
-        Ty::F32 => low.0.map(|bits| f32::from_bits(bits).into()),
-        _ if ty.is_float() => std::array::from_fn(|lane| to_f64(bits(lane), ty)),
-        _ => std::array::from_fn(|lane| number(bits(lane), ty) as i64 as f64),
+impl Operand<'_> {
+    /// Where each lane holds its element with an index. A result that nothing reads has no register.
+    #[inline(always)]
+    fn field(self, index: usize) -> Option<Field> {
+        let start = index * usize::from(self.ty.bits().min(32));
+        Some(Field {
+            pair: *self.registers.get(start / 32)?,
+            shift: start as u32 % 32,
+            bits: self.ty.bits(),
+        })
     }
-}
 
-fn encode(sum: f64, ty: Ty, saturates: bool) -> u64 {
-    match ty {
-        Ty::F32 => from_f64(sum, Ty::F32, Rounding::Nearest, saturates),
-        _ if ty.is_float() => from_f64(sum, ty, Rounding::Nearest, saturates),
-        _ if saturates => (sum as i32 as u32).into(),
-        _ => (sum as i64 as u32).into(),
+    #[inline(always)]
+    fn words(self, warp: &Warp, index: usize) -> [Lanes; 2] {
+        let zeros = Field::whole([ZERO; 2], 32);
+        self.field(index).unwrap_or(zeros).read(warp)
     }
-}
 
-fn unpack(warp: &Warp, registers: &[Pair], shape: Shape, role: Role, ty: Ty) -> Operand {
-    let (rows, columns) = shape.extent(role);
-    let mut operand = Operand {
-        values: vec![0.0; (rows * columns) as usize],
-        undefined: Vec::new(),
-    };
-    for slot in slots(shape, role, ty) {
-        let field = slot.field(registers[slot.register]);
-        let place = |lane| slot.place(lane, [columns.into(), 1]) as usize;
-        for (lane, value) in decode(warp, field, ty).into_iter().enumerate() {
-            operand.values[place(lane)] = value;
-        }
-        for lane in each(warp.undefined.lanes(field.pair)) {
-            operand.undefined.extend(
-                field
-                    .undefined(warp, lane)
-                    .map(|(_, origin)| (place(lane), origin)),
-            );
-        }
-    }
-    operand
-}
-
-/// Adds `a * b` to `sums`, a strip of a row at a time, so that the strip stays in the processor's registers.
-#[inline(always)]
-fn accumulate(
-    sums: &mut [f64],
-    [a, b]: [&[f64]; 2],
-    n: usize,
-    add_product: impl Fn(f64, f64, f64) -> f64,
-) {
-    let k = b.len() / n;
-    for (row, factors) in sums.chunks_exact_mut(n).zip(a.chunks_exact(k)) {
-        for (number, strip) in row.as_chunks_mut::<STRIP>().0.iter_mut().enumerate() {
-            let mut partial = *strip;
-            for (&factor, b_row) in factors.iter().zip(b.chunks_exact(n)) {
-                for (sum, &other) in partial
-                    .iter_mut()
-                    .zip(&b_row.as_chunks::<STRIP>().0[number])
-                {
-                    *sum = add_product(factor, other, *sum);
+    /// The places of the undefined elements, in row-major order.
+    fn undefined(self, warp: &Warp, shape: Shape) -> Vec<(usize, Origin)> {
+        let (strides, mut found) = ([shape.extent(self.role).1.into(), 1], Vec::new());
+        for slot in slots(shape, self.role, self.ty) {
+            let field = slot.field(self.registers[slot.register]);
+            for lane in each(warp.undefined.lanes(field.pair)) {
+                if let Some((_, origin)) = field.undefined(warp, lane) {
+                    found.push((slot.place(lane, strides) as usize, origin));
                 }
             }
-            *strip = partial;
+        }
+        found
+    }
+}
+
+/// Adds the product of one row of A's tiles and one column of B's, given as `[tile, tiles]`.
+///
+/// A lane holds `RUN` neighbours in each register, so a register's four lanes for a line cover `4 * RUN` steps of K.
+#[inline(always)]
+fn accumulate<const RUN: usize>(
+    simd: Simd,
+    warp: &Warp,
+    sums: &mut Tile,
+    [(a, row), (b, column)]: [(Operand, [usize; 2]); 2],
+    depth: usize,
+) {
+    let by_step = Lanes::new(|lane| {
+        let (step, place) = (lane as u32 / 8, lane as u32 % 8);
+        (place % 4 * 2 + place / 4) * 4 + step
+    });
+    for part in 0..depth / (4 * RUN) {
+        let [mut left, mut right] = [[[0.0; 32]; RUN]; 2];
+        for neighbour in 0..RUN {
+            let index = |[tile, tiles]: [usize; 2]| (part * tiles + tile) * RUN + neighbour;
+            left[neighbour] = decode(simd, &a.words(warp, index(row)), a.ty);
+            let [low, high] = b.words(warp, index(column));
+            let words = [simd.permute(&low, &by_step), simd.permute(&high, &by_step)];
+            right[neighbour] = decode(simd, &words, b.ty);
+        }
+        for step in 0..4 * RUN {
+            let (lane, neighbour) = (step / RUN, step % RUN);
+            let others = right[neighbour].as_chunks::<8>().0[lane];
+            for (line, sums) in sums.iter_mut().enumerate() {
+                let factor = left[neighbour][4 * line + lane];
+                for (sum, other) in sums.iter_mut().zip(others) {
+                    // The product of two narrower numbers is exact, so it needs no fused operation.
+                    *sum = if RUN == 1 {
+                        factor.mul_add(other, *sum)
+                    } else {
+                        factor * other + *sum
+                    };
+                }
+            }
         }
     }
 }
 
-/// For each element of the result, the origin of an undefined element that goes into it. Empty if there is none.
-fn spoiled([a, b, c]: [&Operand; 3], shape: Shape) -> Vec<Option<Origin>> {
-    if [a, b, c].iter().all(|operand| operand.undefined.is_empty()) {
-        return Vec::new();
+#[inline(always)]
+fn compute(simd: Simd, warp: &mut Warp, [a, b, c, d]: [Operand; 4], multiply: Multiply) {
+    let Shape { m, n, k } = multiply.shape;
+    let (rows, columns) = (usize::from(m / 8), usize::from(n / 8));
+    for column in 0..columns {
+        for row in 0..rows {
+            let (first, mut sums) = (2 * (column * rows + row), Tile::default());
+            for odd in 0..2 {
+                let values = decode(simd, &c.words(warp, first + odd), c.ty);
+                for (line, four) in sums.iter_mut().zip(values.as_chunks::<4>().0) {
+                    line.as_chunks_mut().0[odd] = *four;
+                }
+            }
+            let factors = [(a, [row, rows]), (b, [column, columns])];
+            match a.ty.bits() {
+                8 => accumulate::<4>(simd, warp, &mut sums, factors, k.into()),
+                16 => accumulate::<2>(simd, warp, &mut sums, factors, k.into()),
+                _ => accumulate::<1>(simd, warp, &mut sums, factors, k.into()),
+            }
+            for odd in 0..2 {
+                let mut values: Doubles = [0.0; 32];
+                for (line, four) in sums.iter().zip(values.as_chunks_mut::<4>().0) {
+                    *four = line.as_chunks().0[odd];
+                }
+                if let Some(field) = d.field(first + odd) {
+                    field.write(warp, &encode(&values, d.ty, multiply.saturates));
+                }
+            }
+        }
     }
-    let (n, k, mut origins) = (
-        usize::from(shape.n),
-        usize::from(shape.k),
-        vec![None; c.values.len()],
-    );
-    for &(place, origin) in &b.undefined {
-        origins
-            .iter_mut()
-            .skip(place % n)
-            .step_by(n)
-            .for_each(|known| *known = Some(origin));
+}
+
+/// Makes each element of the result undefined that an undefined element goes into.
+#[cold]
+fn spoil(warp: &mut Warp, [a, b, c, d]: [Operand; 4], shape: Shape) {
+    let [m, n, k] = [shape.m, shape.n, shape.k].map(usize::from);
+    let mut origins = vec![None; m * n];
+    for (place, origin) in b.undefined(warp, shape) {
+        let column = origins.iter_mut().skip(place % n).step_by(n);
+        column.for_each(|known| *known = Some(origin));
     }
-    for &(place, origin) in &a.undefined {
+    for (place, origin) in a.undefined(warp, shape) {
         origins[place / k * n..][..n].fill(Some(origin));
     }
-    for &(place, origin) in &c.undefined {
+    for (place, origin) in c.undefined(warp, shape) {
         origins[place] = Some(origin);
     }
-    origins
+    for slot in slots(shape, Role::Accumulator, d.ty) {
+        let Some(&pair) = d.registers.get(slot.register) else {
+            continue;
+        };
+        for lane in 0..32 {
+            if let Some(origin) = origins[slot.place(lane, [n as u64, 1]) as usize] {
+                slot.field(pair)
+                    .undefine(warp, lane, (mask(d.ty.bits()), origin));
+            }
+        }
+    }
 }
 
 impl Execution<'_> {
     pub(super) fn multiply(&mut self, at: At, detail: &Detail, multiply: Multiply) {
-        let (
-            Multiply {
-                shape,
-                types,
-                saturates,
-            },
-            warp,
-        ) = (multiply, self.warp_mut(at));
-        let mut registers = &detail.args[..];
-        let [a, b, mut sums] = [
-            (Role::A, types[1]),
-            (Role::B, types[2]),
-            (Role::Accumulator, types[3]),
-        ]
-        .map(|(role, ty)| {
-            let own;
-            (own, registers) = registers.split_at(shape.registers(role, ty));
-            unpack(warp, own, shape, role, ty)
-        });
-        let (origins, n) = (spoiled([&a, &b, &sums], shape), usize::from(shape.n));
-        // The product of two narrower numbers is exact, so it needs no fused operation.
-        if types[0] == Ty::F64 {
-            accumulate(&mut sums.values, [&a.values, &b.values], n, f64::mul_add);
-        } else {
-            accumulate(&mut sums.values, [&a.values, &b.values], n, |x, y, sum| {
-                x * y + sum
-            });
-        }
-        for slot in slots(shape, Role::Accumulator, types[0]) {
-            let Some(&pair) = detail.results.get(slot.register) else {
-                continue;
-            };
-            let place = |lane| slot.place(lane, [n as u64, 1]) as usize;
-            let bits: [u64; 32] =
-                std::array::from_fn(|lane| encode(sums.values[place(lane)], types[0], saturates));
-            slot.field(pair).write(
-                warp,
-                &[0, 32].map(|shift| Lanes::new(|lane| (bits[lane] >> shift) as u32)),
-            );
-            for lane in (0..32).filter(|_| !origins.is_empty()) {
-                if let Some(origin) = origins[place(lane)] {
-                    slot.field(pair)
-                        .undefine(warp, lane, (mask(types[0].bits()), origin));
-                }
+        let (Multiply { shape, types, .. }, warp) = (multiply, self.warp_mut(at));
+        let mut rest = &detail.args[..];
+        let mut next = |role, ty| {
+            let registers;
+            (registers, rest) = rest.split_at(shape.registers(role, ty));
+            Operand {
+                registers,
+                role,
+                ty,
             }
+        };
+        let result = Operand {
+            registers: &detail.results,
+            role: Role::Accumulator,
+            ty: types[0],
+        };
+        let operands = [
+            next(Role::A, types[1]),
+            next(Role::B, types[2]),
+            next(Role::Accumulator, types[3]),
+            result,
+        ];
+        widest(
+            #[inline(always)]
+            |simd| compute(simd, warp, operands, multiply),
+        );
+        if warp.undefined.is_tracking()
+            && detail
+                .args
+                .iter()
+                .any(|&arg| warp.undefined.lanes(arg) != 0)
+        {
+            spoil(warp, operands, shape);
         }
     }
 }

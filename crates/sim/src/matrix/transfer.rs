@@ -5,10 +5,11 @@ use crate::compile::{Detail, SCRATCH_ADDRESS, SCRATCH_VALUE};
 use crate::execution::{At, Execution, Flow};
 use crate::faults::MaskMisuse;
 use crate::lanes::Lanes;
+use crate::memory::ROW_BYTES;
+use crate::simd::widest;
+use crate::vector::doubles::split;
 use smallvec::{SmallVec, smallvec};
-use syncwise_ir::{Access, Fragment, Op, Space};
-
-const ROW_BYTES: u32 = 16;
+use syncwise_ir::{Access, Fragment, Matrix, Op, Space};
 
 /// The plain access that stands for one part of a matrix instruction. `address` is any of its addresses.
 fn piece_of(detail: &Detail, address: u64, bytes: u8) -> Detail {
@@ -41,18 +42,23 @@ impl Execution<'_> {
         address: impl Fn(usize) -> u64,
         fields: impl Iterator<Item = Field>,
     ) -> Flow {
-        let (warp, active) = (self.warp_mut(at), Lanes::splat(u32::MAX));
-        for lane in 0..32 {
-            warp.put(SCRATCH_ADDRESS, lane, address(lane));
-        }
+        let warp = self.warp_mut(at);
+        let [low, high] = widest(
+            #[inline(always)]
+            |_| split(address),
+        );
+        (
+            warp.regs[SCRATCH_ADDRESS[0] as usize],
+            warp.regs[SCRATCH_ADDRESS[1] as usize],
+        ) = (low, high);
         let scratch = |field: Field| Field::whole(SCRATCH_VALUE, field.bits);
         if let Op::Store(_) = piece.op {
             fields
                 .take(1)
                 .for_each(|field| field.copy_to(scratch(field), warp));
-            return (self.kernels.access)(self, &at, &active, piece);
+            return self.load_or_store(at, piece);
         }
-        (self.kernels.access)(self, &at, &active, piece)?;
+        self.load_or_store(at, piece)?;
         fields.for_each(|field| scratch(field).copy_to(field, self.warp_mut(at)));
         Ok(())
     }
@@ -65,6 +71,16 @@ impl Execution<'_> {
         count: u8,
         transposed: bool,
     ) -> Flow {
+        let is_load = matches!(detail.op, Op::Matrix(Matrix::Load { .. }));
+        if is_load
+            && widest(
+                #[inline(always)]
+                |simd| self.load_tiles(simd, at, detail, count, transposed),
+            )
+            .is_some()
+        {
+            return Ok(());
+        }
         let rows: [u64; 32] = std::array::from_fn(|lane| self.warp(at).get(detail.args[0], lane));
         if let Some(lane) =
             (0..8 * usize::from(count)).find(|&lane| !rows[lane].is_multiple_of(ROW_BYTES.into()))

@@ -2,11 +2,12 @@
 
 use super::{read_le, write_le};
 use crate::Outcome;
-use crate::compile::{Detail, Strength};
+use crate::compile::{Bounds, Detail, Strength};
 use crate::device::PAGE;
 use crate::execution::{At, Execution, Flow};
 use crate::faults::{BadAccess, FinishedBlock, Holder, Location, OutOfBounds, Usage};
 use crate::lanes::{Lanes, first};
+use crate::monitors::footprint::Toucher;
 use crate::monitors::order::{Agent, Event, distance};
 use crate::monitors::shadow::{Conflict, Stamp, Visitor};
 use crate::undefined::{Kind, Origin};
@@ -131,23 +132,8 @@ impl Execution<'_> {
     /// The offsets of an on-chip object, or of its whole space.
     #[inline(always)]
     pub fn bounds(&self, space: Space, object: Option<ObjectId>) -> std::ops::Range<u32> {
-        let facts = &self.exe.facts;
-        match object
-            .map(|object| &self.exe.kernel.objects[object.index()])
-            .filter(|object| object.space == space)
-        {
-            Some(object) => {
-                object.address as u32
-                    ..object.address as u32
-                        + if object.is_dynamic {
-                            self.launch.dynamic_shared
-                        } else {
-                            object.bytes as u32
-                        }
-            }
-            None if space == Space::Local => 0..facts.local_bytes,
-            None => 0..facts.static_shared_end + self.launch.dynamic_shared,
-        }
+        Bounds::new(self.exe.kernel, &self.exe.facts, space, object)
+            .with(self.launch.dynamic_shared)
     }
 
     /// An offset in shared or local memory, as seen from an object or from the whole space.
@@ -403,10 +389,7 @@ impl Execution<'_> {
             lanes: 0,
             time: self.monitors.time,
         };
-        let stamp = Stamp {
-            event,
-            site: actor.site.0,
-        };
+        let stamp = Stamp::new(event, actor.site);
         let mut visit = |visitor: &Visitor, number: u64, cell: &mut _, overflow: &mut _| {
             let found = |conflict| conflicts.push(conflict);
             let distance = |block| distance([block, actor.agent.block()], cluster_size);
@@ -429,9 +412,9 @@ impl Execution<'_> {
                 offset,
                 bytes,
             } => {
-                if is_write {
-                    self.blocks[block].shared.before_write(actor.object);
-                }
+                self.blocks[block]
+                    .shared
+                    .prepare_cells(actor.object, is_write);
                 // The owner may be the accessing block, whose viewpoint is borrowed meanwhile.
                 let mut shadow = std::mem::take(&mut self.blocks[block].shared.shadow);
                 let viewpoint = self.blocks[actor.at.block].viewpoint(actor.at.warp);
@@ -469,7 +452,13 @@ impl Execution<'_> {
                 }
                 if let Some(footprint) = &mut shadow.pages[slot].footprint {
                     let start = (address % PAGE) as u32;
-                    footprint.add(start..start + bytes, is_write, actor.strength.is_some());
+                    let toucher = Toucher {
+                        site: actor.site,
+                        phase: self.blocks[actor.at.block].warps[actor.at.warp].phase,
+                        is_write,
+                        is_strong: actor.strength.is_some(),
+                    };
+                    footprint.of(toucher).add(start..start + bytes);
                 }
                 if shadow.pages[slot].is_watched() {
                     let grain = shadow.grain;

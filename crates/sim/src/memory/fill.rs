@@ -1,32 +1,21 @@
 //! Works out the first contents of a buffer, a page at a time.
 
+use crate::lanes::Lanes;
 use crate::launch::scramble;
+use crate::simd::widest;
+use crate::vector::doubles::{Doubles, MAX_WHOLE, encode, split};
 use crate::{Fill, buffer_address};
-use syncwise_ir::eval::from_f64;
-use syncwise_ir::{Rounding, Ty};
+use syncwise_ir::Ty;
 
 impl Fill {
     /// Fills zeroed bytes that start at `offset`, a multiple of 8.
     pub(crate) fn write(&self, offset: u64, into: &mut [u8]) {
         match *self {
             Fill::Zeros => {}
-            Fill::Steps { ty, start, step } => {
-                elements(ty, offset, into, |index| start + index as f64 * step)
-            }
-            Fill::Random {
-                ty,
-                low,
-                high,
-                seed,
-            } => {
-                elements(ty, offset, into, |index| {
-                    low + (scramble(seed, index) >> 11) as i64 as f64 / (1u64 << 53) as f64
-                        * (high - low)
-                });
-            }
-            Fill::Runs { ty, length, period } => elements(ty, offset, into, |index| {
-                (index / length.max(1) % period.max(1)) as f64
-            }),
+            Fill::Steps { ty, .. } | Fill::Random { ty, .. } | Fill::Runs { ty, .. } => widest(
+                #[inline(always)]
+                |_| self.write_numbers(ty, offset, into),
+            ),
             Fill::Pointers { buffer, step } => {
                 for (word, index) in into.chunks_mut(8).zip(offset / 8..) {
                     let pointer = buffer_address(buffer).wrapping_add(step.wrapping_mul(index));
@@ -40,35 +29,86 @@ impl Fill {
             }
         }
     }
-}
 
-/// The usual types each get a loop of their own.
-fn elements(ty: Ty, offset: u64, into: &mut [u8], value: impl Fn(u64) -> f64) {
-    match ty {
-        Ty::F32 => elements_of(Ty::F32, offset, into, value),
-        Ty::F16 => elements_of(Ty::F16, offset, into, value),
-        Ty::Bf16 => elements_of(Ty::Bf16, offset, into, value),
-        Ty::S8 => elements_of(Ty::S8, offset, into, value),
-        Ty::S16 => elements_of(Ty::S16, offset, into, value),
-        Ty::S32 => elements_of(Ty::S32, offset, into, value),
-        _ => elements_of(ty, offset, into, value),
+    #[inline(always)]
+    fn write_numbers(&self, ty: Ty, offset: u64, into: &mut [u8]) {
+        let size = usize::from(ty.bits().div_ceil(8));
+        let firsts = (offset / size as u64..).step_by(32);
+        for (bytes, first) in into.chunks_mut(32 * size).zip(firsts) {
+            let words = encode_floored(&self.numbers(first), ty);
+            match size {
+                1 => write_elements::<1>(bytes, &words),
+                2 => write_elements::<2>(bytes, &words),
+                4 => write_elements::<4>(bytes, &words),
+                _ => write_elements::<8>(bytes, &words),
+            }
+        }
+    }
+
+    /// The values of 32 elements, from the one with an index.
+    #[inline(always)]
+    fn numbers(&self, first: u64) -> Doubles {
+        let mut values = [0.0; 32];
+        match *self {
+            Fill::Steps { start, step, .. } => {
+                for (place, value) in values.iter_mut().enumerate() {
+                    *value = start + (first + place as u64) as f64 * step;
+                }
+            }
+            Fill::Random {
+                low, high, seed, ..
+            } => {
+                for (place, value) in values.iter_mut().enumerate() {
+                    let bits = scramble(seed, first + place as u64) >> 11;
+                    *value = low + bits as i64 as f64 / (1u64 << 53) as f64 * (high - low);
+                }
+            }
+            Fill::Runs { length, period, .. } => {
+                let (length, period) = (length.max(1), period.max(1));
+                let (mut count, mut repeats) = (first / length % period, first % length);
+                for value in &mut values {
+                    (*value, repeats) = (count as f64, repeats + 1);
+                    if repeats == length {
+                        (count, repeats) = (if count + 1 == period { 0 } else { count + 1 }, 0);
+                    }
+                }
+            }
+            Fill::Zeros | Fill::Pointers { .. } | Fill::Bytes(_) => {}
+        }
+        values
     }
 }
 
+/// An integer type takes the whole number below each value, and wraps.
 #[inline(always)]
-fn elements_of(ty: Ty, offset: u64, into: &mut [u8], value: impl Fn(u64) -> f64) {
-    let size = usize::from(ty.bits().div_ceil(8));
-    for (element, index) in into.chunks_mut(size).zip(offset / size as u64..) {
-        let bits = match (ty, value(index)) {
-            (Ty::F32, value) => (value as f32).to_bits().into(),
-            (_, value) if ty.is_float() => from_f64(value, ty, Rounding::Nearest, false),
-            (_, value) if value < 0.0 => value.floor() as i64 as u64,
-            (_, value) if ty.bits() < 64 => value as i64 as u64,
-            (_, value) => value as u64,
-        };
-        element
-            .iter_mut()
-            .zip(bits.to_le_bytes())
-            .for_each(|(to, byte)| *to = byte);
+fn encode_floored(values: &Doubles, ty: Ty) -> [Lanes; 2] {
+    if ty.is_float() {
+        return encode(values, ty, false);
+    }
+    let (mut wholes, mut are_small) = (*values, true);
+    for whole in &mut wholes {
+        *whole = whole.floor();
+        are_small &= whole.abs() < MAX_WHOLE;
+    }
+    if are_small && ty.bits() <= 32 {
+        return encode(&wholes, ty, false);
+    }
+    split(|place| match wholes[place] {
+        whole if whole < 0.0 || ty.bits() < 64 => whole as i64 as u64,
+        whole => whole as u64,
+    })
+}
+
+/// The last element may be cut short.
+#[inline(always)]
+fn write_elements<const SIZE: usize>(into: &mut [u8], [low, high]: &[Lanes; 2]) {
+    let mut elements = [[0; SIZE]; 32];
+    for (place, element) in elements.iter_mut().enumerate() {
+        let bits = u64::from(high.0[place]) << 32 | u64::from(low.0[place]);
+        element.copy_from_slice(&bits.to_le_bytes()[..SIZE]);
+    }
+    match into.get_mut(..32 * SIZE) {
+        Some(whole) => whole.copy_from_slice(elements.as_flattened()),
+        None => into.copy_from_slice(&elements.as_flattened()[..into.len()]),
     }
 }

@@ -8,10 +8,13 @@ pub(crate) mod shared;
 mod stack;
 
 pub(crate) use access::{Actor, Address, Content, Place};
+pub(crate) use fast::ROW_BYTES;
 
 #[inline(always)]
 pub(crate) fn read_le(bytes: &[u8]) -> u64 {
     match *bytes {
+        [a] => a.into(),
+        [a, b] => u16::from_le_bytes([a, b]).into(),
         [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
         _ => bytes
             .iter()

@@ -1,40 +1,38 @@
 //! A block's shared memory. It grows as it is touched, and knows which bits were never written.
 
-use super::gather::WINDOW;
+use super::gather::LINE;
 use crate::Options;
 use crate::compile::Executable;
-use crate::lanes::{Lanes, each};
-use crate::monitors::shadow::{Cell, Overflow, Stamp};
+use crate::monitors::journal::{Entry, Journal};
+use crate::monitors::shadow::{Cell, Overflow};
+use crate::simd::Simd;
 use crate::sync::MbarrierState;
 use crate::undefined::{Kind, Origin};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 use syncwise_ir::memory::RESERVED_SHARED;
 use syncwise_ir::{ObjectId, Value};
 
 const DEFINED: u8 = 0;
 const UNWRITTEN: u8 = 0xff;
 const CELLS_PER_PAGE: usize = 256;
-const MAX_DEFERRED: usize = 2048;
-
-/// Reads of an array that nobody has written since the last barrier. They matter only if somebody does.
-pub(crate) struct Deferred {
-    pub offsets: Lanes,
-    pub stamp: Stamp,
-    pub object: ObjectId,
-    pub bytes: u8,
-}
 
 #[derive(Default)]
 pub(crate) struct Shadow {
     pages: Vec<Option<Box<[Cell; CELLS_PER_PAGE]>>>,
     pub overflow: Overflow,
     pub grain: u32,
+    /// How many cells lie within what has been touched.
+    pub touched_cells: u32,
     /// Stamps from before this time no longer count.
     pub since: u32,
 }
 
 impl Shadow {
+    fn forget_before(&mut self, time: u32) {
+        self.overflow.clear();
+        self.since = time;
+    }
+
     #[inline(always)]
     pub fn cell(&mut self, index: usize) -> (&mut Cell, &mut Overflow) {
         #[cold]
@@ -56,7 +54,7 @@ impl Shadow {
 
 #[derive(Default)]
 pub(crate) struct Shared {
-    /// Longer than `extent`, so that a whole window can always be read.
+    /// Longer than `extent`, so that a whole line can always be read.
     pub data: Vec<u8>,
     pub extent: u32,
     /// The undefined bits of each byte.
@@ -66,9 +64,7 @@ pub(crate) struct Shared {
     /// A tensor copy, whose extent is unknown, may have written what looks unwritten.
     pub tensor_copy: Option<Value>,
     pub shadow: Shadow,
-    pub deferred: Vec<Deferred>,
-    /// The arrays written since the last barrier. `None` stands for all.
-    written: Option<SmallVec<[ObjectId; 4]>>,
+    journal: Journal,
     is_simple: bool,
     pub is_watched: bool,
     pub mbarriers: FxHashMap<u32, MbarrierState>,
@@ -80,24 +76,18 @@ impl Shared {
         self.states.clear();
         self.origins.clear();
         self.mbarriers.clear();
-        (
-            self.extent,
-            self.tensor_copy,
-            self.shadow.grain,
-            self.is_simple,
-        ) = (0, None, exe.facts.shared_grain, true);
+        (self.extent, self.tensor_copy) = (0, None);
+        (self.is_simple, self.is_watched) = (exe.facts.is_shared_simple, !options.race_free.shared);
+        self.shadow.grain = exe.facts.shared_grain;
+        self.shadow.forget_before(time);
         self.pass_barrier(time);
-        self.is_watched = !options.race_free.shared;
-        self.is_simple = exe.facts.is_shared_simple;
-        self.written = self.is_simple.then(SmallVec::new);
     }
 
     /// After a block-wide barrier, what the block's own threads did cannot race any more.
     pub fn pass_barrier(&mut self, time: u32) {
         if self.is_simple {
-            self.deferred.clear();
-            self.shadow.overflow.clear();
-            (self.written, self.shadow.since) = (Some(SmallVec::new()), time);
+            self.shadow.forget_before(time);
+            self.journal.pass_barrier(time);
         }
     }
 
@@ -111,13 +101,14 @@ impl Shared {
     #[cold]
     fn extend_to(&mut self, end: u32) {
         self.extent = end;
-        self.data.resize(end as usize + WINDOW, 0);
+        self.data.resize(end as usize + LINE, 0);
         // The toolkit's own part starts zeroed.
         self.states
             .resize(self.states.len().max(RESERVED_SHARED as usize), DEFINED);
         self.states
-            .resize(self.states.len().max(end as usize + WINDOW), UNWRITTEN);
-        let pages = (end as usize >> self.shadow.grain) / CELLS_PER_PAGE + 1;
+            .resize(self.states.len().max(end as usize + LINE), UNWRITTEN);
+        self.shadow.touched_cells = (end >> self.shadow.grain) + 1;
+        let pages = (self.shadow.touched_cells as usize).div_ceil(CELLS_PER_PAGE);
         self.shadow
             .pages
             .resize(self.shadow.pages.len().max(pages), None);
@@ -154,66 +145,27 @@ impl Shared {
         }
     }
 
-    /// Whether a read of the array cannot conflict with anything so far, and may be put aside.
+    /// Takes note of a strand's plain access, unless it must be entered in the cells.
     #[inline(always)]
-    pub fn can_defer(&mut self, object: ObjectId) -> bool {
-        if self.deferred.len() >= MAX_DEFERRED {
-            self.before_write(None);
-        }
-        self.written
-            .as_ref()
-            .is_some_and(|written| !written.contains(&object))
+    pub fn admit(
+        &mut self,
+        simd: Simd,
+        entry: &Entry,
+        synced: impl FnOnce() -> Option<u32>,
+        is_only_warp: bool,
+    ) -> bool {
+        !self.is_watched
+            || self
+                .journal
+                .admit(simd, &mut self.shadow, entry, synced, is_only_warp)
     }
 
-    /// Reads or writes whole cells until a lane meets another thread's stamp, and gives the lanes that are left.
+    /// Makes the cells ready for an access to an array, or to any.
     #[inline(always)]
-    pub fn enter_private(&mut self, offsets: &Lanes, stamp: Stamp, written: Option<&Lanes>) -> u32 {
-        let since = self.shadow.since;
-        for lane in each(stamp.event.lanes) {
-            let (offset, mine) = (offsets.0[lane] as usize, stamp.by(lane));
-            let (cell, _) = self.shadow.cell(offset / 4);
-            if !cell.enter_private(mine, since, written.is_some()) {
-                return stamp.event.lanes >> lane << lane;
-            }
-            if let Some(words) = written {
-                self.data[offset..offset + 4].copy_from_slice(&words.0[lane].to_le_bytes());
-                self.states[offset..offset + 4].fill(DEFINED);
-            }
+    pub fn prepare_cells(&mut self, object: Option<ObjectId>, is_write: bool) {
+        self.journal.use_cells(&mut self.shadow);
+        if is_write {
+            self.journal.before_write(&mut self.shadow, object);
         }
-        0
-    }
-
-    /// Enters the reads that were put aside for an array, or for all.
-    #[inline(always)]
-    pub fn before_write(&mut self, object: Option<ObjectId>) {
-        match (&mut self.written, object) {
-            (None, _) => return,
-            (Some(written), Some(object)) if written.contains(&object) => return,
-            (Some(written), Some(object)) => written.push(object),
-            (written, None) => *written = None,
-        }
-        if !self.deferred.is_empty() {
-            self.enter_deferred(object);
-        }
-    }
-
-    #[inline(never)]
-    fn enter_deferred(&mut self, object: Option<ObjectId>) {
-        let since = self.shadow.since;
-        for read in self
-            .deferred
-            .iter()
-            .filter(|read| object.is_none_or(|object| object == read.object))
-        {
-            for lane in each(read.stamp.event.lanes) {
-                let mine = read.stamp.by(lane);
-                for index in self.shadow.cells(read.offsets.0[lane], read.bytes.into()) {
-                    let (cell, overflow) = self.shadow.cell(index);
-                    cell.note_read(mine, since, overflow, |old| old.has_actor_of(mine.event));
-                }
-            }
-        }
-        self.deferred
-            .retain(|read| object.is_some_and(|object| object != read.object));
     }
 }

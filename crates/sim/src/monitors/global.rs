@@ -46,6 +46,15 @@ impl PageShadow {
     pub fn is_read_only(&self) -> bool {
         matches!(self.history, History::ReadOnly)
     }
+
+    /// Enters a warp's access without cells, if that is enough to show that it races with nothing.
+    #[inline(always)]
+    pub fn enter_span(&mut self, span: Span) -> bool {
+        match &mut self.history {
+            History::Spans(spans) => span.join(spans),
+            _ => false,
+        }
+    }
 }
 
 pub(crate) struct GlobalShadow {
@@ -101,7 +110,7 @@ impl GlobalShadow {
             History::ReadOnly
         };
         self.adopt(page, history);
-        if is_global && self.keeps_footprint {
+        if self.keeps_footprint && Space::of(page.address) != Space::Param {
             self.pages[page.shadow as usize].footprint = Some(Box::default());
         }
     }
@@ -134,15 +143,6 @@ impl GlobalShadow {
         self.writable_pages += 1;
     }
 
-    /// Enters a warp's access without cells, if that is enough to show that it races with nothing.
-    #[inline(always)]
-    pub fn enter_span(&mut self, slot: usize, span: impl FnOnce() -> Option<Span>) -> bool {
-        match &mut self.pages[slot].history {
-            History::Spans(spans) => span().is_some_and(|span| span.join(spans)),
-            _ => false,
-        }
-    }
-
     #[inline(never)]
     fn make_cells(&mut self, slot: usize) {
         let mut cells = vec![Cell::default(); PAGE as usize >> self.grain];
@@ -168,12 +168,10 @@ impl GlobalShadow {
     }
 
     pub fn touches(&self) -> Vec<Touch> {
-        let mut pages = Vec::new();
-        for page in &self.pages {
-            pages.extend(page.footprint.as_deref().map(|bits| (page.address, bits)));
-        }
-        pages.sort_unstable_by_key(|&(address, _)| address);
-        footprint::touches(&pages)
+        let pages = self.pages.iter();
+        footprint::touches(
+            pages.filter_map(|page| Some((page.address, page.footprint.as_deref()?))),
+        )
     }
 
     pub fn nominal_bytes(&self) -> u64 {

@@ -3,8 +3,10 @@
 mod excuses;
 pub(crate) mod footprint;
 pub(crate) mod global;
+pub(crate) mod journal;
 pub(crate) mod observe;
 pub(crate) mod order;
+mod owners;
 mod race;
 mod report;
 pub(crate) mod shadow;

@@ -47,6 +47,11 @@ impl Agent {
         self.0 >> 8
     }
 
+    /// For a warp, its number.
+    pub fn place_in_block(self) -> u32 {
+        self.0 & 255
+    }
+
     pub fn is_warp(self) -> bool {
         self.0 & 255 < 32
     }
@@ -254,6 +259,23 @@ impl LaneViews {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// See [`crate::block::Warp::last_sync`].
+    #[inline(always)]
+    pub fn last_sync(&self, own: Agent, launched: u32) -> Option<u32> {
+        let (lanes, view) = match &self.0[..] {
+            [] => return Some(0),
+            [only] => only,
+            _ => return None,
+        };
+        let [sync, floor] = view.whole.events() else {
+            return None;
+        };
+        let is_plain = (*lanes, sync.agent, sync.lanes) == (launched, own, launched)
+            && floor.agent == Agent::whole_block(own.block())
+            && view.restricted.is_none();
+        is_plain.then_some(sync.time)
     }
 
     pub fn views(&self) -> impl Iterator<Item = &View> {

@@ -22,6 +22,14 @@ pub(crate) struct Stamp {
 
 impl Stamp {
     #[inline(always)]
+    pub fn new(event: Event, site: Value) -> Stamp {
+        Stamp {
+            event,
+            site: site.0,
+        }
+    }
+
+    #[inline(always)]
     pub fn by(self, lane: usize) -> Stamp {
         Stamp {
             event: Event {

@@ -4,6 +4,7 @@
 
 use super::shadow::{Cell, Overflow, Stamp};
 use crate::lanes::{Lanes, each, first};
+use crate::simd::Simd;
 
 /// A page with more is better kept as cells.
 const MAX_SPANS: usize = 48;
@@ -24,7 +25,13 @@ pub(crate) struct Span {
 impl Span {
     /// `None` if the offsets do not rise evenly, or lanes write the same bytes.
     #[inline(always)]
-    pub fn new(stamp: Stamp, offsets: &Lanes, bytes: u8, is_write: bool) -> Option<Span> {
+    pub fn new(
+        simd: Simd,
+        stamp: Stamp,
+        offsets: &Lanes,
+        bytes: u8,
+        is_write: bool,
+    ) -> Option<Span> {
         let lanes = stamp.event.lanes;
         let (low, high) = (first(lanes) as u32, lanes.ilog2());
         let (start, last) = (offsets.0[low as usize], offsets.0[high as usize % 32]);
@@ -34,7 +41,7 @@ impl Span {
             .unwrap_or(bytes.into());
         let base = start.wrapping_sub(low * stride);
         let errors = Lanes::new(|lane| offsets.0[lane] ^ base.wrapping_add(lane as u32 * stride));
-        let is_even = errors.mask_where(|error| error != 0) & lanes == 0;
+        let is_even = simd.nonzero(&errors) & lanes == 0;
         (is_even && (stride >= bytes.into() || !is_write)).then_some(Span {
             stamp,
             base: base as i16,
@@ -49,12 +56,10 @@ impl Span {
     /// Whether no two threads of the two spans touch one byte, unless both only read it.
     #[inline(always)]
     fn cannot_race_with(&self, other: &Span) -> bool {
-        let are_apart = self.end <= other.start || other.end <= self.start;
         let stays_short_of_next_lane = |a: &Span, b: &Span| {
             i32::from(a.base) + i32::from(a.bytes) <= i32::from(b.base) + i32::from(b.stride)
         };
-        are_apart
-            || !(self.is_write || other.is_write)
+        !(self.is_write || other.is_write)
             || (self.has_lanes_of(other)
                 && stays_short_of_next_lane(self, other)
                 && stays_short_of_next_lane(other, self))
@@ -76,10 +81,22 @@ impl Span {
     /// Adds the span to a page's, oldest first, unless it takes cells to tell whether it races.
     #[inline(always)]
     pub fn join(self, spans: &mut Vec<Span>) -> bool {
-        if spans.len() == MAX_SPANS || !spans.iter().all(|old| self.cannot_race_with(old)) {
+        if spans.len() == MAX_SPANS {
             return false;
         }
-        spans.retain(|old| !self.replaces(old));
+        let mut replaces_any = false;
+        for old in spans
+            .iter()
+            .filter(|old| self.start < old.end && old.start < self.end)
+        {
+            if !self.cannot_race_with(old) {
+                return false;
+            }
+            replaces_any |= self.replaces(old);
+        }
+        if replaces_any {
+            spans.retain(|old| !self.replaces(old));
+        }
         spans.push(self);
         true
     }

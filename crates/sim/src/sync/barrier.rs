@@ -2,7 +2,8 @@
 
 use super::Meeting;
 
-use crate::block::Wait;
+use crate::block::{Strand, Wait};
+use crate::compile::{Detail, ZERO};
 use crate::execution::{At, Execution, Flow};
 use crate::faults::{BarrierMisuse, DivergentBarrier, Occasion, SkippedBarrier, ThreadsAt};
 use crate::lanes::first;
@@ -99,6 +100,48 @@ impl Execution<'_> {
         }
         self.try_complete(at.block, slot);
         Ok(())
+    }
+
+    /// The usual case in short: a converged warp arrives at a plain `__syncthreads()`. Says whether it was that case.
+    #[inline(always)]
+    pub fn arrive_converged(&mut self, at: At, pc: u32, detail: &Detail, barrier: Barrier) -> bool {
+        let block = &mut self.blocks[at.block];
+        let (state, warp) = (&mut block.barriers[0], &mut block.warps[at.warp]);
+        let is_usual = barrier.kind == BarrierKind::Sync
+            && matches!(detail.args[..], [[ZERO, ZERO], [ZERO, ZERO]])
+            && state.count == 0
+            && state
+                .arrivals
+                .first()
+                .is_none_or(|first| !votes(first.barrier));
+        if !is_usual {
+            return false;
+        }
+        state.warps += 1;
+        state.arrivals.push(Arrival {
+            meeting: Meeting {
+                pc,
+                trips: Default::default(),
+            },
+            warp: at.warp,
+            lanes: at.lanes,
+            barrier,
+        });
+        if let Some(arrival) = state.arrivals.last_mut() {
+            for &counter in &detail.trips {
+                arrival
+                    .meeting
+                    .trips
+                    .push(warp.regs[counter as usize].0[first(at.lanes)]);
+            }
+        }
+        warp.strands.push(Strand {
+            pc,
+            lanes: at.lanes,
+            wait: Wait::Arrived,
+        });
+        self.try_complete(at.block, 0);
+        true
     }
 
     /// How many of the lanes vote yes, if the barrier takes a vote.

@@ -1,6 +1,6 @@
-//! The less common pure computations, on all 32 lanes at once.
+//! Pure computations, on all 32 lanes at once.
 //!
-//! Each gives exactly what [`syncwise_ir::eval`] does, or declines, and then the lanes are evaluated one by one. A
+//! Each of the less common ones gives exactly what [`syncwise_ir::eval`] does, or declines, and then the lanes are evaluated one by one. A
 //! formula need therefore be right only for the usual operands, as long as it can tell them from the others.
 
 /// Computes each lane's result and whether it is exact, from the operands as words or as doublewords.
@@ -20,14 +20,18 @@ macro_rules! lanewise {
 
 mod approximate;
 mod convert;
+pub(crate) mod doubles;
+mod evaluate;
 pub(crate) mod float;
 mod integer;
 pub(crate) mod narrow;
+pub(crate) mod steps;
 #[cfg(test)]
 mod tests;
 
 use crate::compile::{Detail, SINK, ZERO};
 use crate::lanes::Lanes;
+use crate::simd::widest;
 use syncwise_ir::{Alu, Op, Ty};
 
 struct Io<'a> {
@@ -57,7 +61,15 @@ impl Io<'_> {
 
 /// Says whether it has set the result.
 #[inline(always)]
-pub(crate) fn compute(detail: &Detail, regs: &mut [Lanes], active: &Lanes) -> bool {
+fn compute(detail: &Detail, regs: &mut [Lanes], active: &Lanes) -> bool {
+    widest(
+        #[inline(always)]
+        |_| compute_lanes(detail, regs, active),
+    )
+}
+
+#[inline(always)]
+fn compute_lanes(detail: &Detail, regs: &mut [Lanes], active: &Lanes) -> bool {
     let Op::Alu(alu) = detail.op else {
         return false;
     };

@@ -86,15 +86,19 @@ impl Narrow for Brain {
     }
 }
 
-/// The sum, with its last bit set if anything was lost, so that rounding it again is right.
+/// `nearest`, or its neighbour, with the last bit set if anything was lost, so that rounding it again is right.
+#[inline(always)]
+pub(super) fn to_odd(nearest: f32, is_inexact: bool, is_loss_negative: bool) -> f32 {
+    let is_too_large = is_inexact & (is_loss_negative != nearest.is_sign_negative());
+    f32::from_bits(nearest.to_bits().wrapping_sub(is_too_large.into()) | u32::from(is_inexact))
+}
+
 #[inline(always)]
 fn odd_sum(a: f32, b: f32) -> f32 {
     let sum = a + b;
     let of_b = sum - a;
     let lost = (a - (sum - of_b)) + (b - of_b);
-    let is_inexact = lost.abs() > 0.0;
-    let is_too_large = is_inexact & ((lost.to_bits() ^ sum.to_bits()) & SIGN != 0);
-    f32::from_bits(sum.to_bits().wrapping_sub(is_too_large.into()) | u32::from(is_inexact))
+    to_odd(sum, lost.abs() > 0.0, lost.is_sign_negative())
 }
 
 #[inline(always)]

@@ -1,5 +1,5 @@
+use super::compute;
 use crate::compile::Detail;
-use crate::interpret::Kernels;
 use crate::lanes::Lanes;
 use crate::launch::scramble;
 use syncwise_ir::eval::{eval, from_f64};
@@ -141,7 +141,7 @@ fn forms() -> Vec<(Alu, Ty)> {
 #[test]
 fn a_vector_form_gives_what_the_scalar_one_does_or_declines() {
     let rounds: u64 = std::env::var("ROUNDS").map_or(40, |rounds| rounds.parse().unwrap());
-    let (compute, mut covered) = (Kernels::best().compute, 0);
+    let mut covered = 0;
     for (alu, ty) in forms() {
         let detail = Detail {
             inst: Value(0),
@@ -150,6 +150,7 @@ fn a_vector_form_gives_what_the_scalar_one_does_or_declines() {
             results: [[8, 9]].into_iter().collect(),
             trips: Default::default(),
             object: None,
+            bounds: Default::default(),
             strength: None,
         };
         let mut computed = 0;

@@ -1,0 +1,29 @@
+//! Gives the most common accesses steps of their own, which the inner loop runs without leaving.
+
+use super::{Code, Executable};
+use syncwise_ir::{Op, Order, Space};
+
+/// Registers must have been allocated.
+pub(super) fn word_accesses(executable: &mut Executable) {
+    for step in &mut executable.steps {
+        if !matches!(step.code, Code::Load | Code::Store) {
+            continue;
+        }
+        let detail = &executable.details[step.aux as usize];
+        let (Op::Load(access) | Op::Store(access)) = detail.op else {
+            continue;
+        };
+        if access.bytes != 4 || access.order != Order::Plain || detail.strength.is_some() {
+            continue;
+        }
+        (step.code, step.dst) = match (step.code, access.space) {
+            (Code::Load, Some(Space::Shared)) => (Code::LoadShared, detail.results[0][0]),
+            (Code::Load, Some(Space::Local)) => (Code::LoadLocal, detail.results[0][0]),
+            (_, Some(Space::Shared)) => (Code::StoreShared, detail.args[1][0]),
+            (_, Some(Space::Local)) => (Code::StoreLocal, detail.args[1][0]),
+            _ => continue,
+        };
+        step.src[0] = detail.args[0][0];
+        step.src[1] = access.align.into();
+    }
+}

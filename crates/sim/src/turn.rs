@@ -1,0 +1,130 @@
+//! One warp's turn. The strand with the lowest step goes first, which brings lanes together again after a branch.
+
+use crate::block::{Strand, Wait, Warp};
+use crate::converged::Passage;
+use crate::execution::{At, Execution, Flow};
+use crate::interpret::Pause;
+use crate::simd::{Simd, widest};
+
+/// Steps in one warp's turn.
+const TURN: u64 = 1 << 16;
+
+/// The lanes that run next.
+#[derive(Clone, Copy)]
+struct Pick {
+    pc: u32,
+    lanes: u32,
+    /// The next lowest step at which lanes are ready.
+    until: u32,
+}
+
+impl Warp {
+    /// Takes the ready lanes with the lowest step out of the strands.
+    #[inline(always)]
+    fn pick(&mut self, is_lockstep: bool) -> Option<Pick> {
+        let all = self.strands.as_mut_slice();
+        let mut pc = u32::MAX;
+        for strand in &*all {
+            if strand.wait == Wait::Ready {
+                pc = pc.min(strand.pc);
+            } else if is_lockstep {
+                return None;
+            }
+        }
+        if pc == u32::MAX {
+            return None;
+        }
+        let (mut lanes, mut until, mut kept) = (0, u32::MAX, 0);
+        for place in 0..all.len() {
+            let strand = all[place];
+            if strand.wait == Wait::Ready && strand.pc == pc {
+                lanes |= strand.lanes;
+                continue;
+            } else if strand.wait == Wait::Ready {
+                until = until.min(strand.pc);
+            }
+            (all[kept], kept) = (strand, kept + 1);
+        }
+        self.strands.truncate(kept);
+        Some(Pick { pc, lanes, until })
+    }
+}
+
+impl Execution<'_> {
+    #[inline(always)]
+    pub fn run_warp(&mut self, warp: At) -> Flow {
+        let mut is_ready = false;
+        for strand in &mut self.warp_mut(warp).strands {
+            if let Wait::Spinning(_) = strand.wait {
+                strand.wait = Wait::Ready;
+            }
+            is_ready |= strand.wait == Wait::Ready;
+        }
+        if !is_ready {
+            return Ok(());
+        }
+        widest(
+            #[inline(always)]
+            |simd| self.take_turn(simd, warp),
+        )
+    }
+
+    #[inline(always)]
+    fn take_turn(&mut self, simd: Simd, warp: At) -> Flow {
+        let end = (self.steps + TURN).min(self.options.max_steps.saturating_add(1));
+        let is_lockstep = self.options.model.is_lockstep();
+        let mut next = None;
+        loop {
+            if next.is_none() {
+                next = self.warp_mut(warp).pick(is_lockstep);
+            }
+            let Some(Pick { pc, lanes, until }) = next.take() else {
+                return Ok(());
+            };
+            let at = warp.only(lanes);
+            match self.run_strand(simd, at, pc, until)? {
+                Pause::At(pc) => self.park(at, pc, Wait::Ready),
+                Pause::Split(taken, [yes, no]) => {
+                    let sides = [(yes, taken), (no, lanes & !taken)];
+                    let [(pc, lanes), (later, others)] = if yes < no {
+                        sides
+                    } else {
+                        [sides[1], sides[0]]
+                    };
+                    if pc < until.min(later) && self.steps < end {
+                        self.park(at.only(others), later, Wait::Ready);
+                        let until = until.min(later);
+                        next = Some(Pick { pc, lanes, until });
+                    } else {
+                        for (pc, lanes) in sides {
+                            self.park(at.only(lanes), pc, Wait::Ready);
+                        }
+                    }
+                }
+                Pause::Spins(pc) => {
+                    self.has_spun = true;
+                    self.park(at, pc + 1, Wait::Spinning(pc));
+                }
+                Pause::Before(pc) => match self.step_converged(simd, at, pc)? {
+                    Passage::Passed if self.steps < end => {
+                        let pc = pc + 1;
+                        next = Some(Pick { pc, lanes, until });
+                    }
+                    Passage::Passed => self.park(at, pc + 1, Wait::Ready),
+                    Passage::Parked => {}
+                    Passage::Declined => self.step(at, pc)?,
+                },
+            }
+            if self.steps >= end {
+                self.progress += 1;
+                return Ok(());
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn park(&mut self, at: At, pc: u32, wait: Wait) {
+        let lanes = at.lanes;
+        self.warp_mut(at).strands.push(Strand { pc, lanes, wait });
+    }
+}
