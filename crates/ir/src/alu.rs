@@ -15,6 +15,12 @@ pub enum Ty {
     S64,
     E4m3,
     E5m2,
+    /// These two take the low six bits of a byte.
+    E2m3,
+    E3m2,
+    E2m1,
+    /// A power of two.
+    Ue8m0,
     F16,
     Bf16,
     Tf32,
@@ -26,7 +32,8 @@ impl Ty {
     pub const fn bits(self) -> u8 {
         match self {
             Ty::Pred => 1,
-            Ty::U8 | Ty::S8 | Ty::E4m3 | Ty::E5m2 => 8,
+            Ty::E2m1 => 4,
+            Ty::U8 | Ty::S8 | Ty::E4m3 | Ty::E5m2 | Ty::E2m3 | Ty::E3m2 | Ty::Ue8m0 => 8,
             Ty::U16 | Ty::S16 | Ty::F16 | Ty::Bf16 => 16,
             Ty::U32 | Ty::S32 | Ty::Tf32 | Ty::F32 => 32,
             Ty::U64 | Ty::S64 | Ty::F64 => 64,

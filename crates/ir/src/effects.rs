@@ -4,7 +4,7 @@
 
 use crate::{
     Access, Async, BarrierKind, Collective, Effect, Matrix, Mbarrier, Op, Order, Proxy, Queue,
-    Scope, Space, Special, Transient,
+    Scope, Space, Special, TensorCore, TensorMemory, Transient,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,6 +18,8 @@ pub struct Effects {
     pub orders: Option<Ordering>,
     /// It must run even when nothing uses its result.
     pub must_run: bool,
+    /// It reads or writes tensor memory, which no [`Region`] describes.
+    pub uses_tensor_memory: bool,
 }
 
 /// What an instruction's result depends on, besides its operands and the thread that runs it.
@@ -68,6 +70,8 @@ pub enum Awaited {
     Queue(Queue),
     /// Registers that other warps must give back.
     Registers,
+    /// Columns of tensor memory that other warps must give back, or the other block of the pair.
+    TensorMemory,
     Unknown,
 }
 
@@ -88,6 +92,7 @@ const PURE: Effects = Effects {
     waits: None,
     orders: None,
     must_run: false,
+    uses_tensor_memory: false,
 };
 const ACTION: Effects = Effects {
     must_run: true,
@@ -100,6 +105,13 @@ const ANYWHERE: Region = Region {
     proxy: Proxy::Generic,
     is_deferred: false,
 };
+
+/// The operands of a matrix instruction, which descriptors name.
+const DESCRIBED: Region = Region {
+    space: Some(Space::Shared),
+    ..ANYWHERE
+}
+.deferred(Proxy::Async);
 
 impl Region {
     const fn at(operand: usize, space: Option<Space>, bytes: Option<u8>) -> Region {
@@ -228,6 +240,8 @@ impl Op {
             Op::Matrix(op) => matrix(op),
             Op::Mbarrier(op) => mbarrier(op),
             Op::Async(op) => asynchronous(op),
+            Op::TensorMemory(op) => tensor_memory(op),
+            Op::GridDependency { .. } => ACTION,
             Op::Printf | Op::AssertFailed => Effects {
                 result: Source::Unknown,
                 reads: Some(ANYWHERE),
@@ -281,12 +295,12 @@ fn matrix(op: Matrix) -> Effects {
     let rows = Some(Region::at(0, Some(Space::Shared), Some(16)));
     let fragment = Some(Region::at(0, None, None));
     match op {
-        Matrix::Load { .. } => Effects {
+        Matrix::Load { .. } | Matrix::LoadBytes { .. } => Effects {
             result: Source::Memory,
             reads: rows,
             ..warp
         },
-        Matrix::Store { .. } => Effects {
+        Matrix::Store { .. } | Matrix::StoreBytes { .. } => Effects {
             writes: rows,
             ..warp
         },
@@ -299,21 +313,19 @@ fn matrix(op: Matrix) -> Effects {
             writes: fragment,
             ..warp
         },
-        Matrix::Transpose | Matrix::Multiply(_) => warp,
+        Matrix::Transpose | Matrix::Multiply(_) | Matrix::NarrowMultiply(_) => warp,
         Matrix::Opaque => Effects {
             result: Source::Unknown,
             reads: Some(ANYWHERE),
             ..warp
         },
-        Matrix::GroupMultiply { .. } => Effects {
-            result: Source::Memory,
-            reads: Some(
-                Region {
-                    space: Some(Space::Shared),
-                    ..ANYWHERE
-                }
-                .deferred(Proxy::Async),
-            ),
+        Matrix::GroupMultiply(multiply) => Effects {
+            result: if multiply.is_sparse {
+                Source::Unknown
+            } else {
+                Source::Memory
+            },
+            reads: Some(DESCRIBED),
             ..warpgroup
         },
         Matrix::GroupControl | Matrix::SetRegisters { raises: false, .. } => warpgroup,
@@ -380,23 +392,83 @@ fn asynchronous(op: Async) -> Effects {
             Region::at(0, shared, Some(bytes)),
             Proxy::Generic,
         ),
-        Async::BulkLoad => copy(
+        Async::BulkLoad | Async::PeerReduce(..) => copy(
             Region::at(1, None, None),
             Region::at(0, shared, None),
             Proxy::Async,
         ),
-        Async::BulkStore => copy(
+        Async::BulkStore | Async::BulkReduce(..) => copy(
             Region::at(1, shared, None),
             Region::at(0, global, None),
             Proxy::Async,
         ),
-        Async::TensorLoad => copy(tensor, Region::at(0, shared, None), Proxy::Async),
-        Async::TensorStore => copy(Region::at(0, shared, None), tensor, Proxy::Async),
+        Async::TensorLoad(_) => copy(tensor, Region::at(0, shared, None), Proxy::Async),
+        Async::TensorStore(..) => copy(Region::at(0, shared, None), tensor, Proxy::Async),
+        Async::PeerStore(..) => Effects {
+            writes: Some(Region::at(0, shared, None).deferred(Proxy::Generic)),
+            ..ACTION
+        },
+        Async::CancelCluster { .. } => Effects {
+            writes: Some(Region::at(0, shared, Some(16)).deferred(Proxy::Async)),
+            ..ACTION
+        },
+        Async::Zero => Effects {
+            writes: Some(Region::at(0, shared, None)),
+            ..ACTION
+        },
+        Async::TensorCore(op) => tensor_core(op),
         Async::Commit(_) => ACTION,
         Async::Wait { queue, .. } => Effects {
             waits: Some(Awaited::Queue(queue)),
             ..ACTION
         },
+    }
+}
+
+fn tensor_core(op: TensorCore) -> Effects {
+    let works = Effects {
+        uses_tensor_memory: true,
+        ..ACTION
+    };
+    match op {
+        TensorCore::Multiply(_) | TensorCore::Copy(_) => Effects {
+            reads: Some(DESCRIBED),
+            ..works
+        },
+        TensorCore::Shift { .. } => works,
+        TensorCore::Commit { .. } => {
+            let state = Some(Region::at(0, Some(Space::Shared), Some(8)).deferred(Proxy::Generic));
+            Effects {
+                reads: state,
+                writes: state,
+                meets: Some(Group::Mbarrier),
+                ..ACTION
+            }
+        }
+        TensorCore::Fence { .. } => ACTION,
+    }
+}
+
+fn tensor_memory(op: TensorMemory) -> Effects {
+    let warp = Effects {
+        uses_tensor_memory: true,
+        ..meeting(Group::Warp)
+    };
+    let may_block = Effects {
+        waits: Some(Awaited::TensorMemory),
+        ..warp
+    };
+    match op {
+        TensorMemory::Allocate { .. } => Effects {
+            writes: Some(Region::at(0, Some(Space::Shared), Some(4))),
+            ..may_block
+        },
+        TensorMemory::Deallocate { is_paired: true } => may_block,
+        TensorMemory::Deallocate { is_paired: false }
+        | TensorMemory::Relinquish
+        | TensorMemory::Load(_)
+        | TensorMemory::Store(_)
+        | TensorMemory::Wait { .. } => warp,
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::decode::{byte_size, literal, type_bits};
 use crate::memory::{BUFFER_BITS, FIRST_VARIABLE_BUFFER, RESERVED_SHARED};
+use crate::passes::pair_addresses::map_masked_addresses;
 use crate::passes::promote::promote;
 use crate::position::Calls;
 use crate::program::{Error, Program, function_address};
@@ -132,6 +133,9 @@ pub(crate) fn build(program: &Program, index: usize) -> Result<Kernel, Error> {
         if round == MAX_ROUNDS || (!promote(&mut function, &objects, &params) && settled) {
             break;
         }
+    }
+    if map_masked_addresses(&mut function) {
+        function = inline::simplify(function);
     }
     place_objects(&function, &mut objects)?;
     let cfg = Cfg::new(&function);

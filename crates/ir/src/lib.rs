@@ -1,6 +1,7 @@
 //! One typed SSA function for each kernel, with all calls inlined. The analysis and the simulator share it.
 
 mod alu;
+mod asynchronous;
 mod builder;
 mod cfg;
 mod decode;
@@ -21,9 +22,12 @@ mod print;
 mod program;
 mod ranges;
 mod rule;
+mod tensor_core;
+pub mod tensor_map;
 mod verify;
 
 pub use alu::*;
+pub use asynchronous::*;
 pub use cfg::{Cfg, Loop, LoopId};
 pub use effects::{Awaited, Effects, Group, Ordering, Region, Source};
 pub use function::{Block, BlockData, Function, Inst, Terminator, Value};
@@ -37,4 +41,5 @@ pub use position::{Frame, Pos};
 pub use program::{Error, Program};
 pub use ranges::Ranges;
 pub use rule::Rule;
+pub use tensor_core::*;
 pub use verify::verify;

@@ -1,6 +1,6 @@
 //! What an instruction does. Arguments are listed in order on each variant.
 
-use crate::{Alu, Matrix, ObjectId, Space, Ty};
+use crate::{Alu, Async, Matrix, ObjectId, Space, TensorMemory, Ty};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -48,6 +48,11 @@ pub enum Op {
     /// Address, then the operands.
     Mbarrier(Mbarrier),
     Async(Async),
+    TensorMemory(TensorMemory),
+    /// `griddepcontrol`: waits for the launches that this one depends on, or lets those start that depend on it.
+    GridDependency {
+        waits: bool,
+    },
     /// Address, rank: the same shared variable in another block of the cluster.
     MapShared,
     /// Format, argument buffer.
@@ -293,36 +298,6 @@ pub enum Mbarrier {
     /// Arrives once the thread's earlier `cp.async` copies have finished.
     ArriveAfterCopies {
         counted: bool,
-    },
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Queue {
-    Copy,
-    Bulk,
-    Matrix,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Async {
-    /// Destination, source, bytes to read; the rest is zeroed.
-    Copy {
-        bytes: u8,
-    },
-    /// Destination, source, bytes, mbarrier, and a mask of blocks (0 for no multicast).
-    BulkLoad,
-    /// Destination, source, bytes, and a mask of the bytes in each 16 that are written.
-    BulkStore,
-    /// Destination, mbarrier, mask of blocks. The extent is in a tensor map, which only the driver can read.
-    TensorLoad,
-    /// Source.
-    TensorStore,
-    Commit(Queue),
-    Wait {
-        queue: Queue,
-        pending: u8,
-        /// `.read`: the sources may be reused, but the writes may still be on their way.
-        reads_only: bool,
     },
 }
 

@@ -584,6 +584,9 @@ impl Grading<'_> {
         if searcher.is_cluster_guessed && searcher.uses_cluster(&self.start.reached) {
             self.add(Guess::Cluster);
         }
+        if searcher.needs_inferred_maps(&self.start, self.fault) {
+            self.add(Guess::TensorMaps);
+        }
         if searcher.host.is_some_and(|host| !host.is_reachable()) {
             self.add(Guess::HostChecks);
         }

@@ -12,8 +12,10 @@ mod ramps;
 mod roles;
 
 // One launch.
+mod box_sizes;
 mod candidate;
 mod known;
+mod tensor_maps;
 mod trial;
 
 // Which launches to try.
@@ -72,6 +74,8 @@ pub enum Guess {
     Block,
     Grid,
     Cluster,
+    /// The sizes of the boxes that tensor copies move.
+    TensorMaps,
     /// The order in which blocks start.
     BlockOrder,
     /// That the launch gets past checks in the host code which could not be solved.

@@ -2,6 +2,7 @@
 
 use crate::candidate::{Candidate, ROOMY_SHARED};
 use crate::inputs::Inputs;
+use crate::tensor_maps::TensorMaps;
 use crate::{Filter, Request, Witness};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -20,6 +21,7 @@ pub(crate) struct Searcher<'a> {
     pub cluster: [u32; 3],
     pub is_cluster_guessed: bool,
     pub trials: RefCell<FxHashMap<Candidate, Rc<Trial>>>,
+    pub maps: RefCell<TensorMaps>,
 }
 
 pub(crate) struct Trial {
@@ -51,6 +53,15 @@ pub(crate) fn sites(fault: &Fault) -> impl Iterator<Item = Value> + use<> {
 }
 
 impl Trial {
+    pub fn options(&self) -> Options {
+        Options {
+            seed: self.candidate.seed,
+            max_steps: self.limit,
+            max_bytes: MAX_BYTES,
+            ..Options::default()
+        }
+    }
+
     pub fn has_finished(&self) -> bool {
         !matches!(self.outcome, Outcome::Limit | Outcome::Unsupported)
     }
@@ -147,13 +158,12 @@ impl Searcher<'_> {
     }
 
     fn simulate(&self, trial: &mut Trial) {
-        let options = Options {
-            seed: trial.candidate.seed,
-            max_steps: trial.limit,
-            max_bytes: MAX_BYTES,
-            ..Options::default()
-        };
-        let run = self.executable.run(&trial.launch, options);
+        self.add_tensor_maps(&mut trial.launch);
+        let mut run = self.executable.run(&trial.launch, trial.options());
+        if run.pipeline.has_blank_maps && self.infer_maps(&trial.launch, trial.options()) {
+            self.add_tensor_maps(&mut trial.launch);
+            run = self.executable.run(&trial.launch, trial.options());
+        }
         self.cut_to_use(&mut trial.launch, &run);
         trial.outcome = run.outcome;
         trial.reached = reached_blocks(self.function(), &run);

@@ -6,7 +6,8 @@ use crate::lanes::{Lanes, each};
 use crate::memory::shared::Shared;
 use crate::monitors::Exchanges;
 use crate::monitors::order::{Agent, LaneViews, View, Viewpoint};
-use crate::sync::{BarrierState, ClusterBarrier, Fences, Groups, Meeting};
+use crate::sync::{BarrierState, ClusterBarrier, Fences, Groups, Meeting, ProxyFences};
+use crate::tensor::{InFlight, SharedOperands, TensorMemoryState};
 use crate::undefined::Undefined;
 use smallvec::SmallVec;
 
@@ -23,6 +24,8 @@ pub(crate) enum Wait {
     Cluster,
     /// For other warps to give registers back.
     Registers,
+    /// For other warps to give columns of tensor memory back.
+    Columns,
     /// The hardware never lets it go.
     Stuck,
 }
@@ -49,6 +52,8 @@ pub(crate) struct Warp {
     pub groups: [Groups; 3],
     /// The same commits as those of the bulk queue, for waits that cover only their reads.
     pub bulk_reads: Groups,
+    pub proxy_fences: ProxyFences,
+    pub in_flight: InFlight,
     pub exchanges: Exchanges,
     /// How many registers each lane has, once `setmaxnreg` has changed that.
     pub register_count: Option<u32>,
@@ -122,6 +127,8 @@ pub(crate) struct Block {
     pub grid_syncs: usize,
     /// For each warpgroup, the instructions that its fastest warp has run.
     pub group_trails: [Vec<Meeting>; 8],
+    pub shared_operands: SharedOperands,
+    pub tensor_memory: Option<Box<TensorMemoryState>>,
     /// All that the block's warps did before this time is ordered before all that they do now.
     pub floor: u32,
     /// What the whole block comes after, outside itself.

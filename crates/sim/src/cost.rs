@@ -13,6 +13,8 @@ pub(crate) const FENCE_LANE: u64 = 16;
 /// For each set of operands that the lanes give.
 pub(crate) const MBARRIER_CALL: u64 = 32;
 pub(crate) const COPIED_BYTE: u64 = 2;
+pub(crate) const BULK_BYTES_PER_STEP: u64 = 16;
+pub(crate) const TENSOR_WORDS_PER_STEP: usize = 32;
 pub(crate) const PRINTED_BYTE: u64 = 4;
 
 /// What a warp pays to run a block, besides what depends on its lanes and operands.

@@ -8,6 +8,7 @@ use crate::launch::unflatten;
 use crate::monitors::Monitors;
 use crate::monitors::global::Watch;
 use crate::monitors::order::{Agent, Event, View};
+use crate::monitors::pipeline::Pipelines;
 use crate::{Launch, Note, Options, Outcome, Run};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -59,6 +60,9 @@ pub(crate) struct Execution<'a> {
     pub output: String,
     pub ending: Ending,
     pub monitors: Monitors<'a>,
+    pub pipelines: Pipelines,
+    /// The turns of the clusters that have neither started nor been cancelled.
+    pub unstarted: std::ops::Range<u64>,
 }
 
 impl<'a> Execution<'a> {
@@ -80,6 +84,8 @@ impl<'a> Execution<'a> {
             running: 0,
             progress: 0,
             has_spun: false,
+            pipelines: Pipelines::default(),
+            unstarted: 0..0,
             is_clock_stopped: false,
             steps: 0,
             output: String::new(),
@@ -113,6 +119,7 @@ impl<'a> Execution<'a> {
                 .saturating_sub(self.exe.facts.static_shared_end),
             taken: coverage.taken_targets(&self.exe.kernel.function),
             trace,
+            pipeline: self.pipelines.usage,
             device: self.device,
             shadow: global,
         }

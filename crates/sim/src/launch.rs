@@ -154,6 +154,7 @@ pub struct Run {
     /// For each block of the kernel, whether it is a branch's target that some thread took.
     pub taken: Vec<bool>,
     pub trace: Vec<crate::TraceEvent>,
+    pub pipeline: crate::PipelineUse,
     pub(crate) device: Device,
     pub(crate) shadow: GlobalShadow,
 }

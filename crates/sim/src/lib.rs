@@ -25,6 +25,7 @@ mod schedule;
 mod simd;
 mod stall;
 mod sync;
+mod tensor;
 mod threads;
 mod turn;
 mod undefined;
@@ -38,7 +39,9 @@ pub use launch::{
 };
 pub use monitors::footprint::Touch;
 pub use monitors::observe::{ActiveLanes, Executed, LaneValues, Observable, Observer};
+pub use monitors::pipeline::{PipelineUse, StageAction, StageEvent};
 pub use monitors::trace::{TraceEvent, TraceKind};
 pub use outcome::Outcome;
+pub use tensor::{BlankCopy, Corners, Element, MapBox, MapSurvey, OpaqueBox, TensorMap, blank_map};
 pub use threads::{BlockIndex, BlockThreads, ThreadSet};
 pub use undefined::describe as describe_opaque;

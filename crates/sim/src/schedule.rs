@@ -30,7 +30,7 @@ struct Residents {
 
 impl Execution<'_> {
     /// Runs clusters one after another. More are started alongside only when those running cannot go on.
-    pub fn run_clusters(&mut self, mut unstarted: Range<u64>) -> Flow {
+    pub fn run_clusters(&mut self, unstarted: Range<u64>) -> Flow {
         let size = self.cluster_size();
         if unstarted.end.saturating_mul(size as u64) > Agent::MAX_BLOCKS {
             return self.exceed(format!(
@@ -38,12 +38,13 @@ impl Execution<'_> {
                 Agent::MAX_BLOCKS
             ));
         }
+        self.unstarted = unstarted;
         let patience = self.patience();
         let (mut residents, mut idle_rounds) = (Residents::default(), 0);
         let (mut cycles, mut spins_before_more) =
             (CycleDetector::default(), SPINS_BEFORE_MORE_BLOCKS);
         loop {
-            if residents.running.is_empty() && !self.start_more(&mut residents, &mut unstarted) {
+            if residents.running.is_empty() && !self.start_more(&mut residents) {
                 return Ok(());
             }
             let (progress, steps, running) = (self.progress, self.steps, residents.running.len());
@@ -77,8 +78,7 @@ impl Execution<'_> {
             let has_come_round = cycles.has_come_round(self);
             if has_come_round || (idle_rounds >= patience && is_at_rest) {
                 let goes_on = self.land_tensor_copies()
-                    || (self.may_wait_for_other_blocks()
-                        && self.start_more(&mut residents, &mut unstarted))
+                    || (self.may_wait_for_other_blocks() && self.start_more(&mut residents))
                     || (has_come_round && cycles.skip_time(self));
                 if !goes_on {
                     return self.stall();
@@ -89,7 +89,7 @@ impl Execution<'_> {
                 // A wait that counts its trips, or watches the clock, never looks stuck.
                 spins_before_more *= 2;
                 if self.exe.facts.blocks_interact && self.polls_beyond_block() {
-                    self.start_more(&mut residents, &mut unstarted);
+                    self.start_more(&mut residents);
                 }
             }
         }
@@ -131,7 +131,7 @@ impl Execution<'_> {
     }
 
     /// Doubles the running clusters, as far as the GPU has room. Says whether any started.
-    fn start_more(&mut self, residents: &mut Residents, unstarted: &mut Range<u64>) -> bool {
+    fn start_more(&mut self, residents: &mut Residents) -> bool {
         let threads = self
             .launch
             .block
@@ -142,7 +142,10 @@ impl Execution<'_> {
             (RESIDENT_THREADS / threads as usize).min(RESIDENT_BLOCKS) / self.cluster_size();
         let running = residents.running.len();
         let room = capacity.saturating_sub(running).min(running.max(1));
-        for turn in unstarted.take(room) {
+        for _ in 0..room {
+            let Some(turn) = self.unstarted.next() else {
+                break;
+            };
             let leader = residents.free.pop().unwrap_or(self.blocks.len());
             self.start_cluster(self.cluster_in_turn(turn), leader);
             residents.running.push(leader);
@@ -152,7 +155,7 @@ impl Execution<'_> {
 
     /// The cluster that starts in a turn. Blocks that can talk to each other change places only with their neighbours,
     /// which all fit on the GPU at once, so a block that waits for an earlier one is not kept from it.
-    fn cluster_in_turn(&self, turn: u64) -> u64 {
+    pub fn cluster_in_turn(&self, turn: u64) -> u64 {
         let (seed, clusters) = (self.options.seed, self.launch.clusters());
         if seed == 0 {
             return turn;
@@ -239,6 +242,10 @@ impl Execution<'_> {
             self.blocks[at.block].live_warps -= 1;
             (0..16).for_each(|id| self.try_complete(at.block, id));
             self.check_warpgroup(at);
+            self.check_accumulators(at);
+            if self.blocks[at.block].is_done() {
+                self.check_columns_freed(at.block);
+            }
         } else {
             self.try_collectives(at)?;
             self.gather(at)?;
@@ -258,6 +265,7 @@ impl Execution<'_> {
                 Op::Matrix(_)
                 | Op::Mbarrier(_)
                 | Op::Async(_)
+                | Op::TensorMemory(_)
                 | Op::ClusterArrive { .. }
                 | Op::ClusterWait { .. },
             ) => false,
@@ -291,14 +299,18 @@ impl Execution<'_> {
                 self.use_operands(at, detail, Usage::Barrier)?;
                 self.gather(at)?;
             }
-            Op::Warp(_) | Op::Matrix(_) => self.enter_collective(at, pc)?,
+            Op::Warp(_) | Op::Matrix(_) | Op::TensorMemory(_) => self.enter_collective(at, pc)?,
             Op::ClusterWait { .. } => self.cluster_wait(at),
             Op::ClusterArrive { .. } => self.cluster_arrive(at, pc),
             Op::Atomic(access, op, ty) => self.atomic(at, detail, access, op, ty)?,
             Op::WideAtomic(access, op) => self.wide_atomic(at, detail, access, op)?,
             Op::Fence(fence) => self.fence(at, fence),
-            // Proxies are not told apart.
-            Op::ProxyFence { .. } => {}
+            Op::ProxyFence {
+                proxy: syncwise_ir::Proxy::Async,
+                space,
+            } => self.async_proxy_fence(at, space),
+            // The other proxies are not told apart, and a launch starts only once those before it have ended.
+            Op::ProxyFence { .. } | Op::GridDependency { .. } => {}
             Op::Mbarrier(op) => self.mbarrier(at, detail, op)?,
             Op::Async(op) => self.asynchronous(at, detail, op)?,
             Op::Printf => self.printf(at, detail)?,

@@ -5,7 +5,7 @@ use crate::compile::Code;
 use crate::execution::{At, Execution, Flow, Stopped};
 use crate::faults::{BarrierMismatch, Deadlock, DivergentBarrier, Occasion, Waiter, WarpMask};
 use crate::lanes::first;
-use crate::{BlockThreads, FaultKind, Outcome, ThreadSet, TraceKind};
+use crate::{BlockThreads, FaultKind, Outcome, StageAction, ThreadSet, TraceKind};
 use std::collections::BTreeMap;
 use syncwise_ir::{Block, Op, Pos, Rule, Scope, Value};
 
@@ -45,6 +45,14 @@ impl Execution<'_> {
             self.record(block, TraceKind::Hang, |execution| {
                 execution.hang_occasions(&stalled, block)
             });
+        }
+        for strand in &stalled {
+            if let Some(site) = strand.site {
+                let awaited = self
+                    .awaited_phase(strand.at, site)
+                    .map(|awaited| (awaited.offset, awaited.phase));
+                self.trace_stage(strand.at, site, StageAction::Stuck, awaited);
+            }
         }
         self.running = stalled.first().map_or(0, |strand| strand.at.block);
         self.report_cause(&stalled);
@@ -116,6 +124,9 @@ impl Execution<'_> {
                     set: ThreadSet::default(),
                 },
                 is_spinning,
+                awaits: strand
+                    .site
+                    .and_then(|site| self.awaited_phase(strand.at, site)),
             });
             if waiter.threads.block == block {
                 waiter.threads.set.add(strand.at.warp, strand.at.lanes);

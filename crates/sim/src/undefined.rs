@@ -367,7 +367,9 @@ impl Execution<'_> {
 pub fn describe(kernel: &syncwise_ir::Kernel, inst: Value) -> &str {
     match kernel.function[inst].op {
         Op::Unmodelled { name, .. } => &kernel.unmodelled[name as usize],
-        Op::Matrix(_) => "the arithmetic of this matrix instruction",
-        _ => "the data of a tensor copy",
+        Op::Matrix(_) | Op::Async(syncwise_ir::Async::TensorCore(_)) => {
+            "the arithmetic of this matrix instruction"
+        }
+        _ => "the data of a copy through a blank tensor map",
     }
 }

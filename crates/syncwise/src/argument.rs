@@ -1,5 +1,7 @@
 //! The forms of `--arg`: reading them into a launch, and writing a launch back as them.
 
+mod tensor_map;
+
 use std::sync::Arc;
 use syncwise_ir::eval::{from_f64, to_f64};
 use syncwise_ir::{Object, Param, Rounding, Ty, mask, signed};
@@ -8,6 +10,7 @@ use syncwise_sim::{Buffer, Fill, Launch, buffer_address};
 type Result<T> = std::result::Result<T, String>;
 
 const MAX_NPY_HEADER_BYTES: usize = 1 << 16;
+const MAP_ALIGN: usize = 64;
 const MAX_RECORD_BYTES: u32 = 1 << 24;
 
 /// Name here, and NumPy's letter where it has the type.
@@ -141,6 +144,9 @@ impl Reader {
         param: &Param,
         is_pointer: Option<bool>,
     ) -> Result<Vec<u8>> {
+        if spec.starts_with(tensor_map::PREFIX) {
+            return self.map_param(spec, stem, param, is_pointer);
+        }
         let mut bytes = vec![0; param.bytes as usize];
         let Some(fields) = spec.strip_prefix("struct:") else {
             let (bits, size, is_buffer) = self.value(spec, param.ty, stem.into())?;
@@ -167,22 +173,58 @@ impl Reader {
                 .split_once('=')
                 .and_then(|(offset, rest)| Some((offset.parse::<u32>().ok()? as usize, rest)))
                 .map_or((None, field), |(offset, rest)| (Some(offset), rest));
-            let (bits, size, _) = self.value(
-                field,
-                None,
-                format!("{stem}_{}", given.unwrap_or(end.next_multiple_of(8))),
-            )?;
-            let start = given.unwrap_or(end.next_multiple_of(size));
-            end = start + size;
+            let (value, align) = self.field(field, stem, given, end)?;
+            let start = given.unwrap_or(end.next_multiple_of(align));
+            end = start + value.len();
             bytes
                 .get_mut(start..end)
                 .ok_or(format!(
                     "`{field}` ends at byte {end}, past the struct's {} bytes",
                     param.bytes
                 ))?
-                .copy_from_slice(&bits.to_le_bytes()[..size]);
+                .copy_from_slice(&value);
         }
         Ok(bytes)
+    }
+
+    /// The bytes of a field that has a given offset, or follows `end`, and their alignment.
+    fn field(
+        &mut self,
+        spec: &str,
+        stem: &str,
+        given: Option<usize>,
+        end: usize,
+    ) -> Result<(Vec<u8>, usize)> {
+        let stem = |align| format!("{stem}_{}", given.unwrap_or(end.next_multiple_of(align)));
+        if let Some(map) = spec.strip_prefix(tensor_map::PREFIX) {
+            return Ok((self.tensor_map(map, &stem(MAP_ALIGN))?.into(), MAP_ALIGN));
+        }
+        let (bits, size, _) = self.value(spec, None, stem(8))?;
+        Ok((bits.to_le_bytes()[..size].into(), size))
+    }
+
+    /// A tensor map, or a pointer to one. The parameter's dump is the tensor.
+    fn map_param(
+        &mut self,
+        spec: &str,
+        stem: &str,
+        param: &Param,
+        is_pointer: Option<bool>,
+    ) -> Result<Vec<u8>> {
+        let map = self.tensor_map(&spec[tensor_map::PREFIX.len()..], stem)?;
+        if param.bytes as usize == map.len() {
+            return Ok(map.into());
+        }
+        if param.bytes != 8 || is_pointer == Some(false) {
+            return Err("this parameter is neither a tensor map nor a pointer to one".into());
+        }
+        let (bytes, stem) = (map.len() as u64, format!("{stem}_map"));
+        self.buffers.push(Buffer {
+            bytes,
+            fill: Fill::Bytes(map.into()),
+        });
+        self.origins.push(Origin { stem, array: None });
+        Ok(buffer_address(self.buffers.len() - 1).to_le_bytes().into())
     }
 
     /// Its bits, its size, and whether it is a buffer.
@@ -518,8 +560,17 @@ fn pointer_spec(launch: &Launch, bytes: &[u8]) -> Option<String> {
 
 /// A struct's pointers, and its other words that are not zero.
 fn fields_spec(launch: &Launch, bytes: &[u8]) -> String {
-    let mut fields = Vec::new();
+    let (mut fields, mut map_end) = (Vec::new(), 0);
     for (offset, pair) in (0..).step_by(8).zip(bytes.chunks(8)) {
+        if offset % MAP_ALIGN == 0
+            && let Some(map) = tensor_map::spec(&bytes[offset..])
+        {
+            fields.push(format!("{offset}={map}"));
+            map_end = offset + syncwise_ir::tensor_map::BYTES;
+        }
+        if offset < map_end {
+            continue;
+        }
         if let Some(spec) = pointer_spec(launch, pair) {
             fields.push(format!("{offset}={spec}"));
             continue;
@@ -557,7 +608,9 @@ pub fn specs(launch: &Launch, params: &[Param]) -> Vec<String> {
         Some(ty) if ty.is_float() => to_f64(bits(bytes), ty).to_string(),
         Some(ty) => pointer_spec(launch, bytes)
             .unwrap_or_else(|| signed(bits(bytes), ty.bits()).to_string()),
-        None => format!("struct:{}", fields_spec(launch, bytes)),
+        None => tensor_map::spec(bytes)
+            .filter(|_| bytes.len() == syncwise_ir::tensor_map::BYTES)
+            .unwrap_or_else(|| format!("struct:{}", fields_spec(launch, bytes))),
     };
     let mut specs: Vec<String> = params.iter().zip(&launch.params).map(spec).collect();
     let is_pointer = |index: &usize| {

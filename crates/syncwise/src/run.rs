@@ -32,7 +32,7 @@ pub struct RunOptions {
     block: [u32; 3],
     /// One for each parameter, in order: a number, zeros:BYTES, fill:BYTES:TYPE:VALUE, iota:BYTES:TYPE,
     /// random:BYTES:TYPE[:LOW:HIGH], runs:BYTES:TYPE:LENGTH:PERIOD, pointers:BYTES:STEP:BUFFER, FILE.npy,
-    /// alias:N[:OFFSET], or struct:FIELD,FIELD
+    /// alias:N[:OFFSET], tensormap:TYPE:SIZES:BOX[:OPTION]...:BUFFER, or struct:FIELD,FIELD
     #[arg(long = "arg", value_name = "SPEC", allow_hyphen_values = true)]
     pub args: Vec<String>,
     /// For the Python package: refuse the launch unless parameter N can point at this NumPy type

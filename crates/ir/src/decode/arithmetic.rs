@@ -122,8 +122,8 @@ impl<'a> Decoder<'_, 'a> {
             ("mul", 2) => Mul,
             ("fma" | "mad", 3) => Fma,
             ("div", 2) => [Div, DivApprox][usize::from(approximate)],
-            ("min", 2) => [Min, MinNan][usize::from(keeps_nan)],
-            ("max", 2) => [Max, MaxNan][usize::from(keeps_nan)],
+            ("min", 2 | 3) => [Min, MinNan][usize::from(keeps_nan)],
+            ("max", 2 | 3) => [Max, MaxNan][usize::from(keeps_nan)],
             ("copysign", 2) => CopySign,
             ("rcp", 1) => Rcp,
             ("sqrt", 1) => Sqrt,
@@ -137,9 +137,49 @@ impl<'a> Decoder<'_, 'a> {
             ("tanh", 1) => Tanh,
             _ => return None,
         };
-        self.elementwise(packed, from, |this, args| {
-            Some(this.alu(Alu::Float(op, packed.ty, mode), args, packed.ty.bits()))
-        })
+        let (alu, bits) = (Alu::Float(op, packed.ty, mode), packed.ty.bits());
+        if op != Fma && from.len() == 3 {
+            let mut values = self.read_each::<3>(from, packed.ty)?;
+            if opcode.take("abs") {
+                values = values.map(|value| self.magnitude(value, packed.ty));
+            }
+            return values
+                .into_iter()
+                .reduce(|best, value| self.alu(alu, &[best, value], bits));
+        }
+        if packed.ty == Ty::F32
+            && packed.count == 1
+            && let Some(narrow) = opcode.ty()
+        {
+            let args = self.widened_operands(narrow, from)?;
+            return Some(self.alu(alu, &args, bits));
+        }
+        self.elementwise(packed, from, |this, args| Some(this.alu(alu, args, bits)))
+    }
+
+    /// Of a form such as `fma.f32.bf16`, whose last operand alone is an `f32`.
+    fn widened_operands(&mut self, narrow: Ty, from: &[Operand<'a>]) -> Option<Vec<Value>> {
+        let (last, others) = from.split_last()?;
+        let widen = Alu::Convert {
+            to: Ty::F32,
+            from: narrow,
+            mode: Mode::default(),
+        };
+        let mut args = Vec::new();
+        for operand in others {
+            let value = self.read(operand, narrow)?;
+            args.push(self.alu(widen, &[value], 32));
+        }
+        args.push(self.read(last, Ty::F32)?);
+        Some(args)
+    }
+
+    pub(super) fn magnitude(&mut self, value: Value, ty: Ty) -> Value {
+        self.alu(
+            Alu::Float(FloatOp::Abs, ty, Mode::default()),
+            &[value],
+            ty.bits(),
+        )
     }
 
     fn float_class(

@@ -3,7 +3,11 @@
 use super::Decoder;
 use super::opcode::Opcode;
 use super::operands::elements;
-use crate::{Async, Fragment, Matrix, Multiply, Op, Queue, Role, Shape, Ty, Value};
+use super::tensor_core::{element_bits, kind_and_scales};
+use crate::{
+    Async, Fragment, GroupMultiply, Matrix, Multiply, MultiplyKind, NarrowMultiply, Op, Queue,
+    Role, Shape, Ty, Value,
+};
 use syncwise_ptx::Operand;
 
 fn extents(word: &str) -> Option<[u16; 3]> {
@@ -42,7 +46,10 @@ impl<'a> Decoder<'_, 'a> {
             "wgmma" => return self.warpgroup(opcode, operands),
             "setmaxnreg" => return self.set_registers(opcode, operands),
             "tensormap" => return self.copy_tensor_map(opcode, operands),
-            "mma" => self.multiply(opcode, operands),
+            "mma" => match kind_and_scales(opcode) {
+                Some(kind) => self.narrow_multiply(opcode, operands, kind),
+                None => self.multiply(opcode, operands),
+            },
             "wmma" if opcode.take("mma") => self.multiply(opcode, operands),
             "wmma" => self.fragment(opcode, operands, stores),
             _ => self.tiles(opcode, operands, stores),
@@ -84,7 +91,10 @@ impl<'a> Decoder<'_, 'a> {
             return None;
         };
         let transposed = opcode.take("trans");
-        (opcode.take("m8n8") && opcode.take("b16")).then_some(())?;
+        if !opcode.take("m8n8") {
+            return self.byte_tiles(opcode, [first, second], transposed);
+        }
+        opcode.take("b16").then_some(())?;
         if opcode.mnemonic == "movmatrix" {
             return Some((Matrix::Transpose, vec![self.read(second, Ty::U32)?]));
         }
@@ -95,6 +105,77 @@ impl<'a> Decoder<'_, 'a> {
         }
         self.registers(second, count.into(), Ty::U32, &mut args)?;
         Some((Matrix::Store { count, transposed }, args))
+    }
+
+    fn byte_tiles(
+        &mut self,
+        opcode: &mut Opcode<'a>,
+        [first, second]: [&Operand<'a>; 2],
+        transposed: bool,
+    ) -> Option<(Matrix, Vec<Value>)> {
+        let count = opcode.take_one(&[("x1", 1), ("x2", 2), ("x4", 4)])?;
+        let bits = element_bits(opcode).or(opcode.take("b8").then_some(8))?;
+        match (
+            opcode.mnemonic,
+            opcode.take_with(extents)?,
+            transposed,
+            count,
+        ) {
+            ("ldmatrix", [16, 16, 0], true, 1 | 2) | ("ldmatrix", [8, 16, 0], false, _) => {
+                let address = self.address(second, opcode.space())?;
+                Some((
+                    Matrix::LoadBytes {
+                        count,
+                        transposed,
+                        bits,
+                    },
+                    vec![address],
+                ))
+            }
+            ("stmatrix", [16, 8, 0], true, _) => {
+                let mut args = vec![self.address(first, opcode.space())?];
+                self.registers(second, count.into(), Ty::U32, &mut args)?;
+                Some((Matrix::StoreBytes { count }, args))
+            }
+            _ => None,
+        }
+    }
+
+    fn narrow_multiply(
+        &mut self,
+        opcode: &mut Opcode<'a>,
+        operands: &[Operand<'a>],
+        (kind, scales): (MultiplyKind, u8),
+    ) -> Option<(Matrix, Vec<Value>)> {
+        let is_packed = kind == MultiplyKind::Packed;
+        let is_known = opcode.take_with(extents)? == [16, 8, if is_packed { 64 } else { 32 }];
+        (is_known && opcode.take("row") && opcode.take("col")).then_some(())?;
+        let types = [opcode.ty()?, opcode.ty()?, opcode.ty()?];
+        (matches!(types[0], Ty::F16 | Ty::F32) && opcode.ty()? == types[0]).then_some(())?;
+        let mut args = Vec::new();
+        for (place, count) in [(1, 4), (2, 2), (3, usize::from(types[0].bits() / 8))] {
+            self.registers(operands.get(place)?, count, Ty::U32, &mut args)?;
+        }
+        let scales = match scales {
+            0 => None,
+            count => {
+                for (place, count) in [(4, 1), (5, 2), (6, 1), (7, 2)] {
+                    self.registers(operands.get(place)?, count, Ty::U32, &mut args)?;
+                }
+                Some((
+                    count,
+                    opcode.take_one(&[("ue8m0", Ty::Ue8m0), ("ue4m3", Ty::E4m3)])?,
+                ))
+            }
+        };
+        Some((
+            Matrix::NarrowMultiply(NarrowMultiply {
+                types,
+                is_packed,
+                scales,
+            }),
+            args,
+        ))
     }
 
     fn fragment(
@@ -194,41 +275,77 @@ impl<'a> Decoder<'_, 'a> {
 
     fn warpgroup(&mut self, opcode: &mut Opcode<'a>, operands: &[Operand<'a>]) -> Option<()> {
         if opcode.take("mma_async") {
-            let [_, columns, _] = opcode.take_with(extents)?;
-            let [results, a, b, flags @ ..] = operands else {
-                return None;
-            };
-            let in_registers = matches!(a, Operand::Vector(_));
-            let args = [
-                self.read(if in_registers { &Operand::Int(0) } else { a }, Ty::U64)?,
-                self.read(b, Ty::U64)?,
-            ];
-            let is_sparse = opcode.take("sp");
-            let flag = |place: usize| {
-                is_sparse
-                    || flags
-                        .get(place)
-                        .is_some_and(|flag| *flag != Operand::Int(0))
-            };
-            let transposed = [flag(3), flag(if in_registers { 3 } else { 4 })];
-            let inst = self.emit(
-                Op::Matrix(Matrix::GroupMultiply {
-                    columns,
-                    transposed,
-                }),
-                &args,
-                0,
-            );
-            self.write_results(inst, results);
+            self.group_multiply(opcode, operands)?;
         } else {
             self.emit(Op::Matrix(Matrix::GroupControl), &[], 0);
             if opcode.take("commit_group") {
                 self.emit(Op::Async(Async::Commit(Queue::Matrix)), &[], 0);
             } else if opcode.take("wait_group") {
                 self.wait(Queue::Matrix, false, operands)?;
+            } else {
+                opcode.take("fence");
             }
         }
-        opcode.discard_rest();
+        Some(())
+    }
+
+    fn group_multiply(&mut self, opcode: &mut Opcode<'a>, operands: &[Operand<'a>]) -> Option<()> {
+        let [64, columns @ 8..=256, _] = opcode.take_with(extents)? else {
+            return None;
+        };
+        let is_sparse = opcode.take("sp");
+        let [d, a, b, rest @ ..] = operands else {
+            return None;
+        };
+        let (adds_d, flags) = rest.get(2 * usize::from(is_sparse)..)?.split_first()?;
+        let flag = |place: usize| match flags.get(place) {
+            Some(&Operand::Int(flag)) => flag,
+            _ => 0,
+        };
+        let is_a_in_registers = matches!(a, Operand::Vector(_));
+        let mut element = || {
+            opcode
+                .ty()
+                .or_else(|| opcode.take("b1").then_some(Ty::Pred))
+        };
+        let multiply = GroupMultiply {
+            columns,
+            types: [element()?, element()?, element()?],
+            is_a_in_registers,
+            transposed: if is_a_in_registers {
+                [false, flag(2) != 0]
+            } else {
+                [flag(2) != 0, flag(3) != 0]
+            },
+            is_negated: (flag(0) < 0) != (flag(1) < 0),
+            saturates: opcode.take("satfinite"),
+            is_sparse,
+        };
+        opcode.take("and");
+        opcode.take("popc");
+        let [sum, left, right] = multiply.types;
+        let is_valid = matches!(sum, Ty::F16 | Ty::F32 | Ty::S32)
+            && left.bits() == right.bits()
+            && left.bits() <= 32;
+        (is_valid && columns % 8 == 0).then_some(())?;
+        let mut args = vec![
+            self.read(
+                if is_a_in_registers {
+                    &Operand::Int(0)
+                } else {
+                    a
+                },
+                Ty::U64,
+            )?,
+            self.read(b, Ty::U64)?,
+            self.read(adds_d, Ty::Pred)?,
+        ];
+        self.registers(d, multiply.accumulators(), Ty::U32, &mut args)?;
+        if is_a_in_registers {
+            self.registers(a, 4, Ty::U32, &mut args)?;
+        }
+        let inst = self.emit(Op::Matrix(Matrix::GroupMultiply(multiply)), &args, 0);
+        self.write_results(inst, d);
         Some(())
     }
 }

@@ -323,43 +323,4 @@ impl<'a> Decoder<'_, 'a> {
         );
         Some(())
     }
-
-    fn bulk_copy(&mut self, opcode: &mut Opcode<'a>, operands: &[Operand<'a>]) -> Option<()> {
-        let (to_space, from_space) = (opcode.space(), opcode.space());
-        let (is_tensor, is_multicast) = (opcode.take("tensor"), opcode.take("multicast::cluster"));
-        let is_store = opcode.take("bulk_group");
-        let has_byte_mask = opcode.take("cp_mask");
-        opcode.take("mbarrier::complete_tx::bytes");
-        // What a tensor copy moves is opaque, whatever its qualifiers say.
-        if is_tensor {
-            opcode.discard_rest();
-        }
-        let mut args = Vec::new();
-        if !(is_tensor && is_store) {
-            args.push(self.address(operands.first()?, to_space)?);
-        }
-        if !is_tensor || is_store {
-            args.push(self.address(operands.get(1)?, from_space)?);
-        }
-        if !is_tensor {
-            args.push(self.read(operands.get(2)?, Ty::U32)?);
-        }
-        if is_store && !is_tensor {
-            args.push(self.read_or(operands.last().filter(|_| has_byte_mask), 0xffff)?);
-        }
-        if !is_store {
-            let mut rest = operands
-                .iter()
-                .skip(if is_tensor { 2 } else { 3 })
-                .filter(|operand| !matches!(operand, Operand::Vector(_)));
-            args.push(self.address(rest.next()?, to_space)?);
-            args.push(self.read_or(rest.next().filter(|_| is_multicast), 0)?);
-        }
-        let op = [
-            [Async::BulkLoad, Async::BulkStore],
-            [Async::TensorLoad, Async::TensorStore],
-        ][usize::from(is_tensor)][usize::from(is_store)];
-        self.emit(Op::Async(op), &args, 0);
-        Some(())
-    }
 }

@@ -1,6 +1,7 @@
 //! One PTX function to a routine: SSA form with its calls still in place.
 
 mod arithmetic;
+mod bulk;
 mod calls;
 mod convert;
 mod matrix;
@@ -9,6 +10,7 @@ mod opcode;
 mod operands;
 mod scope;
 mod sync;
+mod tensor_core;
 mod video;
 
 use crate::passes::{ssa, structure};
@@ -65,8 +67,7 @@ const PURE: &str = "abs add addc bfe bfi bfind bmsk brev clz cnot copysign cos c
     set setp shf sin slct sqrt sub suq szext tanh testp tex tld4 txq vmad vshl vshr";
 const READING: &str = "ld ldu suld";
 const WRITING: &str = "alloca atom multimem red st stackrestore stacksave sured sust tensormap";
-const HINTS: &str =
-    "applypriority brkpt discard griddepcontrol nanosleep pmevent prefetch prefetchu";
+const HINTS: &str = "applypriority brkpt discard nanosleep pmevent prefetch prefetchu";
 
 fn listed(list: &str, mnemonic: &str) -> bool {
     list.split_ascii_whitespace().any(|word| word == mnemonic)
@@ -283,7 +284,10 @@ impl<'a> Decoder<'_, 'a> {
                 if !decoded && !listed(HINTS, opcode.mnemonic) {
                     self.function[block].insts.truncate(length);
                     let effect = match opcode.mnemonic {
-                        _ if spelling.contains(".sync") || spelling.contains(".aligned") => {
+                        _ if [".sync", ".aligned", ".async"]
+                            .iter()
+                            .any(|word| spelling.contains(word)) =>
+                        {
                             Effect::Anything
                         }
                         known if listed(PURE, known) => Effect::None,
@@ -299,9 +303,20 @@ impl<'a> Decoder<'_, 'a> {
     }
 
     fn operation(&mut self, opcode: &mut Opcode<'a>, operands: &[Operand<'a>]) -> Option<()> {
-        match opcode.mnemonic {
+        let mnemonic = opcode.mnemonic;
+        match mnemonic {
             "mov" => self.mov(opcode, operands),
             "ld" | "ldu" => self.load(opcode, operands),
+            "st" | "red" if opcode.take("async") => self.peer_store(opcode, operands),
+            "st" if opcode.take("bulk") => self.zero_bytes(opcode, operands),
+            "tensormap" if opcode.take("replace") => self.replace_map_field(opcode, operands),
+            "clusterlaunchcontrol" => self.launch_control(opcode, operands),
+            "tcgen05" => self.tensor_core(opcode, operands),
+            "griddepcontrol" => {
+                let waits = opcode.take_one(&[("wait", true), ("launch_dependents", false)])?;
+                self.emit(Op::GridDependency { waits }, &[], 0);
+                Some(())
+            }
             "st" => self.store(opcode, operands),
             "cvt" => self.convert(opcode, operands),
             "cvta" | "isspacep" | "mapa" | "getctarank" => self.address_space(opcode, operands),

@@ -47,6 +47,10 @@ fn packed_type(word: &str) -> Option<Packed> {
         "f64" => Ty::F64,
         "e4m3" => Ty::E4m3,
         "e5m2" => Ty::E5m2,
+        "e2m3" => Ty::E2m3,
+        "e3m2" => Ty::E3m2,
+        "e2m1" => Ty::E2m1,
+        "ue8m0" => Ty::Ue8m0,
         _ => return None,
     };
     (ty.bits() * count <= 64).then_some(Packed { ty, count })
@@ -87,6 +91,15 @@ impl<'a> Opcode<'a> {
                 .find(|(name, _)| *name == word)
                 .map(|&(_, meaning)| meaning)
         })
+    }
+
+    /// The qualifier that names the operation, as `ld` does in `tcgen05.ld`.
+    pub fn take_first(&mut self) -> Option<&'a str> {
+        self.take_with(Some)
+    }
+
+    pub fn is_paired(&mut self) -> bool {
+        self.take_one(&[("cta_group::1", false), ("cta_group::2", true)]) == Some(true)
     }
 
     pub fn discard_rest(&mut self) {

@@ -4,7 +4,9 @@ use super::Decoder;
 use super::memory::ATOMIC_OPS;
 use super::opcode::Opcode;
 use super::operands::elements;
-use crate::{Barrier, BarrierKind, Collective, Mbarrier, Op, Order, Scope, Shuffle, Ty};
+use crate::{
+    Barrier, BarrierKind, Collective, Mbarrier, Op, Order, Relation, Scope, Shuffle, Ty, Value,
+};
 use syncwise_ptx::Operand;
 
 impl<'a> Decoder<'_, 'a> {
@@ -109,11 +111,36 @@ impl<'a> Decoder<'_, 'a> {
         for (place, &ty) in types.iter().enumerate() {
             args.push(self.read(operands.get(place)?, ty)?);
         }
+        if matches!(collective, Reduce(_, Ty::F32)) && opcode.take("abs") {
+            args[1] = self.magnitude(args[1], ty);
+        }
+        if matches!(collective, Reduce(_, Ty::F32)) && opcode.take("NaN") {
+            return self.reduce_keeping_nan(collective, [mask, args[1]], result.first()?);
+        }
         let inst = self.emit(Op::Warp(collective), &args, 0);
         if let [to] = result {
             (elements(to).len() <= 2).then(|| self.write_results(inst, to))?;
         }
         Some(())
+    }
+
+    /// `redux.NaN` is the plain reduction, unless a vote finds a NaN.
+    fn reduce_keeping_nan(
+        &mut self,
+        reduce: Collective,
+        [mask, value]: [Value; 2],
+        to: &Operand<'a>,
+    ) -> Option<()> {
+        let is_nan = self.compare(Relation::UNORDERED, Ty::F32, value, value);
+        let [has_nan, extreme] = [(Collective::Any, is_nan, 1), (reduce, value, 32)].map(
+            |(collective, operand, bits)| {
+                let inst = self.emit(Op::Warp(collective), &[mask, operand], 0);
+                self.emit(Op::Result(0), &[inst], bits)
+            },
+        );
+        let nan = self.constant(0x7fff_ffff, 32);
+        let result = self.select(has_nan, nan, extreme);
+        self.write(to, result, false)
     }
 
     pub(super) fn mbarrier(

@@ -2,7 +2,7 @@
 
 use super::stack::StackCells;
 use super::{NOTHING, NUMBER, Pointer, Pointers, Target, TargetSet, UNKNOWN};
-use crate::{Cfg, Function, Object, ObjectId, Op, Ranges, Space, Value};
+use crate::{Async, Cfg, Function, Object, ObjectId, Op, Ranges, Space, Value};
 use rustc_hash::FxHashMap;
 
 /// A pointer to one of more targets than this may lead anywhere.
@@ -86,8 +86,13 @@ impl Solver<'_> {
             op => {
                 let (read, written) = op.addresses();
                 for (place, &arg) in inst.args.iter().enumerate() {
-                    let is_address =
-                        read == Some(place) || written == Some(place) || matches!(op, Op::Async(_));
+                    let is_address = match op {
+                        Op::Async(Async::PeerStore(..)) => place < 2,
+                        // A descriptor names its matrix without being a pointer to it.
+                        Op::Async(Async::TensorCore(_)) => op.signalled_mbarrier() == Some(place),
+                        Op::Async(_) => true,
+                        _ => read == Some(place) || written == Some(place),
+                    };
                     // Only loads and stores are followed through the stack.
                     if !is_address || self.stack_object(self.of(arg)).is_some() {
                         self.escape(self.of(arg));

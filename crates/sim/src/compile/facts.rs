@@ -1,6 +1,7 @@
 //! What the kernel's text says about its use of memory.
 
 use super::loops::{LoopFacts, feeding_loads};
+use crate::tensor::AccumulatorUses;
 use rustc_hash::{FxHashMap, FxHashSet};
 use syncwise_ir::memory::RESERVED_SHARED;
 use syncwise_ir::{
@@ -36,6 +37,7 @@ pub(crate) struct Facts {
     pub can_publish: bool,
     /// The stores of statements that copy a struct piece by piece.
     pub struct_copies: FxHashSet<Value>,
+    pub accumulator_uses: AccumulatorUses,
     /// Volatile reads that are polled, and reads that only seed a compare-and-swap.
     tolerant_reads: FxHashSet<Value>,
 }
@@ -54,6 +56,7 @@ impl Facts {
             has_cluster_barrier: false,
             can_publish: false,
             struct_copies: struct_copies(kernel),
+            accumulator_uses: AccumulatorUses::new(kernel),
             tolerant_reads: polled_reads(kernel, loops),
         };
         for value in function.values() {
@@ -71,7 +74,8 @@ impl Facts {
                 .op
                 .access()
                 .is_some_and(|access| access.space != Some(Space::Shared));
-            facts.blocks_interact |= inst.op.is_strong() && may_be_global;
+            facts.blocks_interact |= inst.op.is_strong() && may_be_global
+                || matches!(inst.op, Op::Async(Async::CancelCluster { .. }));
             // A stale expected value only costs a retry.
             let expected = match inst.op {
                 Op::Atomic(_, AtomicOp::CompareSwap, _) => &inst.args[1..2],
@@ -93,6 +97,8 @@ impl Facts {
     fn note_write(&mut self, kernel: &Kernel, site: Value, region: Region) {
         let inst = &kernel.function[site];
         let Some(address) = region.operand.map(|place| inst.args[place]) else {
+            self.written
+                .extend(inst.op.tensor_map().map(|_| Target::Unknown));
             return;
         };
         // The smallest piece that one lane writes.

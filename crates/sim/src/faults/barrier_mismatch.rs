@@ -41,6 +41,14 @@ pub enum BarrierMisuse {
     MbarrierEarlyArrival,
     MbarrierExcessArrival,
     MbarrierCompletedByNoComplete,
+    BadColumnCount {
+        count: usize,
+    },
+    AllocationAfterRelinquish,
+    ColumnsNotAllocated,
+    ColumnsNotFreed,
+    /// `.cta_group::2` in a block that is alone, or the last of an odd number.
+    PairWithoutPeer,
     /// `setmaxnreg.inc` to fewer registers, or `.dec` to more.
     RegistersMoveWrongWay {
         held: u32,
@@ -106,6 +114,24 @@ impl fmt::Display for BarrierMisuse {
                     "`setmaxnreg.{form}` asks for {wanted} registers, but the warp has {held}"
                 )
             }
+            Self::BadColumnCount { count } => write!(
+                f,
+                "tensor memory comes in powers of two from 32 to 512 columns, not in {count}"
+            ),
+            Self::AllocationAfterRelinquish => write!(
+                f,
+                "this block has given up its right to allocate tensor memory"
+            ),
+            Self::ColumnsNotAllocated => {
+                write!(f, "these columns of tensor memory are not allocated")
+            }
+            Self::ColumnsNotFreed => {
+                write!(f, "the block finishes without freeing this tensor memory")
+            }
+            Self::PairWithoutPeer => write!(
+                f,
+                "this instruction is for a pair of blocks, and the cluster has no second one"
+            ),
             Self::MbarrierExcessArrival => {
                 write!(f, "more threads arrive than the mbarrier expects")
             }
@@ -150,6 +176,14 @@ impl Violation for BarrierMismatch {
             RegistersMoveWrongWay { .. } => {
                 "use `.inc` to get more registers, and `.dec` to give some back"
             }
+            BadColumnCount { .. } => "round the number of columns up to a power of two",
+            AllocationAfterRelinquish => {
+                "run `tcgen05.relinquish_alloc_permit` after the last allocation"
+            }
+            ColumnsNotAllocated | ColumnsNotFreed => {
+                "let one warp run `tcgen05.dealloc` once for each allocation, on every path"
+            }
+            PairWithoutPeer => "launch clusters of an even number of blocks",
             VoteMeetsPlain => "use the same form of barrier in every warp, or different ids",
             EarlyArrival { .. } | SecondClusterArrival | MbarrierEarlyArrival => {
                 "wait for the end of one round before arriving for the next"

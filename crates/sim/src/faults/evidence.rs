@@ -71,6 +71,53 @@ pub struct Waiter {
     pub pos: Pos,
     pub threads: BlockThreads,
     pub is_spinning: bool,
+    /// For the first of them, if they spin on an mbarrier.
+    pub awaits: Option<AwaitedPhase>,
+}
+
+/// The phase of an mbarrier that never completes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct AwaitedPhase {
+    /// In shared memory.
+    pub offset: u32,
+    pub location: Location,
+    /// Its place among the mbarriers that the same wait has tested, if there are several.
+    pub stage: Option<usize>,
+    pub phase: u64,
+    /// The arrivals that it lacks, and those that a phase takes.
+    pub pending: u64,
+    pub expected: u64,
+    /// The bytes that it lacks. Negative if it got more than it was told to expect.
+    pub bytes: i64,
+    /// Threads that fed its last phase, or that of another stage, and have not fed this one.
+    pub absent: Option<ThreadsAt>,
+}
+
+impl AwaitedPhase {
+    fn describe(&self, name: &str) -> String {
+        let mut wants = Vec::new();
+        match (self.pending, self.expected) {
+            (0, _) => {}
+            (_, 1) => wants.push("lacks its one arrival".into()),
+            (pending, expected) => {
+                wants.push(format!("lacks {pending} of its {expected} arrivals"))
+            }
+        }
+        match self.bytes {
+            0 => {}
+            1.. => wants.push(format!("expects {} more bytes", self.bytes)),
+            _ => wants.push(format!("got {} bytes more than it expects", -self.bytes)),
+        }
+        let stage = self
+            .stage
+            .map(|stage| format!(" (stage {stage})"))
+            .unwrap_or_default();
+        format!(
+            "phase {} of {name}{stage}, which {}",
+            self.phase,
+            wants.join(" and ")
+        )
+    }
 }
 
 impl Waiter {
@@ -80,11 +127,33 @@ impl Waiter {
         } else {
             self.threads.set.verb("waits", "wait")
         };
-        Note::new(self.pos, format!("{} {verb} here", self.threads))
+        let awaited = self.awaits.map(|awaited| {
+            let name = format!("the mbarrier at byte {}", awaited.location.offset);
+            format!(" for {}", awaited.describe(&name))
+        });
+        Note::new(
+            self.pos,
+            format!(
+                "{} {verb} here{}",
+                self.threads,
+                awaited.unwrap_or_default()
+            ),
+        )
     }
 
     pub(super) fn notes(all: &[Waiter]) -> Vec<Note> {
-        all.iter().map(Waiter::note).collect()
+        let mut notes: Vec<Note> = all.iter().map(Waiter::note).collect();
+        for awaited in all.iter().filter_map(|waiter| waiter.awaits) {
+            if let Some(ThreadsAt { pos, threads }) = awaited.absent {
+                let byte = awaited.location.offset;
+                let note = Note::new(
+                    pos,
+                    format!("{threads} should have arrived here, at the mbarrier at byte {byte}"),
+                );
+                notes.extend((!notes.contains(&note)).then_some(note));
+            }
+        }
+        notes
     }
 }
 
@@ -147,6 +216,8 @@ pub enum Holder {
     Object(ObjectId),
     /// One of the launch's buffers.
     Buffer(usize),
+    /// The offset is a column.
+    TensorMemory,
     /// A state space as a whole, or the toolkit's own memory.
     Other,
 }

@@ -3,6 +3,7 @@
 //! To add a rule, name it in [`Rule`], write its file, and give it a row in the table below.
 
 mod barrier_mismatch;
+mod busy_accumulator;
 mod deadlock;
 mod divergent_barrier;
 mod evidence;
@@ -13,9 +14,12 @@ mod uninit_shared;
 mod warp_mask;
 
 pub use barrier_mismatch::{BarrierMismatch, BarrierMisuse};
+pub use busy_accumulator::BusyAccumulator;
 pub use deadlock::Deadlock;
 pub use divergent_barrier::DivergentBarrier;
-pub use evidence::{Holder, Location, Note, Occasion, ThreadsAt, UndefinedUse, Usage, Waiter};
+pub use evidence::{
+    AwaitedPhase, Holder, Location, Note, Occasion, ThreadsAt, UndefinedUse, Usage, Waiter,
+};
 pub use out_of_bounds::{BadAccess, OutOfBounds};
 pub use race::{AccessKind, Excuse, FinishedBlock, Performer, Race, RacingAccess};
 pub use skipped_barrier::SkippedBarrier;
@@ -58,6 +62,7 @@ table! {
     Deadlock: Deadlock => deadlock::PAGE;
     Race: SharedRace => race::SHARED_PAGE, GlobalRace => race::GLOBAL_PAGE;
     FinishedBlock: ;
+    BusyAccumulator: ;
     UninitShared: UninitShared => uninit_shared::PAGE;
     OutOfBounds: OutOfBounds => out_of_bounds::PAGE;
 }

@@ -22,6 +22,17 @@ pub enum BadAccess {
         address: u64,
     },
     ConstantWrite,
+    /// A bulk copy's size is no multiple of 16.
+    BulkSize {
+        bytes: u64,
+    },
+    /// The rule that a tensor copy, or its map, breaks.
+    TensorRule(&'static str),
+    /// Outside what is allocated.
+    TensorMemory {
+        lane: usize,
+        column: usize,
+    },
 }
 
 impl fmt::Display for BadAccess {
@@ -44,6 +55,15 @@ impl fmt::Display for BadAccess {
                 )
             }
             Self::Unmapped { address } => write!(f, "an access to address {address:#x}"),
+            Self::BulkSize { bytes } => write!(
+                f,
+                "a bulk copy of {bytes} bytes, which is not a multiple of 16"
+            ),
+            Self::TensorRule(rule) => write!(f, "this tensor copy breaks the rule that {rule}"),
+            Self::TensorMemory { lane, column } => write!(
+                f,
+                "an access to lane {lane}, column {column} of tensor memory, which is not allocated"
+            ),
             Self::ConstantWrite => write!(f, "a write to constant memory"),
         }
     }
@@ -67,6 +87,15 @@ impl Violation for OutOfBounds {
             BadAccess::Misaligned { .. } => "align the address, or use narrower accesses",
             BadAccess::Outside(_) => "guard the index, or make the allocation larger",
             BadAccess::Unmapped { .. } => "pass a pointer to device memory",
+            BadAccess::BulkSize { .. } => {
+                "round the size up, or copy the rest with ordinary accesses"
+            }
+            BadAccess::TensorRule(_) => {
+                "check the coordinates, and the arguments that the map was made with"
+            }
+            BadAccess::TensorMemory { .. } => {
+                "allocate enough columns, and free them only after their last use"
+            }
             BadAccess::ConstantWrite => "keep what the kernel changes in global or shared memory",
         }
     }

@@ -1,6 +1,6 @@
 //! `shared-race` and `global-race`
 
-use super::{Location, Note, Severity, ThreadsAt, Violation};
+use super::{Holder, Location, Note, Severity, ThreadsAt, Violation};
 use crate::threads::BlockIndex;
 use syncwise_ir::{Pos, Rule, Space, Value};
 
@@ -18,6 +18,8 @@ pub struct Race {
     pub within_warp: bool,
     /// One of the two is an asynchronous copy or matrix instruction.
     pub is_asynchronous: bool,
+    /// They are ordered, but the later one goes through the async proxy, and no proxy fence lies between them.
+    pub lacks_proxy_fence: bool,
 }
 
 /// Why a race gives the intended result on NVIDIA's hardware.
@@ -29,6 +31,10 @@ pub enum Excuse {
     CollectiveBetween,
     /// A volatile read follows an atomic poll, and only the writer fences.
     VolatileAfterPoll,
+    /// Only a proxy fence is missing, and the ordinary access is a read.
+    ReadBeforeProxy,
+    /// Only `tcgen05.wait::ld` is missing.
+    LoadNotAwaited,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,6 +46,8 @@ pub struct RacingAccess {
     pub bytes: Option<u8>,
     pub block: BlockIndex,
     pub performer: Performer,
+    /// It is no matrix instruction.
+    pub is_copy: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -82,6 +90,7 @@ impl RacingAccess {
         match (self.performer, self.kind.is_write()) {
             (Performer::Thread(_), true) => "a write",
             (Performer::Thread(_), false) => "a read",
+            (_, true) if !self.is_copy => "an asynchronous write",
             (_, true) => "an asynchronous copy's write",
             (_, false) => "an asynchronous read",
         }
@@ -99,11 +108,10 @@ impl RacingAccess {
         let label = match self.performer {
             Performer::Thread(thread) => format!("thread {thread}{block} {verb} here"),
             Performer::WorkOf(thread) => {
-                // Matrix instructions only read memory.
-                let work = if self.kind.is_write() {
+                let work = if self.is_copy {
                     "copy"
                 } else {
-                    "copy or matrix instruction"
+                    "matrix instruction"
                 };
                 format!(
                     "thread {thread}{block} starts an asynchronous {work} here, which {verb} until it is waited for"
@@ -128,7 +136,9 @@ impl Race {
     }
 
     fn space_name(&self) -> &'static str {
-        if self.rule() == Rule::SharedRace {
+        if self.location.holder == Holder::TensorMemory {
+            "tensor"
+        } else if self.rule() == Rule::SharedRace {
             "shared"
         } else {
             "global"
@@ -140,6 +150,9 @@ impl Race {
             ["a write", "a write"] => "two writes".into(),
             [first, second] => format!("{first} and {second}"),
         };
+        if self.lacks_proxy_fence {
+            return format!("no proxy fence lies between {accesses} of {memory}");
+        }
         let reason = if self.lacks_acquire {
             ": the thread that signals has a fence, but the one that waits has none"
         } else {
@@ -150,7 +163,10 @@ impl Race {
 
     pub(super) fn absorb(&mut self, later: Race) {
         let earlier = *self;
-        if later.severity() > earlier.severity() {
+        // A fence would not mend what lacks an order as well.
+        if (later.severity(), !later.lacks_proxy_fence)
+            > (earlier.severity(), !earlier.lacks_proxy_fence)
+        {
             *self = later;
         }
         self.within_warp = earlier.within_warp && later.within_warp;
@@ -170,7 +186,12 @@ impl Violation for Race {
     fn severity(&self) -> Severity {
         match self.excuse {
             Some(Excuse::EqualValues) => Severity::Harmless,
-            Some(Excuse::CollectiveBetween | Excuse::VolatileAfterPoll) => Severity::Warning,
+            Some(
+                Excuse::CollectiveBetween
+                | Excuse::VolatileAfterPoll
+                | Excuse::ReadBeforeProxy
+                | Excuse::LoadNotAwaited,
+            ) => Severity::Warning,
             None => Severity::Error,
         }
     }
@@ -194,12 +215,22 @@ impl Violation for Race {
             Some(Excuse::VolatileAfterPoll) => {
                 "the read is volatile, so today's hardware gives the intended result"
             }
+            Some(Excuse::ReadBeforeProxy) => {
+                "a barrier orders the read, so today's hardware gives the intended result"
+            }
+            Some(Excuse::LoadNotAwaited) => {
+                "the result is the intended one only if the thread uses all that it loaded before it signals"
+            }
             None => "the GPU finishes, with a result that depends on timing",
         }
     }
 
     fn help(&self) -> &'static str {
-        if self.lacks_acquire {
+        if self.lacks_proxy_fence {
+            "add `fence.proxy.async` after the ordinary access, ahead of the barrier or the arrival that follows it"
+        } else if self.location.holder == Holder::TensorMemory {
+            "end the earlier access with `tcgen05.commit` or `tcgen05.wait`, and then signal the other thread"
+        } else if self.lacks_acquire {
             "add `__threadfence()` after the atomic or the poll that says the data is ready"
         } else if self.has_equal_values() {
             "let one thread write, and pass a barrier before the others read"

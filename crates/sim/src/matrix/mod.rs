@@ -9,7 +9,7 @@ use crate::execution::{At, Execution, Flow};
 use crate::faults::{MaskMisuse, Usage, WarpMask};
 use crate::memory::Actor;
 use crate::undefined::{Kind, Origin};
-use syncwise_ir::{Matrix, Op, Queue, Space, mask};
+use syncwise_ir::{Matrix, Op, mask};
 
 impl Execution<'_> {
     /// Runs an instruction that all of a warp's live lanes have come to.
@@ -31,9 +31,19 @@ impl Execution<'_> {
             self.resume(at);
             return Ok(());
         }
-        let leads_group = op.needs_warpgroup() && self.follow_warpgroup(at, pc);
+        if op.needs_warpgroup() {
+            self.follow_warpgroup(at, pc);
+        }
         let addressing_lanes = match op {
-            Matrix::Load { count, .. } | Matrix::Store { count, .. } => mask(8 * count) as u32,
+            Matrix::LoadBytes {
+                count,
+                transposed: true,
+                ..
+            } => mask(16 * count) as u32,
+            Matrix::Load { count, .. }
+            | Matrix::Store { count, .. }
+            | Matrix::LoadBytes { count, .. }
+            | Matrix::StoreBytes { count } => mask(8 * count) as u32,
             _ => at.lanes,
         };
         let (read, written) = detail.op.addresses();
@@ -51,16 +61,14 @@ impl Execution<'_> {
             Matrix::GroupControl => {}
             Matrix::CopyTensorMap(_) => self.copy_tensor_map(at, detail)?,
             Matrix::Opaque => self.undefine_results(at, detail, opaque),
-            Matrix::GroupMultiply {
-                columns,
+            Matrix::GroupMultiply(multiply) => self.group_multiply(at, detail, multiply)?,
+            Matrix::NarrowMultiply(multiply) => self.narrow_multiply(at, detail, multiply),
+            Matrix::LoadBytes {
+                count,
                 transposed,
-            } => {
-                if leads_group {
-                    self.read_descriptor(at, detail, 0, 0..64, transposed[0])?;
-                    self.read_descriptor(at, detail, 1, 0..columns.into(), transposed[1])?;
-                }
-                self.undefine_results(at, detail, opaque);
-            }
+                bits,
+            } => self.load_byte_tiles(at, detail, count, transposed, bits)?,
+            Matrix::StoreBytes { .. } => self.store_byte_tiles(at, detail)?,
             Matrix::Load { count, transposed } | Matrix::Store { count, transposed } => {
                 self.move_tiles(at, detail, count, transposed)?
             }
@@ -105,8 +113,7 @@ impl Execution<'_> {
     }
 
     /// The four warps of a warpgroup do not wait for each other here, but must run the same instructions.
-    /// Says whether this warp is the first to get here.
-    fn follow_warpgroup(&mut self, at: At, pc: u32) -> bool {
+    fn follow_warpgroup(&mut self, at: At, pc: u32) {
         let (meeting, _) = self.meetings(at, pc).swap_remove(0);
         let block = &mut self.blocks[at.block];
         let (trail, turn) = (
@@ -114,14 +121,12 @@ impl Execution<'_> {
             block.warps[at.warp].group_steps,
         );
         block.warps[at.warp].group_steps += 1;
-        let is_first = turn == trail.len();
-        if is_first {
+        if turn == trail.len() {
             trail.push(meeting.clone());
         }
         if trail[turn] != meeting || block.warps.len() <= (at.warp | 3) {
             self.report_mask_misuse(at, self.detail_at(pc).inst, MaskMisuse::PartOfWarpgroup);
         }
-        is_first
     }
 
     /// A warp that finishes must have run all that the rest of its warpgroup runs.
@@ -145,32 +150,5 @@ impl Execution<'_> {
                 },
             );
         }
-    }
-
-    /// Marks the start of each row that a `wgmma` descriptor names as read. Of a transposed operand only the first is known.
-    fn read_descriptor(
-        &mut self,
-        at: At,
-        detail: &Detail,
-        place: usize,
-        rows: std::ops::Range<u64>,
-        transposed: bool,
-    ) -> Flow {
-        self.use_operand(at, detail, place, Usage::Address)?;
-        let descriptor = self.warp(at).get(detail.args[place], 0);
-        let (start, group_stride) = ((descriptor & 0x3fff) << 4, (descriptor >> 32 & 0x3fff) << 4);
-        let row_bytes: u64 = [16, 128, 64, 32][(descriptor >> 62) as usize];
-        let actor = self.actor(at, 0, detail);
-        let reader = Actor {
-            agent: actor.agent.queue(Queue::Matrix),
-            ..actor
-        };
-        for row in rows.filter(|&row| descriptor != 0 && (row == 0 || !transposed)) {
-            let offset = start + row / 8 * group_stride + row % 8 * row_bytes;
-            let swizzled = offset ^ offset >> 3 & (row_bytes - 16);
-            let place = self.locate(reader, Space::Shared.window() + swizzled, 4, 4)?;
-            self.watch(reader, place, None);
-        }
-        Ok(())
     }
 }

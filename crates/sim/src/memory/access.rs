@@ -8,7 +8,7 @@ use crate::execution::{At, Execution, Flow};
 use crate::faults::{BadAccess, FinishedBlock, Holder, Location, OutOfBounds, Usage};
 use crate::lanes::{Lanes, first};
 use crate::monitors::footprint::Toucher;
-use crate::monitors::order::{Agent, Event, distance};
+use crate::monitors::order::{Agent, Event, LaneViews, View, Viewpoint, distance};
 use crate::monitors::shadow::{Conflict, Stamp, Visitor};
 use crate::undefined::{Kind, Origin};
 use smallvec::SmallVec;
@@ -281,6 +281,11 @@ impl Execution<'_> {
 
     pub fn write(&mut self, actor: Actor, place: Place, content: Content) -> Flow {
         self.watch(actor, place, Some(content.value));
+        self.poke(actor, place, content)
+    }
+
+    /// Writes without leaving a trace.
+    pub fn poke(&mut self, actor: Actor, place: Place, content: Content) -> Flow {
         match place {
             Place::Local { offset, bytes } => {
                 self.warp_mut(actor.at)
@@ -382,8 +387,30 @@ impl Execution<'_> {
 
     /// Enters an access in the shadow, and reports the races that it makes. A write gives its value.
     pub fn watch(&mut self, actor: Actor, place: Place, written: Option<u64>) {
+        for conflict in self.conflicts(actor, place, written.is_some(), None) {
+            let keeps_value = written.map(|value| value == self.peek(actor, place).value);
+            self.race(actor, place, keeps_value, conflict);
+        }
+    }
+
+    /// Enters an access in the shadow, and gives the earlier ones that it does not come after. With a view, that is all
+    /// that it comes after.
+    pub fn conflicts(
+        &mut self,
+        actor: Actor,
+        place: Place,
+        is_write: bool,
+        view: Option<&View>,
+    ) -> SmallVec<[Conflict; 2]> {
+        let views = LaneViews::default();
+        let given = view.map(|block_view| Viewpoint {
+            agent: Agent::whole_block(actor.agent.block()),
+            floor: 0,
+            block_view,
+            views: &views,
+        });
         let (lane, mut conflicts) = (first(actor.at.lanes), SmallVec::<[Conflict; 2]>::new());
-        let (is_write, cluster_size) = (written.is_some(), self.cluster_size() as u32);
+        let cluster_size = self.cluster_size() as u32;
         let event = Event {
             agent: actor.agent,
             lanes: 0,
@@ -417,7 +444,8 @@ impl Execution<'_> {
                     .prepare_cells(actor.object, is_write);
                 // The owner may be the accessing block, whose viewpoint is borrowed meanwhile.
                 let mut shadow = std::mem::take(&mut self.blocks[block].shared.shadow);
-                let viewpoint = self.blocks[actor.at.block].viewpoint(actor.at.warp);
+                let viewpoint =
+                    given.unwrap_or(self.blocks[actor.at.block].viewpoint(actor.at.warp));
                 let visitor = Visitor {
                     viewpoint,
                     stamp,
@@ -435,7 +463,8 @@ impl Execution<'_> {
                 page,
                 bytes,
             } => {
-                let viewpoint = self.blocks[actor.at.block].viewpoint(actor.at.warp);
+                let viewpoint =
+                    given.unwrap_or(self.blocks[actor.at.block].viewpoint(actor.at.warp));
                 let visitor = Visitor {
                     viewpoint,
                     stamp,
@@ -474,10 +503,7 @@ impl Execution<'_> {
                 }
             }
         }
-        for conflict in conflicts {
-            let keeps_value = written.map(|value| value == self.peek(actor, place).value);
-            self.race(actor, place, keeps_value, conflict);
-        }
+        conflicts
     }
 }
 

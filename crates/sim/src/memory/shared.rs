@@ -132,6 +132,11 @@ impl Shared {
         Some((super::read_le(states), origin))
     }
 
+    /// Whether anything has been stored to a byte, be it defined or not.
+    pub fn is_written(&self, offset: u32) -> bool {
+        self.states[offset as usize] != UNWRITTEN || self.origins.contains_key(&offset)
+    }
+
     pub fn set_undefined(&mut self, offset: u32, bytes: u32, undefined: Option<(u64, Origin)>) {
         let states = &mut self.states[offset as usize..][..bytes as usize];
         super::write_le(states, undefined.map_or(0, |(bits, _)| bits));

@@ -7,6 +7,7 @@ pub(crate) mod journal;
 pub(crate) mod observe;
 pub(crate) mod order;
 mod owners;
+pub(crate) mod pipeline;
 mod race;
 mod report;
 pub(crate) mod shadow;

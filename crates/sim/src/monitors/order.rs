@@ -28,6 +28,11 @@ impl Agent {
         Agent(owner + 32 * (queue as u32 + 1))
     }
 
+    /// What does a warp's `tcgen05` work. No GPU has both that and `wgmma`, so they share their numbers.
+    pub fn tensor_core(self) -> Agent {
+        Agent(self.0 + 96)
+    }
+
     /// What reads the sources of a warp's bulk stores. A wait can cover that alone.
     pub fn bulk_reader(self) -> Agent {
         Agent(self.0 + 128)
@@ -54,6 +59,11 @@ impl Agent {
 
     pub fn is_warp(self) -> bool {
         self.0 & 255 < 32
+    }
+
+    /// A warp, or all those of a block.
+    pub fn is_threads(self) -> bool {
+        self.is_warp() || self == Agent::whole_block(self.block())
     }
 
     /// The warp that it is, or works for.
@@ -223,6 +233,32 @@ impl View {
         View {
             whole: Frontier::default(),
             restricted: Some(Arc::new(levels)),
+        }
+    }
+
+    /// Those that order all memory, or at least shared memory.
+    pub fn events(&self) -> impl Iterator<Item = Event> {
+        let shared = self.restricted.iter().flat_map(|levels| levels[0].events());
+        self.whole.events().iter().chain(shared).copied()
+    }
+
+    /// What it knows of some agents.
+    pub fn retain(&self, is_kept: impl Fn(Agent) -> bool) -> View {
+        let keep = |frontier: &Frontier| {
+            Frontier::default().with(
+                frontier
+                    .events()
+                    .iter()
+                    .copied()
+                    .filter(|event| is_kept(event.agent)),
+            )
+        };
+        View {
+            whole: keep(&self.whole),
+            restricted: self
+                .restricted
+                .as_deref()
+                .map(|levels| Arc::new(levels.each_ref().map(keep))),
         }
     }
 

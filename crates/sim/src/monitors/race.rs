@@ -2,18 +2,17 @@
 
 use crate::ThreadSet;
 use crate::execution::Execution;
-use crate::faults::{AccessKind, Location, Performer, Race, RacingAccess};
+use crate::faults::{AccessKind, Excuse, Location, Performer, Race, RacingAccess};
 use crate::lanes::first;
 use crate::memory::{Actor, Place};
 use crate::monitors::order::{Agent, Reach};
 use crate::monitors::shadow::Conflict;
-use syncwise_ir::{Mbarrier, ObjectId, Op, Space, Value};
+use syncwise_ir::{Async, Mbarrier, ObjectId, Op, Proxy, Space, TensorCore, Value};
 
 impl Execution<'_> {
     /// For a write, `written` says whether it left the value as it was.
     #[cold]
     pub fn race(&mut self, actor: Actor, place: Place, written: Option<bool>, earlier: Conflict) {
-        let theirs = earlier.event.agent;
         // A restricted fence may still order it.
         let reach = match (self.exe.kernel.function[earlier.site].op, place) {
             (Op::Mbarrier(Mbarrier::Init), _) => Reach::MbarrierInit,
@@ -21,30 +20,69 @@ impl Execution<'_> {
             _ => Reach::AllMemory,
         };
         let viewpoint = self.blocks[actor.at.block].viewpoint(actor.at.warp);
-        if viewpoint.unordered_for(first(actor.at.lanes), earlier.event, reach) == 0 {
+        let is_ordered = viewpoint.unordered_for(first(actor.at.lanes), earlier.event, reach) == 0;
+        if is_ordered && !self.crosses_proxies(actor, earlier) {
             return;
         }
-        let excuse = self.excuse(actor, place, written, earlier);
+        let location = self.location_of(place, actor.object);
+        let mut race = self.describe_race(actor, written.is_some(), earlier, location);
+        if is_ordered {
+            race.lacks_proxy_fence = true;
+            race.excuse = (!earlier.is_write).then_some(Excuse::ReadBeforeProxy);
+        } else {
+            race.excuse = self.excuse(actor, place, written, earlier);
+            race.lacks_acquire = self.lacks_acquire(actor, earlier);
+        }
+        self.report_race(actor, race);
+    }
+
+    /// Whether an ordinary access comes before one that goes through the async proxy.
+    fn crosses_proxies(&self, actor: Actor, earlier: Conflict) -> bool {
+        let [theirs, ours] =
+            [earlier.site, actor.site].map(|site| self.exe.kernel.function[site].op);
+        let regions = [ours.effects().reads, ours.effects().writes];
+        let is_proxied = regions
+            .iter()
+            .flatten()
+            .any(|region| region.proxy == Proxy::Async);
+        is_proxied
+            && !actor.agent.is_warp()
+            && earlier.event.agent.is_warp()
+            && !matches!(theirs, Op::Mbarrier(_))
+    }
+
+    pub fn describe_race(
+        &self,
+        actor: Actor,
+        is_write: bool,
+        earlier: Conflict,
+        location: Location,
+    ) -> Race {
+        let theirs = earlier.event.agent;
         let mut accesses = [
-            self.racing_access(actor.site, actor.agent, actor.at.lanes, written.is_some()),
+            self.racing_access(actor.site, actor.agent, actor.at.lanes, is_write),
             self.racing_access(earlier.site, theirs, earlier.event.lanes, earlier.is_write),
         ];
         // One order for both directions, so that a pair of sites is one fault.
         accesses.sort_by_key(|access| (!access.kind.is_write(), access.site));
-        let race = Race {
+        Race {
             accesses,
-            location: self.location_of(place, actor.object),
-            excuse,
-            lacks_acquire: self.lacks_acquire(actor, earlier),
+            location,
+            excuse: None,
+            lacks_acquire: false,
             crosses_blocks: theirs.block() != actor.agent.block(),
             within_warp: theirs == actor.agent,
             is_asynchronous: !theirs.is_warp() || !actor.agent.is_warp(),
-        };
-        let [site, other] = accesses.map(|access| access.site);
+            lacks_proxy_fence: false,
+        }
+    }
+
+    pub fn report_race(&mut self, actor: Actor, race: Race) {
+        let [site, other] = race.accesses.map(|access| access.site);
         self.report_traced(site, Some(other), race, actor.at.block, |execution| {
             let block = execution.launch.block_index(actor.agent.block());
             let mut involved = Vec::new();
-            for access in accesses.iter().filter(|access| access.block == block) {
+            for access in race.accesses.iter().filter(|access| access.block == block) {
                 if let Some(thread) = access.performer.thread() {
                     involved.push(execution.occasion(access.site, ThreadSet::from_iter([thread])));
                 }
@@ -70,6 +108,10 @@ impl Execution<'_> {
             kind,
             bytes: op.access().map(|access| access.bytes),
             block: self.launch.block_index(agent.block()),
+            is_copy: !matches!(
+                op,
+                Op::Matrix(_) | Op::Async(Async::TensorCore(TensorCore::Multiply(_)))
+            ),
             performer: match thread {
                 Some(thread) if agent.is_warp() => Performer::Thread(thread),
                 Some(thread) => Performer::WorkOf(thread),
@@ -81,15 +123,7 @@ impl Execution<'_> {
     fn location_of(&self, place: Place, object: Option<ObjectId>) -> Location {
         match place {
             Place::Local { offset, .. } => self.on_chip_location(Space::Local, object, offset),
-            Place::Shared { offset, .. } => {
-                let holds = |&id: &ObjectId| {
-                    self.exe.kernel.objects[id.index()].space == Space::Shared
-                        && self.bounds(Space::Shared, Some(id)).contains(&offset)
-                };
-                let all = (0..self.exe.kernel.objects.len() as u32).map(ObjectId);
-                let holder = object.into_iter().chain(all).find(holds);
-                self.on_chip_location(Space::Shared, holder, offset)
-            }
+            Place::Shared { offset, .. } => self.shared_location(offset, object),
             Place::Global { address, .. } => self
                 .device
                 .location(address)

@@ -114,6 +114,8 @@ impl<'a> Execution<'a> {
                 if let Op::Warp(collective) = op {
                     self.collective(at, collective, mask, &callers)?;
                     self.resume(at);
+                } else if let Op::TensorMemory(op) = op {
+                    self.tensor_memory(at, self.detail_at(pc), op)?;
                 } else {
                     self.matrix(at, pc)?;
                 }

@@ -7,41 +7,62 @@ use crate::faults::{BarrierMisuse, Usage};
 use crate::lanes::{first, groups};
 use crate::memory::{Content, Place};
 use crate::monitors::order::{Agent, Event, Reach, View};
+use crate::monitors::pipeline::StageAction;
+use crate::tensor::BlankCopy;
 use smallvec::SmallVec;
-use syncwise_ir::{Mbarrier, Queue, Scope};
+use syncwise_ir::{Mbarrier, Queue, Scope, Value};
 
 const MAX_COUNT: u64 = (1 << 20) - 1;
 
 type Checked = Result<(), BarrierMisuse>;
 
+#[derive(Clone, Copy)]
+pub(crate) struct Arrival {
+    pub site: Value,
+    pub event: Event,
+}
+
 #[derive(Default)]
 pub(crate) struct MbarrierState {
-    expected: u64,
-    pending: u64,
+    pub expected: u64,
+    pub pending: u64,
     pub bytes: i64,
-    phase: u64,
+    pub phase: u64,
     /// Does the bulk copies that complete here.
     pub agent: Agent,
     /// What this phase has been given, and what the completed ones were.
     pub view: View,
     completed: View,
     /// The arrivals of this phase and of the last.
-    events: [Vec<Event>; 2],
-    /// A tensor copy of unknown size is in flight.
-    pub awaits_tensor: bool,
+    pub(super) arrivals: [Vec<Arrival>; 2],
+    /// The copies in flight whose size is unknown, each with the time that it started.
+    pub(super) blank_copies: Vec<(u32, BlankCopy)>,
 }
 
 impl MbarrierState {
     fn is_complete(&self) -> bool {
-        self.pending == 0 && self.bytes == 0 && !self.awaits_tensor
+        self.pending == 0 && self.bytes == 0 && self.blank_copies.is_empty()
     }
 
     pub fn advance(&mut self) {
         if self.is_complete() {
             (self.phase, self.pending) = (self.phase + 1, self.expected);
             self.completed = self.view.clone();
-            self.events = [Vec::new(), std::mem::take(&mut self.events[0])];
+            self.arrivals = [Vec::new(), std::mem::take(&mut self.arrivals[0])];
         }
+    }
+
+    /// Those of the last phase that completed.
+    pub fn last_arrivals(&self) -> &[Arrival] {
+        &self.arrivals[1]
+    }
+
+    /// The lanes of a warp that have arrived in this phase.
+    pub fn arrived_lanes(&self, warp: Agent) -> u32 {
+        let own = self.arrivals[0]
+            .iter()
+            .filter(|arrival| arrival.event.agent == warp);
+        own.fold(0, |lanes, arrival| lanes | arrival.event.lanes)
     }
 
     /// All that decides what it does next.
@@ -50,7 +71,7 @@ impl MbarrierState {
     }
 
     /// Arrivals beyond the count spill into later phases, as they would if the lanes came one by one.
-    fn count_down(&mut self, arrivals: u64) -> Checked {
+    pub(super) fn count_down(&mut self, arrivals: u64) -> Checked {
         let excess = arrivals.saturating_sub(self.pending);
         self.pending -= arrivals - excess;
         if excess == 0 {
@@ -76,6 +97,7 @@ struct Call<'d> {
     bytes: u64,
     /// The resident block that holds the mbarrier.
     owner: usize,
+    offset: u32,
 }
 
 impl Call<'_> {
@@ -124,9 +146,9 @@ impl Execution<'_> {
                             operand,
                             bytes,
                             owner: block,
+                            offset,
                         },
                         op,
-                        offset,
                     )
                 }
                 _ => Err(BarrierMisuse::MbarrierOutsideShared),
@@ -160,10 +182,13 @@ impl Execution<'_> {
         }
     }
 
-    fn operate(&mut self, call: Call, op: Mbarrier, offset: u32) -> Checked {
+    fn operate(&mut self, call: Call, op: Mbarrier) -> Checked {
         self.warp_mut(call.at)
             .put_result(call.detail, 0, call.at.lanes, |_| 0);
-        let known = self.blocks[call.owner].shared.mbarriers.remove(&offset);
+        let known = self.blocks[call.owner]
+            .shared
+            .mbarriers
+            .remove(&call.offset);
         let mut state = known.ok_or(BarrierMisuse::MbarrierUninitialised)?;
         let mut checked = Ok(());
         match op {
@@ -195,7 +220,7 @@ impl Execution<'_> {
         self.blocks[call.owner]
             .shared
             .mbarriers
-            .insert(offset, state);
+            .insert(call.offset, state);
         checked
     }
 
@@ -205,6 +230,12 @@ impl Execution<'_> {
         } else {
             state.phase != call.operand
         };
+        self.note_test(
+            call.at,
+            call.detail.inst,
+            (call.offset, state.phase),
+            is_complete,
+        );
         let (time, lanes) = (self.monitors.time, call.at.lanes);
         let warp = self.warp_mut(call.at);
         warp.put_result(call.detail, 0, lanes, |_| is_complete.into());
@@ -230,10 +261,21 @@ impl Execution<'_> {
     ) -> Checked {
         let (at, op) = (call.at, call.detail.op);
         let viewpoint = self.blocks[at.block].viewpoint(at.warp);
-        let is_early = state.events[1]
+        let is_early = state
+            .last_arrivals()
             .iter()
-            .any(|&event| viewpoint.may_precede(first(at.lanes), event));
-        state.events[0].push(self.event(at));
+            .any(|arrival| viewpoint.may_precede(first(at.lanes), arrival.event));
+        let site = call.detail.inst;
+        state.arrivals[0].push(Arrival {
+            site,
+            event: self.event(at),
+        });
+        self.trace_stage(
+            at,
+            site,
+            StageAction::Arrive,
+            Some((call.offset, state.phase)),
+        );
         state.view = state.view.join(&self.arrival_view(at, op, call.scope()));
         state.bytes += (call.callers() * call.bytes) as i64;
         let arrivals = call.callers() * call.operand;
@@ -250,19 +292,5 @@ impl Execution<'_> {
         } else {
             Ok(())
         }
-    }
-
-    /// When nothing else can move, each tensor copy has delivered the bytes that its mbarrier expects.
-    pub fn land_tensor_copies(&mut self) -> bool {
-        let mut has_landed = false;
-        for block in &mut self.blocks {
-            for state in block.shared.mbarriers.values_mut() {
-                if state.awaits_tensor && state.pending == 0 {
-                    (state.bytes, state.awaits_tensor, has_landed) = (0, false, true);
-                    state.advance();
-                }
-            }
-        }
-        has_landed
     }
 }

@@ -2,6 +2,7 @@
 
 mod atomic;
 mod barrier;
+mod bulk;
 mod cluster;
 mod collective;
 mod copies;
@@ -9,13 +10,20 @@ mod fences;
 mod gather;
 mod intended;
 mod mbarrier;
+mod proxy;
 mod registers;
+mod signal;
+mod worker;
 
 pub(crate) use barrier::BarrierState;
+pub(crate) use bulk::{Landing, multicast};
 pub(crate) use cluster::ClusterBarrier;
 pub(crate) use copies::{Groups, in_block};
 pub(crate) use fences::{Fences, Published};
 pub(crate) use mbarrier::MbarrierState;
+pub(crate) use proxy::ProxyFences;
+pub(crate) use signal::Signal;
+pub(crate) use worker::{CHUNK, Chunk, Worker};
 
 use crate::ThreadSet;
 use crate::block::{Strand, Wait};

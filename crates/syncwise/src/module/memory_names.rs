@@ -125,6 +125,7 @@ impl Module<'_> {
         let offset = race.location.offset;
         let name = match race.location.holder {
             Holder::Other => return None,
+            Holder::TensorMemory => return Some(format!("column {offset}")),
             Holder::Buffer(index) => {
                 let address = buffer_address(index).to_le_bytes();
                 let parameter = launch.params.iter().position(|bytes| *bytes == address)?;
