@@ -300,7 +300,8 @@ fn calls_in_two_arms_that_pair_up_are_a_warning() {
 fn a_wait_for_reads_frees_the_source_alone() {
     let body = |wait: &str, access: &str| {
         format!(
-            "st.shared.v4.u32 [s], {{t, t, t, t}}; cp.async.bulk.global.shared::cta.bulk_group [g], [s], 16;
+            "st.shared.v4.u32 [s], {{t, t, t, t}}; fence.proxy.async;
+             cp.async.bulk.global.shared::cta.bulk_group [g], [s], 16;
              cp.async.bulk.commit_group; cp.async.bulk.{wait} 0; {access};"
         )
     };
