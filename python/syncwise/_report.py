@@ -97,6 +97,8 @@ class Report:
     skipped: list[Skipped]
     uninstantiated: list[Uninstantiated]
     partial: list[Partial] = field(default_factory=list)
+    unincluded: list[str] = field(default_factory=list)
+    """Headers with kernels, in a folder that was given, that no file includes."""
 
     @property
     def ok(self) -> bool:
@@ -107,6 +109,7 @@ class Report:
         skipped = [f"skipped: {entry.file}: {entry.reason}" for entry in self.skipped]
         skipped += [f"partly checked: {entry.file}" for entry in self.partial]
         skipped += [f"not checked: nothing instantiates {entry.name}" for entry in self.uninstantiated]
+        skipped += [f"not checked: no file includes {file}" for file in self.unincluded]
         verdicts = [str(kernel) for kernel in self.kernels]
         return "\n".join([*by_cause(self.findings), *skipped, *verdicts])
 
@@ -170,6 +173,7 @@ def report_of(parts: list[dict[str, Any]]) -> Report:
         report.findings.extend(findings_of(data, first_cause=len(report.findings)))
         report.skipped.extend(build(Skipped, entry) for entry in data["skipped"])
         report.uninstantiated.extend(build(Uninstantiated, entry) for entry in data["uninstantiated"])
+        report.unincluded.extend(data["unincluded"])
         for entry in data["partial"]:
             report.partial.append(build(Partial, entry, host_code=[build(Location, at) for at in entry["host_code"]]))
     return report

@@ -27,6 +27,7 @@ pub struct Definition {
     /// From its template header to its closing brace.
     pub lines: std::ops::RangeInclusive<u32>,
     pub name_line: u32,
+    /// Or an explicit specialisation of one.
     pub is_template: bool,
     pub parameters: Vec<Parameter>,
 }
@@ -200,9 +201,7 @@ impl SourceFile {
             name: self.text(declared_name(declarator)),
             lines: line_of(template.unwrap_or(node))..=node.end_position().row as u32 + 1,
             name_line: line_of(declarator),
-            is_template: template
-                .and_then(|template| template.child_by_field_name("parameters"))
-                .is_some_and(|list| list.named_child_count() > 0),
+            is_template: template.is_some(),
             parameters: children(declarator.child_by_field_name("parameters")?)
                 .into_iter()
                 .map(parameter)

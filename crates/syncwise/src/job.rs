@@ -32,6 +32,8 @@ pub struct Job {
     pub input: Result<Input>,
     pub config: Arc<Config>,
     database: Option<PathBuf>,
+    /// Which of the file's entries in the database it is, from 1.
+    entry: usize,
     /// Its architecture is one of several, or was asked for, so a replay must name it.
     names_architecture: bool,
 }
@@ -115,6 +117,20 @@ impl Session {
         Ok(known[&path].clone())
     }
 
+    fn units_of(&self, given: &Path) -> Result<Vec<Unit>> {
+        let mut units = self.inputs.expand(given);
+        if let Some(entry) = self.options.entry {
+            units.retain(|unit| unit.entry == entry.get() || unit.flags.is_err());
+            if units.is_empty() {
+                let path = given.display();
+                return Err(Error(format!(
+                    "{path}: the database has no entry {entry} for it"
+                )));
+            }
+        }
+        Ok(units)
+    }
+
     /// With no paths, those of the configuration.
     pub fn jobs(&self, paths: &[PathBuf]) -> Result<Vec<Job>> {
         let (mut jobs, mut configs) = (Vec::new(), HashMap::new());
@@ -128,7 +144,7 @@ impl Session {
             } else {
                 self.options.database.as_ref()
             };
-            for unit in self.inputs.expand(given) {
+            for unit in self.units_of(given)? {
                 let config = self.config_of(&unit.path, &mut configs)?;
                 // A file that is named outright is wanted, whatever the configuration says.
                 if (is_database || given.is_dir()) && config.excludes(&unit.path) {
@@ -155,6 +171,7 @@ impl Session {
                         input,
                         config: config.clone(),
                         database: database.cloned(),
+                        entry: unit.entry,
                         names_architecture: !named.is_empty(),
                     });
                 }
@@ -236,6 +253,8 @@ impl Session {
                 path.display()
             )));
         }
+        let first = jobs[0].entry;
+        jobs.retain(|job| job.entry == first);
         jobs.drain(
             ..if jobs[0].is_source() {
                 jobs.len() - 1
@@ -258,6 +277,7 @@ impl Session {
                         .then(|| ("--arch", architecture.clone())),
                 );
                 named.extend(job.database.iter().map(|path| ("-p", as_argument(path))));
+                named.extend((job.entry > 1).then(|| ("--entry", job.entry.to_string())));
                 named.extend(
                     options
                         .config

@@ -20,6 +20,9 @@ pub struct BuildOptions {
     /// Take each file's flags from this compile_commands.json, or the one in this directory
     #[arg(short = 'p', value_name = "DATABASE")]
     pub database: Option<PathBuf>,
+    /// Of a file's entries in the database, take only this one, counted from 1
+    #[arg(long, value_name = "N")]
+    pub entry: Option<std::num::NonZeroUsize>,
     /// Instantiate a kernel template, such as 'scan<float, 256>'; may repeat
     #[arg(long, value_name = "KERNEL")]
     pub instantiate: Vec<String>,

@@ -1,5 +1,6 @@
 //! Compiles one file to PTX, through the cache.
 
+use crate::cpp::{Template, templates_in};
 use crate::invoke::PRELUDE;
 use crate::lookups::Lookups;
 use crate::{Cache, Flags, LeftOut, Nvcc, Result, Roots, torch};
@@ -219,6 +220,15 @@ impl Nvcc {
             Some(ptx) => Ok(ptx),
             None => Ok(self.compile_afresh(request, cache)?.ptx.unwrap_or_default()),
         }
+    }
+
+    /// The kernel templates of the user's files, with macros expanded.
+    pub fn templates(&self, request: &Request, compiled: &Compiled) -> Result<Vec<Template>> {
+        let preprocess = |request: &Request| self.preprocess(request);
+        let text = compiled.left_out.apply(request, preprocess)?;
+        Ok(templates_in(&text, |path| {
+            path.is_absolute() && !self.is_system(path)
+        }))
     }
 
     fn compile_afresh(&self, request: &Request, cache: &Cache) -> Result<Compiled> {

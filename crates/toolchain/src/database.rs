@@ -2,6 +2,7 @@
 
 use crate::inputs::has_extension;
 use crate::{Context, Flags, Result, Unit, read_text};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 #[derive(serde::Deserialize)]
@@ -23,10 +24,17 @@ pub(crate) fn read(path: &Path) -> Result<Vec<Unit>> {
         .map_err(|error| format!("not a compilation database: {error}"))
         .about(&path)?;
     let folder = std::path::absolute(&path).about(&path)?.with_file_name("");
-    Ok(entries
+    let mut units: Vec<Unit> = entries
         .into_iter()
         .filter_map(|entry| unit(entry, &folder))
-        .collect())
+        .collect();
+    let mut counts = HashMap::<PathBuf, usize>::new();
+    for unit in &mut units {
+        let count = counts.entry(unit.path.clone()).or_default();
+        *count += 1;
+        unit.entry = *count;
+    }
+    Ok(units)
 }
 
 /// `None` for an entry that is not CUDA.
@@ -56,6 +64,7 @@ fn unit(entry: Entry, folder: &Path) -> Option<Unit> {
     (says_cuda || has_extension(&file, &["cu"])).then(|| Unit {
         path: file.canonicalize().unwrap_or(file),
         flags: read.map(|(flags, _)| flags),
+        entry: 1,
         is_listed: true,
     })
 }

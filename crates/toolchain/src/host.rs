@@ -131,15 +131,15 @@ impl Nvcc {
         fs::write(folder.join("host.cpp"), code)
             .and_then(|()| fs::write(folder.join("unit.cudafe1.stub.c"), ""))
             .about(folder)?;
-        let standard = front_end
+        let dialect = front_end
             .preprocess
             .iter()
-            .filter(|word| word.starts_with("-std="));
+            .filter(|word| word.starts_with("-std=") || word.starts_with("-m"));
         let mut compile: Vec<String> = front_end
             .preprocess
             .iter()
             .take(1)
-            .chain(standard)
+            .chain(dialect)
             .cloned()
             .collect();
         compile.push(format!("-I{}", self.headers().display()));

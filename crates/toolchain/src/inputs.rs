@@ -13,6 +13,8 @@ pub struct Unit {
     pub path: PathBuf,
     /// Or why the file cannot be compiled.
     pub flags: Result<Flags>,
+    /// Counts the database's entries for this file, from 1.
+    pub entry: usize,
     /// A database says that it is CUDA, whatever its name.
     pub(crate) is_listed: bool,
 }
@@ -21,8 +23,8 @@ pub struct Unit {
 #[derive(Default)]
 pub struct Inputs {
     database: Vec<Unit>,
-    /// The first entry for each file.
-    by_path: HashMap<PathBuf, usize>,
+    /// The entries for each file.
+    by_path: HashMap<PathBuf, Vec<usize>>,
     /// The first entry below each folder: of any stem, and of each.
     by_folder: HashMap<(PathBuf, Option<OsString>), usize>,
 }
@@ -59,6 +61,16 @@ fn paths_below(directory: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// The headers below a directory that define a kernel.
+pub fn headers_with_kernels(directory: &Path) -> Vec<PathBuf> {
+    let mut paths = paths_below(directory).unwrap_or_default();
+    paths.retain(|path| {
+        has_extension(path, &["cuh", "h", "hpp"])
+            && crate::read_regular(path).is_ok_and(|text| crate::cpp::defines_kernel(&text))
+    });
+    paths
+}
+
 impl Unit {
     pub fn is_ptx(&self) -> bool {
         has_extension(&self.path, &["ptx"])
@@ -77,7 +89,11 @@ impl Inputs {
             inputs.database = database::read(path)?;
         }
         for (index, unit) in inputs.database.iter().enumerate() {
-            inputs.by_path.entry(unit.path.clone()).or_insert(index);
+            inputs
+                .by_path
+                .entry(unit.path.clone())
+                .or_default()
+                .push(index);
             for folder in unit.path.ancestors().skip(1) {
                 for stem in [None, unit.path.file_stem().map(OsString::from)] {
                     inputs
@@ -96,6 +112,7 @@ impl Inputs {
             vec![Unit {
                 path: std::path::absolute(given).unwrap_or(given.into()),
                 flags: Err(error),
+                entry: 1,
                 is_listed: false,
             }]
         };
@@ -103,7 +120,7 @@ impl Inputs {
             Err(error) => return failed(Error(error.to_string())),
             Ok(path) if has_extension(&path, &["json"]) => database::read(&path),
             Ok(path) if path.is_dir() => self.walk(&path),
-            Ok(path) if path.is_file() => Ok(vec![self.unit(path)]),
+            Ok(path) if path.is_file() => Ok(self.units(path)),
             Ok(_) => Err(Error("it is neither a file nor a directory".into())),
         };
         match found {
@@ -118,7 +135,7 @@ impl Inputs {
             paths
                 .iter()
                 .filter(|path| has_extension(path, extensions) && !path.is_dir())
-                .map(|path| self.unit(path.clone()))
+                .flat_map(|path| self.units(path.clone()))
                 .collect()
         };
         Ok(Some(with(&["cu", "ptx"]))
@@ -127,17 +144,23 @@ impl Inputs {
     }
 
     /// A file that the database lacks, such as a header, takes the flags of its nearest neighbour.
-    fn unit(&self, path: PathBuf) -> Unit {
-        let listed = self.by_path.get(&path);
-        let flags = match listed.or_else(|| self.nearest(&path)) {
+    fn units(&self, path: PathBuf) -> Vec<Unit> {
+        if let Some(listed) = self.by_path.get(&path) {
+            return listed
+                .iter()
+                .map(|&index| self.database[index].clone())
+                .collect();
+        }
+        let flags = match self.nearest(&path) {
             Some(&index) => self.database[index].flags.clone(),
             None => Ok(Flags::default()),
         };
-        Unit {
-            is_listed: listed.is_some(),
+        vec![Unit {
             path,
             flags,
-        }
+            entry: 1,
+            is_listed: false,
+        }]
     }
 
     /// The first entry below the closest folder that has any, preferring one of the same stem.

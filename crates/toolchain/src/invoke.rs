@@ -91,6 +91,16 @@ impl Nvcc {
         Ok((scratch, nvcc))
     }
 
+    /// The file as the device compiler reads it.
+    pub(crate) fn preprocess(&self, request: &Request) -> Result<String> {
+        let (scratch, mut nvcc) = self.prepare(request)?;
+        let (folder, mirror) = (scratch.path(), scratch.path().join("mirror"));
+        interrupt::output(nvcc.args(["-E", "unit.cu", "-o", "unit.ii"]), folder)
+            .about(&self.path)?;
+        let bytes = fs::read(folder.join("unit.ii")).about(&self.path)?;
+        Ok(String::from_utf8_lossy(&bytes).replace(&*mirror.to_string_lossy(), ""))
+    }
+
     /// The inner error is the source's fault.
     pub(crate) fn invoke(&self, request: &Request) -> Result<std::result::Result<Output, Failure>> {
         let (scratch, mut nvcc) = self.prepare(request)?;

@@ -21,12 +21,12 @@ mod torch;
 
 pub use cache::Cache;
 pub use compile::{Compiled, Request};
-pub use cpp::{templates_behind_macros, templates_with_defaults};
+pub use cpp::{Template, macros_may_hide_templates, templates_with_defaults};
 pub use device_only::LeftOut;
 pub use fatbin::{Embedded, MAX_PTX_BYTES, embedded_ptx};
 pub use flags::Flags;
 pub use host::HostRecipe;
-pub use inputs::{Inputs, Unit};
+pub use inputs::{Inputs, Unit, headers_with_kernels};
 pub use interrupt::{clean_up_on_interrupt, write_whole};
 pub use nvcc::Nvcc;
 pub use roots::{Roots, project_root};

@@ -30,8 +30,9 @@ use crate::session::Session;
 use crate::{Error, Result, adopt};
 use part::Part;
 use rayon::prelude::*;
-use std::collections::HashSet;
-use std::path::Path;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use syncwise_toolchain::headers_with_kernels;
 
 fn parts(session: &Session, jobs: &[Job], options: &CheckOptions) -> Result<Vec<Part>> {
     let style =
@@ -49,6 +50,25 @@ fn parts(session: &Session, jobs: &[Job], options: &CheckOptions) -> Result<Vec<
     session.in_pool(|| Ok(jobs.par_iter().with_max_len(1).map(check_one).collect()))
 }
 
+/// The headers with kernels, in the folders that were given, that are not among the files that were read.
+fn unincluded_headers(jobs: &[Job], read: &[PathBuf]) -> BTreeSet<String> {
+    let read: HashSet<PathBuf> = read
+        .iter()
+        .filter_map(|path| path.canonicalize().ok())
+        .collect();
+    let folders: HashMap<&Path, &Job> = jobs.iter().map(|job| (job.given.as_path(), job)).collect();
+    let mut headers = BTreeSet::new();
+    for (folder, job) in folders.into_iter().filter(|(path, _)| path.is_dir()) {
+        for path in headers_with_kernels(folder) {
+            let path = path.canonicalize().unwrap_or(path);
+            if !read.contains(&path) && !job.config.excludes(&path) {
+                headers.insert(shown(&path));
+            }
+        }
+    }
+    headers
+}
+
 /// Rule levels and allow comments are applied. A baseline is not.
 pub fn check(session: &Session, jobs: &[Job], options: &CheckOptions) -> Result<(Report, Insight)> {
     options
@@ -64,12 +84,16 @@ pub fn check(session: &Session, jobs: &[Job], options: &CheckOptions) -> Result<
         covered: given.into_iter().map(adopt::coverage).collect(),
         ..Report::default()
     };
-    let (mut instantiated, mut insights) = (HashSet::new(), Vec::new());
+    let (mut instantiated, mut insights, mut files) = (HashSet::new(), Vec::new(), Vec::new());
     for (job, mut part) in jobs.iter().zip(parts(session, jobs, options)?) {
         adopt::apply_levels(&mut part.report, &job.config);
         report.absorb(part.report);
         instantiated.extend(part.instantiated);
         insights.push(part.insight);
+        files.extend(part.files);
+    }
+    if report.skipped.is_empty() && !session.is_shard && options.kernel.is_none() {
+        report.unincluded = unincluded_headers(jobs, &files);
     }
     report.drop_instantiated_templates(&instantiated);
     report.settle();

@@ -11,6 +11,7 @@ use crate::names::{bare, demangle};
 use crate::paths::shown;
 use crate::propose::{Facts, absorb, advise};
 use crate::session::{Session, guarded};
+use std::path::PathBuf;
 use syncwise_toolchain::Cache;
 
 #[derive(Default, serde::Serialize, serde::Deserialize)]
@@ -19,6 +20,8 @@ pub struct Part {
     pub insight: Insight,
     /// The bare names of the kernels in its PTX.
     pub instantiated: Vec<String>,
+    /// The user's files that the compiler read.
+    pub files: Vec<PathBuf>,
 }
 
 impl Part {
@@ -70,7 +73,7 @@ fn check_module(session: &Session, module: &mut Module, options: &CheckOptions) 
     let ptx = module.take_ptx()?;
     let (module, program) = (&*module, parse(&ptx)?);
     let (mut report, mut facts, mut insights) = (Report::default(), Facts::new(), Vec::new());
-    report.uninstantiated = module.templates();
+    report.uninstantiated = module.templates()?;
     report
         .uninstantiated
         .retain(|template| options.selects(&template.name, &template.name));
@@ -115,6 +118,7 @@ fn check_module(session: &Session, module: &mut Module, options: &CheckOptions) 
         report,
         insight: Insight::merged(insights),
         instantiated,
+        files: module.user_files().map(|(path, _)| path).collect(),
     })
 }
 

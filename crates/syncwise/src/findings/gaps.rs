@@ -32,6 +32,7 @@ impl Report {
     pub fn has_unchecked(&self) -> bool {
         (self.kernels.is_empty() && self.shard.is_none())
             || !self.uninstantiated.is_empty()
+            || !self.unincluded.is_empty()
             || !self.partial.is_empty()
             || self.kernels.iter().any(KernelReport::is_partly_searched)
     }

@@ -45,6 +45,8 @@ pub struct Report {
     pub skipped: Vec<Skipped>,
     /// Kernel templates that have no instance to check.
     pub uninstantiated: Vec<Uninstantiated>,
+    /// Headers with kernels, in a folder that was given, that no file includes.
+    pub unincluded: BTreeSet<String>,
     /// Witnessed faults that are harmless, or that only the search's own guesses explain.
     pub set_aside: Vec<Finding>,
     /// Files whose host code could not be read, so that their launches were guessed.
@@ -107,6 +109,7 @@ impl Report {
         self.findings.extend(other.findings);
         self.skipped.extend(other.skipped);
         self.uninstantiated.extend(other.uninstantiated);
+        self.unincluded.extend(other.unincluded);
         self.set_aside.extend(other.set_aside);
         self.unread_hosts.extend(other.unread_hosts);
         self.partial.extend(other.partial);

@@ -6,7 +6,8 @@ use crate::findings::{Report, Uninstantiated};
 use crate::names::{bare, demangle};
 use crate::paths::shown;
 use std::collections::{HashMap, HashSet};
-use syncwise_toolchain::{templates_behind_macros, templates_with_defaults};
+use std::path::Path;
+use syncwise_toolchain::{macros_may_hide_templates, templates_with_defaults};
 
 impl Report {
     /// Keeps the templates that have no instance. `names` are the bare names of all kernels, checked or not.
@@ -54,43 +55,44 @@ impl Report {
 
 impl Module<'_> {
     /// Every kernel template in the user's files, whether or not it has an instance.
-    pub fn templates(&self) -> Vec<Uninstantiated> {
-        let plain = self
-            .sources()
-            .kernels
-            .iter()
-            .filter(|(_, kernel)| kernel.is_template);
-        let mut all: Vec<_> = plain
-            .map(|(path, kernel)| (shown(path), kernel.name_line, kernel.name.clone()))
-            .collect();
-        let (paths, texts): (Vec<_>, Vec<_>) = self.user_files().unzip();
-        let hidden = templates_behind_macros(&texts).into_iter();
-        all.extend(hidden.map(|(index, line, name)| (shown(&paths[index]), line, name)));
-        all.into_iter()
-            .map(|(file, line, name)| Uninstantiated { file, line, name })
-            .collect()
+    /// Explicit specialisations are among them, so that their kernels do not pass for instances of the primary.
+    pub fn templates(&self) -> Result<Vec<Uninstantiated>> {
+        let entry = |file: &Path, line, name: &str| Uninstantiated {
+            file: shown(file),
+            line,
+            name: bare(name).into(),
+        };
+        let texts: Vec<_> = self.user_files().map(|(_, text)| text).collect();
+        if let Some(compiled) = &self.compiled
+            && macros_may_hide_templates(&texts)
+        {
+            let found = self.session.nvcc()?.templates(&self.request()?, compiled)?;
+            return Ok(found
+                .iter()
+                .map(|one| entry(&one.file, one.line, &one.name))
+                .collect());
+        }
+        let kernels = self.sources().kernels.iter();
+        Ok(kernels
+            .filter(|(_, kernel)| kernel.is_template)
+            .map(|(path, kernel)| entry(path, kernel.name_line, &kernel.name))
+            .collect())
     }
 
     /// Those of `--instantiate` and the configuration.
     pub(super) fn add_named_instances(&mut self) -> Result<()> {
         let (session, job) = (self.session, self.job);
-        let defines = |instance: &&String| {
-            let name = bare(instance);
-            self.sources()
-                .kernels
-                .iter()
-                .any(|(_, kernel)| kernel.name == name)
-                || self
-                    .templates()
-                    .iter()
-                    .any(|template| template.name == name)
-        };
-        let named = session
-            .options
-            .instantiate
-            .iter()
-            .chain(&job.config.instantiate);
-        let instances: Vec<String> = named.filter(defines).cloned().collect();
+        let named = session.options.instantiate.iter();
+        let mut instances: Vec<String> = named.chain(&job.config.instantiate).cloned().collect();
+        if instances.is_empty() {
+            return Ok(());
+        }
+        let templates = self.templates()?;
+        instances.retain(|instance| {
+            let (name, kernels) = (bare(instance), &self.sources().kernels);
+            kernels.iter().any(|(_, kernel)| kernel.name == name)
+                || templates.iter().any(|template| template.name == name)
+        });
         if instances.is_empty() {
             Ok(())
         } else {

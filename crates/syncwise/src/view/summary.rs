@@ -115,6 +115,10 @@ fn no_instance(Uninstantiated { file, line, name }: &Uninstantiated) -> String {
     )
 }
 
+fn not_included(file: &String) -> String {
+    format!("not checked: {file}: no file includes it; name it to check it alone")
+}
+
 fn stale(StaleEntry { file, rule, .. }: &StaleEntry) -> String {
     format!(
         "stale baseline entry: {file}: its `{rule}` is gone, and would be hidden if it came back"
@@ -157,6 +161,9 @@ pub fn notices<'a>(report: &'a Report) -> Vec<Notice<'a>> {
             no_instance(template),
         );
     }
+    for file in &report.unincluded {
+        add("note", "unchecked", file, 1, not_included(file));
+    }
     for partial in &report.partial {
         add("note", "unchecked", &partial.file, 1, left_out(partial));
     }
@@ -188,7 +195,9 @@ pub fn gaps(report: &Report) -> [Remarks; 3] {
         },
         Remarks {
             kind: "not checked",
-            lines: templates.collect(),
+            lines: templates
+                .chain(report.unincluded.iter().map(not_included))
+                .collect(),
         },
         Remarks {
             kind: "partly checked",
@@ -374,6 +383,7 @@ fn unchecked_counts(report: &Report) -> Option<String> {
         .filter(|kernel| kernel.is_partly_searched());
     let counts = [
         (report.uninstantiated.len(), "template", "with no instance"),
+        (report.unincluded.len(), "header", "that no file includes"),
         (
             partly_searched.count(),
             "kernel",

@@ -22,6 +22,9 @@ pub struct Report {
     pub skipped: Vec<Skipped>,
     /// Kernel templates that have no instance to check.
     pub uninstantiated: Vec<Uninstantiated>,
+    /// Headers with kernels, in a folder that was given, that no file includes.
+    #[serde(default)]
+    pub unincluded: BTreeSet<String>,
     /// Witnessed faults that are harmless, or that only the search's own guesses explain.
     #[serde(default)]
     pub set_aside: Vec<Finding>,
@@ -59,6 +62,7 @@ impl Report {
             stale: report.stale,
             covered: report.covered,
             uninstantiated: report.uninstantiated,
+            unincluded: report.unincluded,
             set_aside: each(report.set_aside, Finding::from_core),
             unread_hosts: report.unread_hosts,
             allowed: each(report.allowed, Finding::from_core),
@@ -78,6 +82,7 @@ impl Report {
             stale: self.stale,
             covered: self.covered,
             uninstantiated: self.uninstantiated,
+            unincluded: self.unincluded,
             set_aside: each(self.set_aside, Finding::into_core),
             unread_hosts: self.unread_hosts,
             allowed: each(self.allowed, Finding::into_core),

@@ -48,6 +48,81 @@ void launch(int* out) { k<<<1, 64>>>(out); }";
 }
 
 #[test]
+fn a_template_that_macros_write_or_that_is_only_specialised_is_named() {
+    let specialised = "template <class T> __global__ void k(T* out) { *out = threadIdx.x; }
+template <> __global__ void k<int>(int* out) {}
+";
+    let written = "#define JOIN(a, b) a##b
+#define DEFINE(name) template <class T> __global__ void name(T* out) { *out = threadIdx.x; }
+DEFINE(made)
+template <class T> __global__ void JOIN(k, _forward)(T* out) {}";
+    let project = Project::with("k.cu", specialised);
+    let listed = || {
+        let report = project.json("check k.cu");
+        let describe = |template: &serde_json::Value| {
+            format!("{}:{}", template["name"], template["line"]).replace('"', "")
+        };
+        items(&report["uninstantiated"])
+            .iter()
+            .map(describe)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(listed(), ["k:1"]);
+    project.write("k.cu", format!("{specialised}{written}"));
+    assert_eq!(listed(), ["k:1", "made:5", "k_forward:6"]);
+    project
+        .call("check k.cu --block 64 --instantiate 'made<int>'")
+        .expect(1, &["global-race"]);
+}
+
+#[test]
+fn a_header_with_a_kernel_that_nothing_includes_is_named() {
+    let project = Project::with("src/k.cu", "#include \"../src/used.cuh\"");
+    project
+        .write("src/used.cuh", REDUCE)
+        .write(
+            "src/declared.h",
+            "__global__ void k(int*); // __global__ void f() {}",
+        )
+        .call("check src --deny unchecked")
+        .expect(0, &[]);
+    project
+        .write("src/orphan.cuh", SCAN)
+        .call("check src --deny unchecked")
+        .expect(
+            1,
+            &[
+                "not checked: src/orphan.cuh",
+                "1 header that no file includes",
+            ],
+        );
+}
+
+#[test]
+fn each_entry_of_a_file_that_is_built_twice_is_checked_and_replays() {
+    let project = Project::with(
+        "k.cu",
+        format!("#ifdef SCAN\n{SCAN}\n#else\n{REDUCE}\n#endif"),
+    );
+    let entry = |flags: &str| {
+        let command = format!("nvcc {flags} -c k.cu");
+        serde_json::json!({ "directory": project.path(""), "file": "k.cu", "command": command })
+    };
+    project.write(
+        "compile_commands.json",
+        format!("[{}, {}]", entry(""), entry("-DSCAN")),
+    );
+    let report = project.json("check k.cu -p .");
+    let replay = items(&report["findings"][0]["witness"]["replay"]);
+    let words: Vec<&str> = replay.iter().map(|word| word.as_str().unwrap()).collect();
+    Outcome::of(&mut project.command(&words)).expect(1, &["divergent-barrier"]);
+    project.call("check k.cu -p . --entry 1").expect(0, &[]);
+    project
+        .call("check k.cu -p . --entry 3")
+        .expect(2, &["no entry 3"]);
+}
+
+#[test]
 fn a_link_to_a_folder_elsewhere_is_followed() {
     let project = Project::with("src/fine.cu", REDUCE);
     project.write("real/scan.cu", SCAN);

@@ -22,6 +22,14 @@ const IGNORED_WITH_VALUE: &str = "o output-file ccbin compiler-bindir Xptxas ptx
 const HOST_SWITCHES: &str =
     "funsigned-char fsigned-char fopenmp ffast-math fno-exceptions fno-rtti";
 
+/// These define `__OPTIMIZE__`, or leave it undefined.
+const OPTIMISATIONS: &str = "O O0 O1 O2 O3 Os Og Ofast";
+
+/// How the host compiler's options for an instruction set start. They define macros such as `__AVX2__`.
+const INSTRUCTION_SETS: [&str; 9] = [
+    "march", "mcpu", "mavx", "msse", "mssse", "mfma", "mf16c", "mbmi", "mpopcnt",
+];
+
 /// Options whose value may follow with nothing in between.
 const PREFIXES: [&str; 7] = [
     "-I",
@@ -87,6 +95,10 @@ fn is_shell_safe(word: &str) -> bool {
 
 fn is_in(table: &str, name: &str) -> bool {
     table.split_whitespace().any(|known| known == name)
+}
+
+fn defines_host_macros(name: &str) -> bool {
+    INSTRUCTION_SETS.iter().any(|start| name.starts_with(start))
 }
 
 /// A launcher such as `ccache` may come first, so all words ahead of the first option count.
@@ -258,6 +270,11 @@ impl Reader {
                 _ if is_in(HOST_SWITCHES, name) => {
                     self.compiler.push(format!("-Xcompiler=-{name}"))
                 }
+                _ if defines_host_macros(name) && is_shell_safe(word) => {
+                    self.compiler.push(format!("-Xcompiler={word}"))
+                }
+                "O" | "optimize" if origin.is_nvcc() => self.optimise(value(), origin),
+                _ if is_in(OPTIMISATIONS, name) => self.optimise(&name[1..], origin),
                 "Wp" => {
                     let passed: Vec<String> = value().split(',').map(String::from).collect();
                     self.read_for_host(&passed, origin)?;
@@ -371,6 +388,16 @@ impl Reader {
         }
     }
 
+    /// nvcc takes a digit, and leaves other levels to the host compiler.
+    fn optimise(&mut self, level: &str, origin: Origin) {
+        if origin.is_nvcc() && ["0", "1", "2", "3"].contains(&level) {
+            self.compiler.retain(|word| !word.starts_with("-O"));
+            self.compiler.push(format!("-O{level}"));
+        } else if is_in(OPTIMISATIONS, &format!("O{level}")) {
+            self.compiler.push(format!("-Xcompiler=-O{level}"));
+        }
+    }
+
     fn standard(&mut self, name: &str) {
         let year = match name.trim_start_matches("gnu++").trim_start_matches("c++") {
             "2a" | "2b" | "2c" | "20" | "23" | "26" => "20",
@@ -408,6 +435,10 @@ impl Reader {
 }
 
 impl Origin<'_> {
+    fn is_nvcc(&self) -> bool {
+        matches!(self.dialect, Dialect::Nvcc | Dialect::NvccFile)
+    }
+
     /// nvcc takes a list wherever other compilers take one value.
     fn items(&self, value: &str) -> Vec<String> {
         match self.dialect {

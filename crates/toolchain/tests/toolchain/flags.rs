@@ -5,13 +5,13 @@ use serde_json::json;
 use std::process::Command;
 use syncwise_toolchain::{Cache, Inputs, Unit};
 
-const MACROS: &str = "A B C D E _OPENMP __CUDA_ARCH__ __CUDACC_RDC__ __CUDACC_EWP__ __CUDACC_DEBUG__ __cplusplus __CHAR_UNSIGNED__ \
+const MACROS: &str = "A B C D E _OPENMP __OPTIMIZE__ __OPTIMIZE_SIZE__ __CUDA_ARCH__ __CUDACC_RDC__ __CUDACC_EWP__ __CUDACC_DEBUG__ __cplusplus __CHAR_UNSIGNED__ \
     __CUDACC_RELAXED_CONSTEXPR__ __CUDACC_EXTENDED_LAMBDA__ CUDA_API_PER_THREAD_DEFAULT_STREAM";
 
 /// Each line is split as a shell would.
-const SPELLINGS: &str = r#"-gencode arch=compute_75,code=sm_90 -rdc true '-DA=1<<2,B=3'
---generate-code=arch=compute_80,code=[sm_86] --device-c -G -D A=1 -D=B=2 --define-macro C=3,D -UD
--arch=lto_80 -rdc=true -DA=1 -Xcompiler -DA=2,-UB -DB=3 -Xcompiler '-DC=4 -DD="x y"' -Xcompiler=-funsigned-char,-fopenmp
+const SPELLINGS: &str = r#"-gencode arch=compute_75,code=sm_90 -O3 -rdc true '-DA=1<<2,B=3'
+--generate-code=arch=compute_80,code=[sm_86] -Xcompiler -Os --device-c -G -D A=1 -D=B=2 --define-macro C=3,D -UD
+-arch=lto_80 --optimize 2 -Xcompiler -O0 -rdc=true -DA=1 -Xcompiler -DA=2,-UB -DB=3 -Xcompiler '-DC=4 -DD="x y"' -Xcompiler=-funsigned-char,-fopenmp
 -arch compute_80 -code sm_90 -G -dopt on -ewp '-DA="x,y"' '-DB=1\,2' "-DC='c'" '-DD=a b' --std c++14
 -arch=sm_86 -arch=sm_80 --options-file quoted.rsp --default-stream per-thread --relocatable-device-code false
 -Ifirst -Xcompiler -Isecond -include which.h --expt-relaxed-constexpr -extended-lambda -std=c++20 -forward-unknown-to-host-compiler -Wp,-DB=7"#;
@@ -101,6 +101,17 @@ fn a_clang_entry_has_its_macro_files_and_may_call_constexpr_functions() {
     for part in ["A=first; B=1,C=2; C=C; D=D;", "ARCH__=860", "CONSTEXPR__=1"] {
         assert!(macros.contains(part), "{part}: {macros}");
     }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_hosts_instruction_set_defines_its_macros() {
+    let folder = probe();
+    folder.write("k.cu", "#ifndef __AVX2__\n#error\n#endif");
+    let flags = entry(&folder, "k.cu", "nvcc -Xcompiler -mavx2 -c k.cu")
+        .remove(0)
+        .flags;
+    folder.compile(&flags.unwrap(), &Cache::default()).unwrap();
 }
 
 #[test]
