@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Show that the kernel generator has teeth: plant each kind of unsoundness in a copy of the analysis, and see it found.
+"""Show that the generators have teeth: plant each kind of unsoundness in a copy of the analysis, and see it found.
 
-Usage: planted_bugs.py [KERNELS]   how many kernels each bug gets, 50,000 by default
+Usage: planted_bugs.py [KERNELS [GENERATOR]]   how many kernels each bug gets, 50,000 by default, and whose bugs to try
 
 The copy is built once, with every bug behind a switch.
 """
@@ -29,6 +29,7 @@ class Bug(NamedTuple):
     file: str
     after: str  # the code that the bug is put behind
     code: str  # in which ON says whether the bug is chosen
+    generator: str = "generated"  # the test that should find it
 
 
 BUGS = [
@@ -119,6 +120,16 @@ BUGS = [
         "let inst = &self.kernel.function[site];",
         "if ON && matches!(matrix, Matrix::CopyTensorMap(_)) { return Ok(()); }",
     ),
+    Bug("a test's sign does not matter to an exchange", "analysis/src/races/exchange.rs", "(test == Test::ClearBits ||", "ON ||", "racy"),
+    Bug("partners may lie at a distance of each thread's own", "analysis/src/races/exchange.rs", "fn uniform(&self, value: Value, user: Block) -> Option<&Polynomial> {", "if ON { return self.integer(value, user); }", "racy"),
+    Bug("neighbouring elements belong to one pair", "analysis/src/races/exchange.rs", "let gap = other.minus(&start).and_then(|gap| gap.constant());", "if ON { return gap.is_some(); }", "racy"),
+    Bug("a warp's barrier orders the block", "analysis/src/races/groups.rs", "pub fn orders(&self, earlier: usize, later: usize) -> bool {", "ON ||", "racy"),
+    Bug("a copy ends at any wait", "analysis/src/races/record.rs", ".extract_if(.., |copy|", "ON ||", "racy"),
+    Bug("an access is one byte wide", "analysis/src/races/overlap.rs", "fn spans(&self, side: &Side, keys: &Table, modulus: i64) -> Option<Vec<Span>> {", "let side = &Side { bytes: if ON { 1 } else { side.bytes }, ..side.clone() };", "racy"),
+    Bug("a loop's iterations never meet", "analysis/src/races/loops.rs", "let period_end = (self.time, self.records.len());", "if ON { next = None; }", "racy"),
+    Bug("a row always fits its pitch", "analysis/src/races/digits.rs", "let fits =", "ON ||", "racy"),
+    Bug("any two stores write the same value", "analysis/src/races/record.rs", "fn write_equal_values(&self, a: &Record, b: &Record, scope: Scope) -> bool {", "if ON && a.stored.is_some() && b.stored.is_some() { return true; }", "racy"),
+    Bug("a block's atomics reach the grid", "analysis/src/races/plan.rs", "let overlaps = self.footprint.overlaps(kernel, &other.footprint);", "let between = if ON { Scope::Block } else { between };", "racy"),
 ]
 
 
@@ -139,9 +150,9 @@ def plant_all() -> None:
         path.write_text(f"{before}{found} {code} {rest}")
 
 
-def first_contradiction(bug: str, kernels: str) -> str | None:
+def first_contradiction(generator: str, bug: str, kernels: str) -> str | None:
     settings = {"PLANTED": bug, "KERNELS": kernels, "CONTRADICTIONS": "1"}
-    command = ["cargo", "test", "--quiet", "--package", "syncwise-audit", "--test", "generated", "--", "--nocapture"]
+    command = ["cargo", "test", "--quiet", "--package", "syncwise-audit", "--test", generator, "--", "--nocapture"]
     done = subprocess.run(command, cwd=COPY, env=os.environ | settings, capture_output=True, text=True, check=False)
     found = re.search(r"contradicted: (seed \d+)", done.stdout)
     if done.returncode != 0 and not found:
@@ -152,14 +163,15 @@ def first_contradiction(bug: str, kernels: str) -> str | None:
 def main() -> int:
     kernels = sys.argv[1] if len(sys.argv) > 1 else "50000"
     plant_all()
-    if first_contradiction("", "1000"):
+    bugs = [bug for bug in BUGS if sys.argv[2:] in ([], [bug.generator])]
+    if any(first_contradiction(generator, "", "1000") for generator in {bug.generator for bug in bugs}):
         sys.exit("there is a contradiction with no bug planted")
     missed = 0
-    for bug in BUGS:
-        seed = first_contradiction(bug.name, kernels)
+    for bug in bugs:
+        seed = first_contradiction(bug.generator, bug.name, kernels)
         missed += seed is None
         print(f"{bug.name}: {f'found at {seed}' if seed else 'MISSED'}", flush=True)
-    print(f"{len(BUGS) - missed} of {len(BUGS)} found")
+    print(f"{len(bugs) - missed} of {len(bugs)} found")
     return int(missed > 0)
 
 

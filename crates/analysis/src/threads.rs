@@ -65,7 +65,17 @@ impl ThreadSet {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = usize> {
-        (0..self.0.len() * 32).filter(|&thread| self.contains(thread))
+        self.0.iter().enumerate().flat_map(|(warp, &lanes)| {
+            let rests =
+                std::iter::successors(Some(lanes), |rest| Some(rest & rest.wrapping_sub(1)));
+            rests
+                .take_while(|&rest| rest != 0)
+                .map(move |rest| 32 * warp + rest.trailing_zeros() as usize)
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.iter().map(|lanes| lanes.count_ones() as usize).sum()
     }
 
     pub fn union(&self, other: &ThreadSet) -> ThreadSet {

@@ -1,7 +1,7 @@
 //! Tries launches of one block shape: round sizes first, then the boundaries, going on from whatever reaches new code.
 
 use crate::candidate::Candidate;
-use crate::inputs::Slots;
+use crate::inputs::{Slots, bit};
 use crate::roles::{Role, SIZES};
 use crate::trial::{Searcher, Trial};
 use crate::variations::Variation;
@@ -63,6 +63,8 @@ struct Explorer<'a> {
     spent: u64,
     has_finished: bool,
     blamed: Slots,
+    /// The slots that are worth varying.
+    open: Slots,
     queue: VecDeque<Variation>,
     fallbacks: VecDeque<Candidate>,
     found: Exploration,
@@ -87,6 +89,7 @@ impl Searcher<'_> {
             spent: 0,
             has_finished: false,
             blamed: self.blamed_slots(),
+            open: self.open_slots(block),
             fallbacks: self.fallbacks(&base).into(),
             queue: [(base, true)].into(),
             found: Exploration {
@@ -171,7 +174,11 @@ impl Explorer<'_> {
                 // What is too long even at its smallest has a fixed cost, such as seeding a random generator.
                 Some(_) => self.patience = 4,
                 None if self.patience == 1 => {
-                    self.patience = 8;
+                    self.patience = if searcher.suspect_pair().is_some() {
+                        64
+                    } else {
+                        8
+                    };
                     return self.queue.push_back((candidate.clone(), true));
                 }
                 None => {}
@@ -198,12 +205,18 @@ impl Explorer<'_> {
 
     fn queue_variations(&mut self, trial: &Trial, is_friendly: bool) {
         let frontier = self.searcher.frontier_slots(&self.found.reached);
+        let suspects = frontier | self.searcher.suspect_slots();
         for (candidate, stays_friendly) in
             self.searcher
-                .variations(&trial.candidate, self.blamed, frontier)
+                .variations(&trial.candidate, self.blamed, suspects)
         {
-            self.queue
-                .push_back((candidate, is_friendly && stays_friendly));
+            if candidate
+                .changed
+                .is_none_or(|slot| self.open & bit(slot) != 0)
+            {
+                self.queue
+                    .push_back((candidate, is_friendly && stays_friendly));
+            }
         }
     }
 }

@@ -104,6 +104,28 @@ impl Searcher<'_> {
         tests.any(|test| test.scalars & bit(slot) != 0 && test.thread == 0)
     }
 
+    /// Whether a scalar enters no address, and is compared only with other scalars. It cannot be a size.
+    fn only_picks_a_mode(&self, slot: usize) -> bool {
+        let function = self.function();
+        let mut is_fixed = vec![false; function.insts.len()];
+        for value in function.values() {
+            let inst = &function[value];
+            is_fixed[value.index()] = match inst.op {
+                Op::Alu(_) => inst.args.iter().all(|arg| is_fixed[arg.index()]),
+                op => matches!(op, Op::Const(_)) || self.inputs.slot(value).is_some(),
+            };
+            let is_comparison =
+                matches!(inst.op, Op::Alu(Alu::Compare(_, ty, _)) if ty.bits() >= 32);
+            if is_comparison
+                && !is_fixed[value.index()]
+                && self.inputs.sources[value.index()].scalars & bit(slot) != 0
+            {
+                return false;
+            }
+        }
+        self.inputs.addressing.all() & bit(slot) == 0
+    }
+
     pub fn is_guessed_input(&self, slot: usize) -> bool {
         self.inputs.slots[slot].role.is_pointer() || self.is_guessed(slot)
     }
@@ -340,7 +362,9 @@ impl Grading<'_> {
     fn check_layout(&self) -> Result<(), Filter> {
         let is_scalar = |&slot: &usize| {
             let role = self.searcher.inputs.slots[slot].role;
-            !role.is_pointer() && !matches!(role, Role::Flag | Role::Float(_))
+            !role.is_pointer()
+                && !matches!(role, Role::Flag | Role::Float(_))
+                && !self.searcher.only_picks_a_mode(slot)
         };
         let is_intricate = self.layout_scalars().count_ones() > MAX_LAYOUT_SCALARS;
         if is_intricate || self.slots.iter().any(is_scalar) {

@@ -15,6 +15,7 @@ mod roles;
 mod box_sizes;
 mod candidate;
 mod known;
+mod proved;
 mod tensor_maps;
 mod trial;
 
@@ -36,7 +37,7 @@ mod safe_if;
 mod shrink;
 mod unused;
 
-use syncwise_analysis::{ParamFact, Proof};
+use syncwise_analysis::{ParamFact, Proof, Races};
 use syncwise_ir::{Kernel, Pos, Value};
 use syncwise_sim::{Fault, Launch, Note, Outcome};
 
@@ -49,6 +50,9 @@ pub type Admits<'a> = &'a dyn Fn(&[Option<i64>], [u32; 3]) -> bool;
 pub struct Request<'a> {
     pub kernel: &'a Kernel,
     pub proof: &'a Proof,
+    pub races: &'a Races,
+    /// Whether to spare the launches and the watching that a race proof makes needless.
+    pub trusts_races: bool,
     /// The shapes that the kernel is known to be launched with. Empty if some must be guessed.
     pub blocks: &'a [[u32; 3]],
     pub grid: Option<[u32; 3]>,

@@ -158,11 +158,15 @@ impl Searcher<'_> {
     }
 
     fn simulate(&self, trial: &mut Trial) {
+        let options = |trial: &Trial| Options {
+            race_free: self.race_free(&trial.candidate, trial.launch.grid),
+            ..trial.options()
+        };
         self.add_tensor_maps(&mut trial.launch);
-        let mut run = self.executable.run(&trial.launch, trial.options());
+        let mut run = self.executable.run(&trial.launch, options(trial));
         if run.pipeline.has_blank_maps && self.infer_maps(&trial.launch, trial.options()) {
             self.add_tensor_maps(&mut trial.launch);
-            run = self.executable.run(&trial.launch, trial.options());
+            run = self.executable.run(&trial.launch, options(trial));
         }
         self.cut_to_use(&mut trial.launch, &run);
         trial.outcome = run.outcome;

@@ -71,10 +71,10 @@ impl Searcher<'_> {
     }
 
     /// Changes one slot at a time. The likeliest come first.
-    pub fn variations(&self, base: &Candidate, blamed: Slots, frontier: Slots) -> Vec<Variation> {
+    pub fn variations(&self, base: &Candidate, blamed: Slots, suspects: Slots) -> Vec<Variation> {
         let mut ranked = Vec::new();
         for number in 0..self.inputs.slots.len() {
-            let is_suspect = (blamed | frontier) & bit(number) != 0;
+            let is_suspect = (blamed | suspects) & bit(number) != 0;
             let mut values = self.friendly_values(number);
             let friendly = values.len();
             values.extend(self.awkward_values(base, number, is_suspect));

@@ -168,22 +168,15 @@ impl Walker<'_, '_> {
 
     /// Known for the threads whose ranges decide it, and a symbol for the others.
     fn comparison(&mut self, value: Value, relation: Relation, ty: Ty) -> Option<Number> {
-        let difference = self.difference(value, relation, ty)?;
+        let differences = self.difference(value, relation, ty)?.ranges(&self.symbols);
         let outcome = |thread: usize| {
-            let range = difference.range_at(thread, &self.symbols);
+            let range = differences.at(thread);
             let possible = u8::from(range.low < 0)
                 | u8::from(range.low <= 0 && range.high >= 0) << 1
                 | u8::from(range.high > 0) << 2;
             i64::from(possible & relation.0 != 0) + i64::from(possible & !relation.0 == 0)
         };
-        let outcomes = Table::from_fn(
-            if difference.differs_by_thread() {
-                self.thread_count()
-            } else {
-                1
-            },
-            outcome,
-        );
+        let outcomes = Table::from_fn(differences.count(), outcome);
         let (surely, perhaps) = (
             outcomes.map(|outcome| outcome / 2),
             outcomes.map(|outcome| outcome % 2),
@@ -328,8 +321,8 @@ impl Walker<'_, '_> {
             op == IntOp::And && known_bits.covers(Interval::new(!range.high, !range.low));
         if known_bits.covers(range) || clears_known_bits {
             let base = polynomial.base().zip(&bits, |a, b| {
-                Some(eval(Alu::Int(op, Ty::U64), [a as u64, b as u64, 0, 0]) as i64)
-            })?;
+                eval(Alu::Int(op, Ty::U64), [a as u64, b as u64, 0, 0]) as i64
+            });
             let is_whole = op == IntOp::And && !clears_known_bits;
             return Some(if is_whole {
                 Number::exact(base)

@@ -33,17 +33,7 @@ pub(super) fn are_apart(
         .flat_map(Polynomial::symbolic)
         .map(|term| term.0[0])
         .collect();
-    let fixed = |side: &Side, index: Symbol| {
-        let mut values = side
-            .bounds
-            .threads
-            .iter()
-            .map(|thread| side.bounds.symbol_range(index, thread, symbols).single());
-        values
-            .next()
-            .flatten()
-            .filter(|&first| values.all(|value| value == Some(first)))
-    };
+    let fixed = |side: &Side, index: Symbol| side.bounds.range(&index.into(), symbols).single();
     let equal = open
         .extract_if(.., |&mut index| {
             fixed(&sides[0], index).is_some_and(|one| fixed(&sides[1], index) == Some(one))

@@ -2,8 +2,10 @@
 
 use super::Condition;
 use super::polynomial::{Polynomial, Symbol, Symbols, Table, Term, cofactor, monomial_range};
+use super::ranges::Ranges;
 use crate::form::gcd;
 use crate::threads::ThreadSet;
+use std::cell::RefCell;
 use syncwise_ir::Interval;
 
 /// How many constraints are combined.
@@ -15,105 +17,71 @@ pub(super) struct Bounds {
     pub threads: ThreadSet,
     /// Each is at least 0.
     pub constraints: Vec<Polynomial>,
+    /// Whether every thread of the block is among them.
+    is_everyone: bool,
+    narrowed: RefCell<Vec<(Symbol, Ranges)>>,
 }
 
 impl Bounds {
-    pub fn new(threads: ThreadSet, mut constraints: Vec<Polynomial>) -> Bounds {
+    pub fn new(threads: ThreadSet, count: usize, mut constraints: Vec<Polynomial>) -> Bounds {
         if constraints.len() > MAX_CONSTRAINTS {
             constraints.drain(MAX_CONSTRAINTS - 3..constraints.len() - 3);
         }
         Bounds {
+            is_everyone: threads.len() == count,
             threads,
             constraints,
+            narrowed: RefCell::default(),
         }
     }
 
-    /// A symbol's range in one thread.
-    pub fn symbol_range(&self, symbol: Symbol, thread: usize, symbols: &Symbols) -> Interval {
-        let mut range = symbols[symbol].range;
+    /// A symbol's range in each thread.
+    pub fn symbol_ranges(&self, symbol: Symbol, symbols: &Symbols) -> Ranges {
+        let mut narrowed = self.narrowed.borrow_mut();
+        if let Some((_, known)) = narrowed.iter().find(|known| known.0 == symbol) {
+            return known.clone();
+        }
+        let mut ranges = Ranges::Same(symbols[symbol].range);
         for constraint in &self.constraints {
-            let is_own = |term: &&Term| term.0[..] == [symbol];
-            let Some(coefficient) = constraint
-                .terms()
-                .iter()
-                .find(is_own)
-                .map(|term| term.1.at(thread))
-            else {
-                continue;
-            };
-            let others = constraint.terms().iter().filter(|term| !is_own(term));
-            let of_term = |term: &Term| {
-                monomial_range(&term.0, symbols).times(Interval::exactly(term.1.at(thread)))
-            };
-            let most = others
-                .map(of_term)
-                .fold(Interval::exactly(0), Interval::plus)
-                .high;
-            if !Interval::exactly(most).fits(62) || !Interval::exactly(coefficient).fits(62) {
+            let coefficient = constraint.coefficient(&[symbol]);
+            if coefficient == Table::Same(0) {
                 continue;
             }
-            range = range.within(match coefficient {
-                ..0 => Interval::new(i64::MIN, most.div_euclid(-coefficient)),
-                0 => range,
-                1.. => Interval::new(-most.div_euclid(coefficient), i64::MAX),
+            let others = constraint
+                .filter(|term| term.0[..] != [symbol])
+                .ranges(symbols);
+            let count = ranges
+                .count()
+                .max(others.count())
+                .max(coefficient.entries().len());
+            ranges = Ranges::from_fn(count, |thread| {
+                let allowed = solutions(coefficient.at(thread), others.at(thread).high);
+                ranges.at(thread).within(allowed)
             });
         }
-        range
+        narrowed.push((symbol, ranges.clone()));
+        ranges
     }
 
-    /// Calls back with each thread and a polynomial's range in it.
-    pub fn for_each_range(
+    /// The range of a sum of terms in each thread.
+    pub fn ranges<'t>(
         &self,
-        polynomial: &Polynomial,
+        terms: impl IntoIterator<Item = &'t Term>,
         symbols: &Symbols,
-        mut found: impl FnMut(usize, Interval),
-    ) {
-        let base = polynomial.base();
-        let mentions = |constraint: &Polynomial, term: &Term| {
-            term.0.iter().any(|&symbol| {
-                constraint
-                    .terms()
-                    .iter()
-                    .any(|other| other.0[..] == [symbol])
-            })
-        };
-        let varies = |term: &Term| {
-            term.1.constant().is_none()
-                || self
-                    .constraints
-                    .iter()
-                    .any(|constraint| constraint.differs_by_thread() && mentions(constraint, term))
-        };
-        let of_term = |term: &Term, thread: usize| {
-            let factors = term
-                .0
-                .iter()
-                .map(|&symbol| self.symbol_range(symbol, thread, symbols));
-            factors.fold(Interval::exactly(term.1.at(thread)), Interval::times)
-        };
-        let (varying, fixed): (Vec<&Term>, Vec<&Term>) =
-            polynomial.symbolic().iter().partition(|term| varies(term));
-        let common = fixed
-            .iter()
-            .fold(Interval::exactly(0), |sum, term| sum.plus(of_term(term, 0)));
-        for thread in self.threads.iter() {
-            let start = common.plus(Interval::exactly(base.at(thread)));
-            found(
-                thread,
-                varying
-                    .iter()
-                    .fold(start, |sum, term| sum.plus(of_term(term, thread))),
-            );
-        }
+    ) -> Ranges {
+        Ranges::of_sum(terms, |symbol| self.symbol_ranges(symbol, symbols))
     }
 
     /// Over all threads that make the access.
     pub fn range(&self, polynomial: &Polynomial, symbols: &Symbols) -> Interval {
-        let mut hull: Option<Interval> = None;
-        self.for_each_range(polynomial, symbols, |_, range| {
-            hull = Some(hull.map_or(range, |hull| hull.hull(range)))
-        });
-        hull.unwrap_or(Interval::exactly(0))
+        match self.ranges(polynomial.terms(), symbols) {
+            Ranges::Same(range) => range,
+            Ranges::Shifted(range, table) if self.is_everyone => range.plus(table.range()),
+            ranges => {
+                let each = self.threads.iter().map(|thread| ranges.at(thread));
+                each.reduce(Interval::hull).unwrap_or(Interval::exactly(0))
+            }
+        }
     }
 
     /// Whether a polynomial is never negative. With `assumes`, a condition on the parameters may be added to make it so.
@@ -224,11 +192,24 @@ impl Bounds {
     }
 }
 
+/// Where `coefficient * x + most` is not negative.
+fn solutions(coefficient: i64, most: i64) -> Interval {
+    match coefficient {
+        _ if !Interval::exactly(most).fits(62) || !Interval::exactly(coefficient).fits(62) => {
+            Interval::UNBOUNDED
+        }
+        ..0 => Interval::new(i64::MIN, most.div_euclid(-coefficient)),
+        0 => Interval::UNBOUNDED,
+        1.. => Interval::new(-most.div_euclid(coefficient), i64::MAX),
+    }
+}
+
 /// The positive whole number by which one coefficient is a multiple of another. For the parts without unknowns, by their slopes.
 fn ratio(a: &Table, b: &Table, is_base: bool) -> Option<i64> {
     let (a, b) = match (a, b) {
         (Table::Same(a), Table::Same(b)) if !is_base => (*a, *b),
-        (Table::Each(a), Table::Each(b)) if is_base => {
+        (Table::Each(_), Table::Each(_)) if is_base => {
+            let (a, b) = (a.entries(), b.entries());
             let thread = b.iter().position(|&entry| entry != b[0])?;
             (a[thread].checked_sub(a[0])?, b[thread].checked_sub(b[0])?)
         }

@@ -57,7 +57,10 @@ impl Walker<'_, '_> {
                 .position(|earlier| *earlier == known)
                 .map(|distance| distance + 1);
             let ends_by_counting = self.effort.unrolls && self.has_known_bound(id, iterations);
+            // An exchange is proved for every distance at once.
+            let needs_no_values = !self.effort.unrolls && self.plan.has_exchange[id];
             if iterations >= MAX_UNROLLED
+                || needs_no_values
                 || !(ends_by_counting || (period.is_none() && !known.is_empty()))
             {
                 self.run_arbitrary(id, carried, period.unwrap_or(1) as u64, state)?;
@@ -173,10 +176,17 @@ impl Walker<'_, '_> {
             self.unaligned_loops.push(id);
         }
         for phi in &mut carried {
-            phi.is_unknown = period > MAX_PERIOD && phi.step.is_none();
+            phi.is_unknown = phi.step.is_none()
+                && (period > MAX_PERIOD
+                    || self.is_scaled(phi.phi) && phi.value != Number::exact(0));
         }
         let period = if period > MAX_PERIOD { 1 } else { period };
-        let (start_time, first_record) = (self.time, self.records.len());
+        let (mut start_time, first_record) = (self.time, self.records.len());
+        let exits = &self.kernel.cfg.loops[id].exits;
+        let taken: Vec<usize> = exits
+            .iter()
+            .map(|&exit| self.incoming[exit].len())
+            .collect();
         let mut next = loop {
             let mut walked = self.at_arbitrary_iteration(id, &carried, period, is_in_step);
             let next = self.run_iterations(id, &mut walked, period, entry.clone())?;
@@ -189,6 +199,12 @@ impl Walker<'_, '_> {
             if has_held {
                 break next.map(|state| (state, walked));
             }
+            // The next walk takes less for granted, so it covers this one.
+            self.forget_records(first_record);
+            for (&exit, &count) in exits.iter().zip(&taken) {
+                self.incoming[exit].truncate(count);
+            }
+            start_time = self.time;
         };
         let period_end = (self.time, self.records.len());
         // An iteration meets those that follow it until a barrier has passed and its copies have finished.
@@ -225,6 +241,21 @@ impl Walker<'_, '_> {
         }
         self.unaligned_loops.retain(|&other| other != id);
         Ok(())
+    }
+
+    /// Whether each iteration doubles or halves a phi, or the like, so that it does not come back to its value.
+    fn is_scaled(&self, phi: Value) -> bool {
+        use IntOp::{Div, Mul, Shl, Shr};
+        let function = &self.kernel.function;
+        match function.alu(function[phi].args[1]) {
+            Some((Alu::Int(Mul | Div | Shl | Shr, _), &[scaled, by])) => {
+                scaled == phi
+                    && function
+                        .constant(by)
+                        .is_some_and(|by| (1..=1024).contains(&by))
+            }
+            _ => false,
+        }
     }
 
     fn run_iterations(

@@ -8,14 +8,19 @@ mod blocks;
 mod bounds;
 mod condition;
 mod digits;
+mod exchange;
 mod groups;
 mod loops;
 mod overlap;
+mod phase;
 mod plan;
 mod polynomial;
+mod prover;
+mod ranges;
 mod record;
 mod shapes;
 mod skippers;
+mod table;
 mod trim;
 mod values;
 mod walk;
@@ -24,18 +29,11 @@ pub use condition::Condition;
 pub use trim::Change;
 
 use crate::proof::{Analysis, Proof};
-use crate::shape::{Family, Layout};
 use crate::sites::Doubt;
-use crate::uniformity::Uniformity;
 use plan::Plan;
+use prover::Prover;
 use std::cell::Cell;
 use syncwise_ir::{Interval, Kernel, Op, Space, Special, Target, Value};
-use walk::Walker;
-
-/// The work for one walk, in steps of one thread.
-const BUDGET: u64 = 2_500_000;
-/// Past this much work on one question, a walk that fails is not tried in another way.
-const RETRY_BUDGET: u64 = 600_000;
 
 /// Why races are not ruled out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,10 +71,14 @@ pub struct Races {
 }
 
 /// What is known of a kernel's launches.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Launches<'a> {
     /// Empty if not known.
     pub blocks: &'a [[u32; 3]],
+    /// Failing those, the extents of each launch's block that are constants.
+    pub partial_blocks: &'a [[Option<u32>; 3]],
+    /// Two parameters for which a launch passes one pointer.
+    pub aliases: &'a [[u16; 2]],
     /// The grid's extents, if anything is known of each axis.
     pub grid: [Option<Interval>; 3],
 }
@@ -109,15 +111,6 @@ impl Question<'_> {
     }
 }
 
-/// What one walk may do to succeed.
-#[derive(Clone, Copy)]
-struct Effort {
-    /// Loops with known bounds are walked iteration by iteration.
-    unrolls: bool,
-    /// Sizes are not negative, do not wrap, and may be assumed to fit each other.
-    assumes_sizes: bool,
-}
-
 /// The parameter that a value is, if it is a whole integer word.
 fn whole_parameter(kernel: &Kernel, value: Value) -> Option<u16> {
     let inst = &kernel.function[value];
@@ -131,33 +124,45 @@ fn whole_parameter(kernel: &Kernel, value: Value) -> Option<u16> {
 impl<'k> Analysis<'k> {
     pub fn races(&self, proof: &Proof, launches: Launches) -> Races {
         let grid = self.grid_extents(launches);
-        let prove = |space, guesses: Vec<Vec<[u32; 3]>>| {
+        let [in_shared, in_global] = [Space::Shared, Space::Global].map(|space| {
             let question = Question {
                 space,
                 grid,
                 changes: &[],
                 spent: Cell::new(0),
             };
-            let plan = Plan::new(self, &question);
+            (Plan::new(self, &question), question)
+        });
+        let prover = Prover::new(self, &[&in_shared.0, &in_global.0]);
+        let prove = |plan, question, proved: Option<&RaceFree>| {
+            let plan: &Plan = plan;
             if plan.has_accesses_to_order {
                 self.check_barriers(proof)?;
             }
-            self.on_every_shape(proof, launches.blocks, guesses, &question, &plan)
+            let shapes = proved.map_or(&[][..], |free| &free.shapes);
+            prover.on_every_shape(proof, launches, shapes, question, plan)
         };
-        let shared = prove(Space::Shared, self.usual_shapes());
-        let guesses = match &shared {
-            Ok(free) if !free.shapes.is_empty() => vec![free.shapes.clone()],
-            _ => self.usual_shapes(),
+        let shared = prove(&in_shared.0, &in_shared.1, None);
+        let are_accessed = |pair: &&[u16; 2]| pair.iter().all(|&index| self.accesses_buffer(index));
+        let global = match launches.aliases.iter().find(are_accessed) {
+            Some(&pair) => Err(Obstacle::SameBuffer(pair)),
+            None => prove(&in_global.0, &in_global.1, shared.as_ref().ok()),
         };
         Races {
-            global: prove(Space::Global, guesses),
             shared,
+            global,
             grid,
         }
     }
 
+    /// Whether the kernel asks which block it is along an axis.
+    pub fn reads_block_index(&self, axis: u8) -> bool {
+        let indices = [Special::BlockIdx(axis), Special::ClusterIdx(axis)].map(Op::Special);
+        self.kernel.ops().any(|op| indices.contains(&op))
+    }
+
     /// Whether a parameter is a pointer that the kernel goes through.
-    pub fn accesses_buffer(&self, index: u16) -> bool {
+    fn accesses_buffer(&self, index: u16) -> bool {
         let (kernel, buffer) = (self.kernel, Target::Argument { index, offset: 0 });
         kernel.function.values().any(|value| {
             let inst = &kernel.function[value];
@@ -172,14 +177,10 @@ impl<'k> Analysis<'k> {
     /// An axis of which nothing is known has one block if the kernel never asks for its index.
     fn grid_extents(&self, launches: Launches) -> [Interval; 3] {
         [0, 1, 2].map(|axis| {
-            let is_read = self.kernel.ops().any(|op| {
-                op == Op::Special(Special::BlockIdx(axis))
-                    || op == Op::Special(Special::ClusterIdx(axis))
-            });
             let possible = Interval::new(1, if axis == 0 { i32::MAX.into() } else { 65535 });
             match launches.grid[usize::from(axis)] {
                 Some(known) => possible.within(known),
-                None if is_read => possible,
+                None if self.reads_block_index(axis) => possible,
                 None => Interval::exactly(1),
             }
         })
@@ -200,100 +201,6 @@ impl<'k> Analysis<'k> {
                 Err(Obstacle::Barrier(doubt.site))
             }
             _ => Ok(()),
-        }
-    }
-
-    fn on_one_shape(
-        &self,
-        shape: [u32; 3],
-        question: &Question,
-        plan: &Plan,
-    ) -> Result<RaceFree, Obstacle> {
-        let mut facts = Uniformity::solve(self, Family::of(Layout::Exact(shape)), &plan.closure);
-        let may_assume = !question.is_about_trimming() && !plan.sizes.is_empty();
-        let is_in_loop = |inst: &Value| {
-            self.kernel
-                .cfg
-                .loop_of(self.kernel.function[*inst].block)
-                .is_some()
-        };
-        let mut obstacles = Vec::new();
-        for (assumes_sizes, unrolls) in [(false, false), (false, true), (true, false), (true, true)]
-        {
-            let can_help = match obstacles.last() {
-                None => true,
-                Some(Obstacle::Pair(pair, _)) if unrolls => pair.iter().any(is_in_loop),
-                Some(Obstacle::Pair(..) | Obstacle::TooLarge) => !unrolls,
-                Some(_) => false,
-            };
-            let effort = Effort {
-                assumes_sizes,
-                unrolls,
-            };
-            let is_spent = !obstacles.is_empty() && question.spent.get() > RETRY_BUDGET;
-            if !can_help || is_spent || (assumes_sizes && !may_assume) {
-                continue;
-            }
-            let mut walker = Walker::new(&mut facts, question, plan, shape, effort);
-            let walked = walker.walk();
-            question
-                .spent
-                .set(question.spent.get() + BUDGET - walker.budget);
-            match walked {
-                Ok(()) if !condition::can_all_hold(&walker.assumes) => {}
-                Ok(()) => return Ok(walker.conclusion()),
-                Err(obstacle) => obstacles.push(obstacle),
-            }
-        }
-        // A later effort gets further, so its pair is the more telling.
-        let pair = obstacles
-            .iter()
-            .rfind(|obstacle| matches!(obstacle, Obstacle::Pair(..)));
-        Err(*pair.unwrap_or(&obstacles[0]))
-    }
-}
-
-impl<'a, 'k> Walker<'a, 'k> {
-    fn new(
-        facts: &'a mut Uniformity<'k>,
-        question: &'a Question,
-        plan: &'a Plan<'k>,
-        shape: [u32; 3],
-        effort: Effort,
-    ) -> Self {
-        Walker {
-            kernel: facts.kernel,
-            question,
-            plan,
-            facts,
-            shape,
-            effort,
-            symbols: Default::default(),
-            values: Default::default(),
-            computed: Default::default(),
-            registers: Default::default(),
-            groups: Default::default(),
-            incoming: Default::default(),
-            unaligned_loops: Vec::new(),
-            records: Vec::new(),
-            by_phase: Default::default(),
-            time: 0,
-            budget: BUDGET,
-            assumes: Vec::new(),
-            has_equal_writes: false,
-        }
-    }
-
-    fn conclusion(mut self) -> RaceFree {
-        if self.effort.assumes_sizes {
-            for &size in &self.plan.sizes {
-                Condition::not_negative(size).add_to(&mut self.assumes);
-            }
-        }
-        RaceFree {
-            shapes: Vec::new(),
-            assumes: self.assumes,
-            has_equal_writes: self.has_equal_writes,
         }
     }
 }

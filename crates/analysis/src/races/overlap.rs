@@ -18,13 +18,20 @@ pub(super) struct Side<'a> {
     pub bounds: &'a Bounds,
 }
 
+impl Side<'_> {
+    /// The bytes that any thread may touch.
+    pub fn hull(&self, symbols: &Symbols) -> Interval {
+        let starts = self.bounds.range(&self.address, symbols);
+        starts.plus(Interval::new(0, self.bytes - 1))
+    }
+}
+
 /// The bytes that one thread may touch. Spans with different keys never meet.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 struct Span {
     key: i64,
     first: i64,
     last: i64,
-    side: u8,
     thread: u16,
 }
 
@@ -102,7 +109,11 @@ impl Pairing<'_> {
     }
 
     fn are_apart_by_cases(&mut self, whole: [Side; 2], depth: u32) -> bool {
-        let sides = cancel(whole.clone(), |symbol| self.is_common(symbol));
+        let sides = cancel(whole, |symbol| self.is_common(symbol));
+        let [a, b] = sides.each_ref().map(|side| side.hull(self.symbols));
+        if self.is_exact && !a.overlaps(b) {
+            return true;
+        }
         if self.never_meet(&sides, &self.selectors(&sides)) {
             return true;
         }
@@ -221,74 +232,78 @@ impl Pairing<'_> {
         moduli.dedup();
         moduli.retain(|&modulus| modulus != 1 && modulus < 1 << 40);
         moduli.into_iter().any(|modulus| {
-            self.spans(sides, keys, modulus as i64)
-                .is_some_and(|spans| !self.have_conflict(spans))
+            let spans = |number: usize| self.spans(&sides[number], &keys[number], modulus as i64);
+            let Some((first, second)) = spans(0).and_then(|first| Some((first, spans(1)?))) else {
+                return false;
+            };
+            (self.is_exact || fit_one_word(&first, &second)) && !self.have_conflict(first, second)
         })
     }
 
-    /// With a modulus of 0, the addresses themselves.
-    fn spans(&self, sides: &[Side; 2], keys: &[Table; 2], modulus: i64) -> Option<Vec<Span>> {
-        let mut spans = Vec::new();
-        let mut is_usable = true;
-        for (number, side) in sides.iter().enumerate() {
-            let rest = side.address.filter(|term| {
-                modulus == 0 || term.0.is_empty() || !term.1.factor().is_multiple_of(modulus as u64)
-            });
-            side.bounds
-                .for_each_range(&rest, self.symbols, |thread, range| {
-                    let bytes = range.plus(Interval::new(0, side.bytes - 1));
-                    let span = Span {
-                        key: keys[number].at(thread),
-                        first: bytes.low,
-                        last: bytes.high,
-                        side: number as u8,
-                        thread: thread as u16,
-                    };
-                    if modulus == 0 {
-                        spans.push(span);
-                    } else if bytes.fits(62) && bytes.high - bytes.low < modulus {
-                        let (first, last) = (
-                            bytes.low.rem_euclid(modulus),
-                            bytes.high.rem_euclid(modulus),
-                        );
-                        spans.push(Span {
-                            first,
-                            last: if last < first { modulus - 1 } else { last },
-                            ..span
-                        });
-                        spans.extend((last < first).then_some(Span {
-                            first: 0,
-                            last,
-                            ..span
-                        }));
-                    } else if bytes.fits(62) {
-                        spans.push(Span {
-                            first: 0,
-                            last: modulus - 1,
-                            ..span
-                        });
-                    } else {
-                        is_usable = false;
-                    }
-                });
+    /// With a modulus of 0, of the addresses themselves.
+    fn spans(&self, side: &Side, keys: &Table, modulus: i64) -> Option<Vec<Span>> {
+        let rest = side.address.terms().iter().filter(|term| {
+            modulus == 0 || term.0.is_empty() || !term.1.factor().is_multiple_of(modulus as u64)
+        });
+        let ranges = side.bounds.ranges(rest, self.symbols);
+        let remainder = |place: i64| match modulus.count_ones() {
+            1 => place & (modulus - 1),
+            _ => place.rem_euclid(modulus),
+        };
+        let mut spans = Vec::with_capacity(side.bounds.threads.len());
+        for thread in side.bounds.threads.iter() {
+            let bytes = ranges.at(thread).plus(Interval::new(0, side.bytes - 1));
+            let mut add = |first, last| {
+                let (key, thread) = (keys.at(thread), thread as u16);
+                spans.push(Span {
+                    key,
+                    first,
+                    last,
+                    thread,
+                })
+            };
+            if modulus == 0 {
+                add(bytes.low, bytes.high);
+            } else if !bytes.fits(62) {
+                return None;
+            } else if bytes.high - bytes.low >= modulus {
+                add(0, modulus - 1);
+            } else {
+                let (first, last) = (remainder(bytes.low), remainder(bytes.high));
+                if last < first {
+                    add(0, last);
+                }
+                add(first, if last < first { modulus - 1 } else { last });
+            }
         }
-        let hull = spans
-            .iter()
-            .map(|span| Interval::new(span.first, span.last))
-            .reduce(Interval::hull);
-        let may_wrap_around = !self.is_exact
-            && hull.is_some_and(|hull| !hull.fits(62) || hull.high - hull.low >= 1 << 31);
-        (is_usable && !may_wrap_around).then_some(spans)
+        Some(spans)
     }
 
-    fn have_conflict(&self, mut spans: Vec<Span>) -> bool {
-        spans.sort_unstable();
+    /// Sweeps over both lists in order, keeping the spans of each that have not ended.
+    fn have_conflict(&self, first: Vec<Span>, second: Vec<Span>) -> bool {
+        let mut lists = [first, second];
+        if self.collide_early(&lists) {
+            return true;
+        }
+        for list in &mut lists {
+            // This sort is linear on the rising runs that threads mostly make.
+            list.sort_by_key(Span::start);
+        }
         let mut open: [Vec<Span>; 2] = Default::default();
-        for span in spans {
-            let others = &mut open[usize::from(1 - span.side)];
+        let mut places = [0, 0];
+        loop {
+            let side = match (lists[0].get(places[0]), lists[1].get(places[1])) {
+                (Some(a), Some(b)) => usize::from(b.start() < a.start()),
+                (Some(_), None) => 0,
+                (None, Some(_)) => 1,
+                (None, None) => return false,
+            };
+            let span = lists[side][places[side]];
+            places[side] += 1;
+            let others = &mut open[1 - side];
             others.retain(|other| other.key == span.key && other.last >= span.first);
             let is_ordered = |other: &Span| {
-                let [first, second] = if span.side == 0 {
+                let [first, second] = if side == 0 {
                     [&span, other]
                 } else {
                     [other, &span]
@@ -298,8 +313,32 @@ impl Pairing<'_> {
             if !others.iter().all(is_ordered) {
                 return true;
             }
-            open[usize::from(span.side)].push(span);
+            open[side].push(span);
         }
-        false
     }
+
+    /// Spans that are too wide to tell anything nearly always show it in the outermost threads, which spares the sorting.
+    fn collide_early(&self, [first, second]: &[Vec<Span>; 2]) -> bool {
+        first.first().zip(second.last()).is_some_and(|(a, b)| {
+            a.key == b.key
+                && a.first <= b.last
+                && b.first <= a.last
+                && !(self.is_ordered)(a.thread.into(), b.thread.into())
+        })
+    }
+}
+
+impl Span {
+    fn start(&self) -> (i64, i64) {
+        (self.key, self.first)
+    }
+}
+
+/// Whether addresses that are known only in their low 32 bits cannot wrap round onto each other.
+fn fit_one_word(first: &[Span], second: &[Span]) -> bool {
+    let each = first.iter().chain(second);
+    let hull = each
+        .map(|span| Interval::new(span.first, span.last))
+        .reduce(Interval::hull);
+    hull.is_none_or(|hull| hull.fits(62) && hull.high - hull.low < 1 << 31)
 }

@@ -1,12 +1,14 @@
 //! Picks the accesses that can race at all, and the values that their addresses and conditions need.
 
 use super::Question;
+use super::exchange::picks_one_of_pair;
+use crate::conditions::{Condition, established};
 use crate::memory::Footprint;
 use crate::phases::Phases;
 use crate::proof::Analysis;
-use cranelift_entity::EntitySet;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
-use syncwise_ir::{Alu, Collective, Kernel, Op, Order, Region, Scope, Space, Value};
+use syncwise_ir::{Alu, Block, Collective, Kernel, Op, Order, Region, Scope, Space, Value};
 
 /// How far a stored value is followed to see whether all threads store the same.
 const STORED_DEPTH: u32 = 4;
@@ -29,10 +31,12 @@ pub(super) struct Plan<'k> {
     pub needed: EntitySet<Value>,
     /// The 64-bit sums and choices that lead from a pointer to an access.
     pub addresses: EntitySet<Value>,
-    /// The needed values with all that they depend on, in layout order.
-    pub closure: Vec<Value>,
+    /// The tests on the way to each block that has an access.
+    pub guards: SecondaryMap<Block, Vec<Condition>>,
     /// For each loop, whether anything in it bears on a race.
     pub is_busy: Vec<bool>,
+    /// For each loop, whether an access in it is part of an exchange between partners.
+    pub has_exchange: Vec<bool>,
     /// The integer parameters that addresses and their guards are made of.
     pub sizes: Vec<u16>,
 }
@@ -102,8 +106,9 @@ impl<'k> Plan<'k> {
             has_accesses_to_order,
             needed: EntitySet::new(),
             addresses: EntitySet::new(),
-            closure: Vec::new(),
+            guards: SecondaryMap::new(),
             is_busy: vec![false; cfg.loops.len()],
+            has_exchange: vec![false; cfg.loops.len()],
             sizes: Vec::new(),
             accesses: accesses
                 .into_iter()
@@ -137,15 +142,32 @@ impl<'k> Plan<'k> {
             .filter_map(|block| function[block].end.condition())
             .collect();
         plan.need(analysis, tests);
-        plan.closure = analysis.dependences(
-            analysis
-                .steering
-                .iter()
-                .copied()
-                .chain(plan.needed.iter())
-                .collect(),
-        );
         plan
+    }
+
+    /// The writes that race with themselves, if two threads make them at one place.
+    pub fn plain_writes(&self) -> Vec<Value> {
+        let plain = self
+            .accesses
+            .values()
+            .filter(|access| access.is_write && access.strength.is_none());
+        plain.map(|access| access.inst).collect()
+    }
+
+    /// The instructions whose results the addresses of some accesses are worked out from.
+    pub fn address_inputs(&self, kernel: &Kernel, accesses: &[Value]) -> Vec<Value> {
+        let function = &kernel.function;
+        let address =
+            |access: &Value| Some(function[*access].args[self.accesses[access].region.operand?]);
+        let mut work: Vec<Value> = accesses.iter().filter_map(address).collect();
+        let (mut seen, mut inputs) = (EntitySet::new(), Vec::new());
+        while let Some(value) = work.pop() {
+            if seen.insert(value) {
+                work.extend(operands(function, value));
+                inputs.push(value);
+            }
+        }
+        inputs
     }
 
     fn need_addresses(&mut self, analysis: &Analysis) {
@@ -163,12 +185,19 @@ impl<'k> Plan<'k> {
                 ) => roots.push(inst.args[1]),
                 _ => {}
             }
-            let guards = crate::conditions::established(
-                analysis.kernel,
-                syncwise_ir::Block::ENTRY,
-                inst.block,
-            );
-            roots.extend(guards.iter().map(|guard| guard.predicate));
+            let guards = &mut self.guards[inst.block];
+            if guards.is_empty() {
+                *guards = established(analysis.kernel, Block::ENTRY, inst.block);
+                roots.extend(guards.iter().map(|guard| guard.predicate));
+                if guards
+                    .iter()
+                    .any(|&guard| picks_one_of_pair(analysis.kernel, guard))
+                {
+                    for id in analysis.kernel.cfg.loops_around(inst.block) {
+                        self.has_exchange[id] = true;
+                    }
+                }
+            }
         }
         roots.sort_unstable();
         roots.dedup();

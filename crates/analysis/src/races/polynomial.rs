@@ -1,9 +1,10 @@
 //! Integers as polynomials over unknowns, with a coefficient for each thread of the block.
 
+use super::ranges::Ranges;
+pub(super) use super::table::Table;
 use crate::form::gcd;
 use cranelift_entity::{PrimaryMap, entity_impl};
 use smallvec::{SmallVec, smallvec};
-use std::rc::Rc;
 use syncwise_ir::Interval;
 
 const MAX_TERMS: usize = 16;
@@ -59,82 +60,6 @@ pub(super) fn cofactor(monomial: &Monomial, divisor: &Monomial) -> Option<Monomi
     Some(rest)
 }
 
-/// A number for each thread.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) enum Table {
-    Same(i64),
-    Each(Rc<[i64]>),
-}
-
-impl Table {
-    pub fn from_fn(count: usize, entry: impl FnMut(usize) -> i64) -> Table {
-        let entries: Rc<[i64]> = (0..count).map(entry).collect();
-        if entries.iter().all(|&other| other == entries[0]) {
-            Table::Same(entries[0])
-        } else {
-            Table::Each(entries)
-        }
-    }
-
-    pub fn at(&self, thread: usize) -> i64 {
-        match self {
-            Table::Same(entry) => *entry,
-            Table::Each(entries) => entries[thread],
-        }
-    }
-
-    pub fn entries(&self) -> &[i64] {
-        match self {
-            Table::Same(entry) => std::slice::from_ref(entry),
-            Table::Each(entries) => entries,
-        }
-    }
-
-    pub fn constant(&self) -> Option<i64> {
-        match self {
-            Table::Same(entry) => Some(*entry),
-            Table::Each(_) => None,
-        }
-    }
-
-    pub fn map(&self, apply: impl Fn(i64) -> i64) -> Table {
-        Table::from_fn(self.entries().len(), |thread| apply(self.at(thread)))
-    }
-
-    /// `None` if `apply` overflows for some thread.
-    pub fn zip(&self, other: &Table, apply: impl Fn(i64, i64) -> Option<i64>) -> Option<Table> {
-        if let (Table::Same(a), Table::Same(b)) = (self, other) {
-            return apply(*a, *b).map(Table::Same);
-        }
-        let mut overflows = false;
-        let table = Table::from_fn(self.entries().len().max(other.entries().len()), |thread| {
-            let entry = apply(self.at(thread), other.at(thread));
-            overflows |= entry.is_none();
-            entry.unwrap_or(0)
-        });
-        (!overflows).then_some(table)
-    }
-
-    /// The greatest common divisor of its entries.
-    pub fn factor(&self) -> u64 {
-        let mut factor = 0;
-        for entry in self.entries().iter().map(|entry| entry.unsigned_abs()) {
-            if factor == 1 {
-                break;
-            }
-            factor = gcd(entry, factor);
-        }
-        factor
-    }
-
-    pub fn range(&self) -> Interval {
-        let entries = self.entries().iter();
-        entries.fold(Interval::exactly(self.at(0)), |range, &entry| {
-            range.hull(Interval::exactly(entry))
-        })
-    }
-}
-
 pub(super) type Term = (Monomial, Table);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -177,7 +102,7 @@ impl Polynomial {
         let mut sum: Vec<Term> = Vec::new();
         for (monomial, coefficient) in terms {
             match sum.binary_search_by(|term| term.0.cmp(&monomial)) {
-                Ok(place) => sum[place].1 = sum[place].1.zip(&coefficient, i64::checked_add)?,
+                Ok(place) => sum[place].1 = sum[place].1.plus(&coefficient)?,
                 Err(place) => sum.insert(place, (monomial, coefficient)),
             }
         }
@@ -240,7 +165,7 @@ impl Polynomial {
     pub fn scaled(&self, scale: &Table) -> Option<Polynomial> {
         let mut terms = Vec::with_capacity(self.terms.len());
         for (monomial, coefficient) in &self.terms {
-            terms.push((monomial.clone(), coefficient.zip(scale, i64::checked_mul)?));
+            terms.push((monomial.clone(), coefficient.times(scale)?));
         }
         Polynomial::sum(terms)
     }
@@ -254,7 +179,7 @@ impl Polynomial {
                 // A truth value is its own square.
                 monomial.dedup_by(|x, y| x == y && symbols[*x].range == Interval::new(0, 1));
                 (monomial.len() <= MAX_DEGREE).then_some(())?;
-                terms.push((monomial, a.zip(b, i64::checked_mul)?));
+                terms.push((monomial, a.times(b)?));
             }
         }
         Polynomial::sum(terms)
@@ -269,10 +194,7 @@ impl Polynomial {
                 .filter(|&other| other != symbol)
                 .collect();
             let scale = value.checked_pow((monomial.len() - rest.len()) as u32)?;
-            terms.push((
-                rest,
-                coefficient.zip(&Table::Same(scale), i64::checked_mul)?,
-            ));
+            terms.push((rest, coefficient.times(&Table::Same(scale))?));
         }
         Polynomial::sum(terms)
     }
@@ -293,14 +215,9 @@ impl Polynomial {
         self.terms.iter().map(of_term).max().unwrap_or(Scope::Grid)
     }
 
-    pub fn range_at(&self, thread: usize, symbols: &Symbols) -> Interval {
-        let of_term = |term: &Term| {
-            monomial_range(&term.0, symbols).times(Interval::exactly(term.1.at(thread)))
-        };
-        self.terms
-            .iter()
-            .map(of_term)
-            .fold(Interval::exactly(0), Interval::plus)
+    /// Its range in each thread.
+    pub fn ranges(&self, symbols: &Symbols) -> Ranges {
+        Ranges::of_sum(&self.terms, |symbol| Ranges::Same(symbols[symbol].range))
     }
 
     /// Over all threads.

@@ -1,13 +1,14 @@
 //! One instance of an access, and its comparison with the earlier ones that it may meet.
 
 use super::bounds::Bounds;
+use super::exchange::Exchange;
 use super::groups::Meeting;
 use super::overlap::{Pairing, Side};
+use super::phase::Phase;
 use super::polynomial::{Polynomial, Scope, Table};
 use super::values::{Accuracy, Number};
-use super::walk::{PendingCopy, Phase, State, Time, Walker};
+use super::walk::{PendingCopy, State, Time, Walker};
 use super::{Obstacle, blocks};
-use crate::conditions::established;
 use std::rc::Rc;
 use syncwise_ir::{Async, Block, Interval, Matrix, Op, Relation, Special, Value};
 
@@ -19,6 +20,9 @@ pub(super) struct Record {
     pub is_exact: bool,
     pub bytes: i64,
     pub bounds: Rc<Bounds>,
+    /// The bytes that any thread may touch.
+    hull: Interval,
+    pub exchanges: Vec<Exchange>,
     /// What every thread writes, if that is the same for the whole block.
     stored: Option<Polynomial>,
     /// A whole warp makes it, so it does not belong to the lane that gives the address.
@@ -44,7 +48,10 @@ impl Walker<'_, '_> {
             .describe(inst, state)
             .ok_or(Obstacle::Unmodelled(inst))?;
         for copy in &state.pending {
-            self.compare(&self.records[copy.record].clone(), &record, true)?;
+            let issued = self.records[copy.record].clone();
+            if self.may_conflict(&issued, &record) {
+                self.compare(&issued, &record, true)?;
+            }
         }
         if self.question.spans_blocks() {
             self.compare_across_blocks(&record)?;
@@ -87,19 +94,60 @@ impl Walker<'_, '_> {
         let mut met = Vec::new();
         for phase in &record.phases {
             let members = self.by_phase.entry(phase.opened).or_default();
-            members.push(index);
-            met.extend_from_slice(members);
+            if members.last() != Some(&index) {
+                members.push(index);
+                met.extend_from_slice(members);
+            }
         }
         met.sort_unstable();
         met.dedup();
         self.spend(met.len())?;
         for earlier in met {
-            let earlier = self.records[earlier].clone();
-            if self.may_meet(&earlier, &record) {
-                self.compare(&earlier, &record, false)?;
+            let other = &self.records[earlier];
+            if !self.may_meet(other, &record) || !self.may_conflict(other, &record) {
+                continue;
+            }
+            if earlier == index {
+                self.compare(&record, &record, false)?;
+            } else {
+                self.postponed.push([earlier, index]);
             }
         }
         Ok(())
+    }
+
+    /// Takes back all records but the first so many.
+    pub(super) fn forget_records(&mut self, kept: usize) {
+        self.records.truncate(kept);
+        self.postponed.retain(|&[_, later]| later < kept);
+        for members in self.by_phase.values_mut() {
+            members.retain(|&index| index < kept);
+        }
+    }
+
+    /// The pairs are most of the work. A write that meets itself, or too many pairs, ends the proof before any is done.
+    pub(super) fn compare_postponed(&mut self) -> Result<(), Obstacle> {
+        let pairs = std::mem::take(&mut self.postponed);
+        if (pairs.len() * self.thread_count()) as u64 > self.budget {
+            return Err(Obstacle::TooLarge);
+        }
+        for pair in pairs {
+            let [earlier, later] = pair.map(|index| self.records[index].clone());
+            self.compare(&earlier, &later, false)?;
+        }
+        Ok(())
+    }
+
+    fn may_conflict(&self, a: &Record, b: &Record) -> bool {
+        let [first, second] = [a, b].map(|record| &self.plan.accesses[&record.inst]);
+        let lie_apart = a.is_exact && b.is_exact && !a.hull.overlaps(b.hull);
+        !lie_apart
+            && first.may_conflict(
+                second,
+                syncwise_ir::Scope::Block,
+                self.question,
+                self.kernel,
+            )
     }
 
     /// When barriers are to be trimmed, only the pairs that one of them ordered are of interest.
@@ -133,11 +181,7 @@ impl Walker<'_, '_> {
         later: &Record,
         is_in_flight: bool,
     ) -> Result<(), Obstacle> {
-        let [a, b] = [earlier, later].map(|record| &self.plan.accesses[&record.inst]);
-        if !a.may_conflict(b, syncwise_ir::Scope::Block, self.question, self.kernel) {
-            return Ok(());
-        }
-        self.spend(4 * self.thread_count())?;
+        self.spend(earlier.bounds.threads.len() + later.bounds.threads.len() + 32)?;
         let is_one_instruction = earlier.is_collective && earlier.time == later.time;
         let between = later
             .meetings
@@ -156,7 +200,9 @@ impl Walker<'_, '_> {
             is_ordered: &is_ordered,
             assumes: self.effort.assumes_sizes.then_some(&mut self.assumes),
         };
-        if pairing.are_apart(earlier.side(), later.side()) {
+        if pairing.are_in_other_pairs(earlier, later)
+            || pairing.are_apart(earlier.side(), later.side())
+        {
             return Ok(());
         }
         self.has_equal_writes = true;
@@ -199,7 +245,7 @@ impl Walker<'_, '_> {
             mut polynomial,
             accuracy,
         } = self.values[inst.args[region.operand?]].clone();
-        let mut active = state.active.clone();
+        let mut bounds = self.bounds_in(inst.block, state);
         let bytes = match inst.op {
             Op::Load(_)
             | Op::Store(_)
@@ -207,10 +253,13 @@ impl Walker<'_, '_> {
             | Op::WideAtomic(..)
             | Op::Async(Async::Copy { .. }) => region.bytes?.into(),
             Op::Matrix(Matrix::Load { count, .. } | Matrix::Store { count, .. }) => {
-                active = self
-                    .facts
-                    .threads
-                    .set(|thread| active.contains(thread) && thread % 32 < 8 * usize::from(count));
+                let gives_address =
+                    |thread| state.active.contains(thread) && thread % 32 < 8 * usize::from(count);
+                let (threads, constraints) = (
+                    self.facts.threads.set(gives_address),
+                    bounds.constraints.clone(),
+                );
+                bounds = Rc::new(Bounds::new(threads, self.thread_count(), constraints));
                 16
             }
             Op::Matrix(Matrix::FragmentLoad(fragment) | Matrix::FragmentStore(fragment)) => {
@@ -236,13 +285,17 @@ impl Walker<'_, '_> {
             .filter(|number| number.accuracy <= Accuracy::Wrapped);
         let stored = stored.map(|number| number.polynomial.clone());
         self.time += 1;
-        let constraints = self.constraints(inst.block);
+        let hull = bounds
+            .range(&polynomial, &self.symbols)
+            .plus(Interval::new(0, bytes - 1));
         (accuracy != Accuracy::Unset).then(|| Record {
             inst: value,
             address: polynomial,
             is_exact: accuracy <= Accuracy::UnlessOverflow,
             bytes,
-            bounds: Rc::new(Bounds::new(active, constraints)),
+            bounds,
+            hull,
+            exchanges: self.exchanges_in(inst.block),
             stored,
             is_collective: inst.op.is_sync(),
             phases: state.phases.clone(),
@@ -251,17 +304,26 @@ impl Walker<'_, '_> {
         })
     }
 
+    fn bounds_in(&mut self, block: Block, state: &State) -> Rc<Bounds> {
+        if let Some(known) = &self.bounds {
+            return known.clone();
+        }
+        let bounds = Bounds::new(
+            state.active.clone(),
+            self.thread_count(),
+            self.constraints(block),
+        );
+        self.bounds.insert(Rc::new(bounds)).clone()
+    }
+
     /// Polynomials that are not negative in a thread that comes to a block.
-    fn constraints(&mut self, block: Block) -> Vec<Polynomial> {
+    fn constraints(&self, block: Block) -> Vec<Polynomial> {
         let mut constraints = Vec::new();
-        for condition in established(self.kernel, Block::ENTRY, block) {
+        for condition in &self.plan.guards[block] {
             let Some((relation, ty, operands)) = condition.comparison(self.kernel) else {
                 continue;
             };
-            let is_current = |value: &Value| {
-                self.plan.needed.contains(*value) && self.is_of_this_iteration(*value, block)
-            };
-            if ty.is_float() || !operands.iter().all(is_current) {
+            if ty.is_float() || !operands.iter().all(|&value| self.is_current(value, block)) {
                 continue;
             }
             let Some(difference) = self.difference(condition.predicate, relation, ty) else {
@@ -292,9 +354,10 @@ impl Walker<'_, '_> {
         constraints
     }
 
-    fn is_of_this_iteration(&self, value: Value, user: Block) -> bool {
+    /// Whether the walk's number for a value is the one that a block sees.
+    pub(super) fn is_current(&self, value: Value, user: Block) -> bool {
         let cfg = &self.kernel.cfg;
-        cfg.loop_of(self.kernel.function[value].block)
-            .is_none_or(|id| cfg.loops[id].contains(user))
+        let around = cfg.loop_of(self.kernel.function[value].block);
+        self.plan.needed.contains(value) && around.is_none_or(|id| cfg.loops[id].contains(user))
     }
 }

@@ -1,6 +1,7 @@
 //! Whether barriers can go, or become `__syncwarp()`: every pair of accesses that they ordered must stay ordered, or lie apart.
 
 use super::plan::Plan;
+use super::prover::Prover;
 use super::{Launches, Obstacle, Question};
 use crate::phases::is_block_barrier;
 use crate::proof::{Analysis, Proof};
@@ -56,8 +57,9 @@ impl Analysis<'_> {
             if !plan.accesses.is_empty() && launches.blocks.is_empty() {
                 return Err(Obstacle::NoShape);
             }
+            let prover = Prover::new(self, &[&plan]);
             for &shape in launches.blocks.iter().filter(|_| !plan.accesses.is_empty()) {
-                self.on_one_shape(shape, &question, &plan)?;
+                prover.on_one_shape(shape, &question, &plan)?;
             }
         }
         Ok(())

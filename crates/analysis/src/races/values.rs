@@ -5,8 +5,9 @@ use super::walk::{State, Walker};
 use crate::form::reading;
 use crate::shape::thread_index;
 use crate::threads::Agreement;
+use smallvec::SmallVec;
 use syncwise_ir::eval::eval;
-use syncwise_ir::{Alu, Block, Collective, Interval, Op, Space, Special, Value, mask};
+use syncwise_ir::{Alu, Block, Collective, IntOp, Interval, Op, Space, Special, Value, mask};
 
 /// How closely a polynomial gives a value, which is read as signed if it is a word.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -160,6 +161,8 @@ impl Walker<'_, '_> {
             Special::GridDim(axis) => ranging(grid[usize::from(axis)], Scope::Grid),
             _ => return None,
         };
+        // The grid's registers add constraints.
+        self.bounds = None;
         self.registers.insert(special, polynomial.clone());
         Some(polynomial)
     }
@@ -190,21 +193,36 @@ impl Walker<'_, '_> {
                 .known()
                 .filter(|_| self.plan.needed.contains(arg))
         };
-        let tables: Vec<Table> = inst.args.iter().map(known).collect::<Option<_>>()?;
-        let masks: Vec<u64> = inst
-            .args
-            .iter()
-            .map(|&arg| mask(function[arg].bits))
-            .collect();
-        let count = tables.iter().map(|table| table.entries().len()).max()?;
-        Some(Number::exact(Table::from_fn(count, |thread| {
-            let operand = |place: usize| {
-                tables
-                    .get(place)
-                    .map_or(0, |table| table.at(thread) as u64 & masks[place])
-            };
-            reading(eval(alu, std::array::from_fn(operand)), inst.bits)
-        })))
+        let tables: SmallVec<[Table; 4]> = inst.args.iter().map(known).collect::<Option<_>>()?;
+        let masks = [0, 1, 2, 3].map(|place| {
+            inst.args
+                .get(place)
+                .map_or(0, |&arg| mask(function[arg].bits))
+        });
+        let result = |operands: [i64; 4]| {
+            let bits = std::array::from_fn(|place| operands[place] as u64 & masks[place]);
+            reading(eval(alu, bits), inst.bits)
+        };
+        let wrapped = |exact: i64| reading(exact as u64 & mask(inst.bits), inst.bits);
+        Some(Number::exact(match (alu, &tables[..]) {
+            // The commonest, spelled out so that they compile to vector loops.
+            (Alu::Int(IntOp::Add, _), [a, b]) => a.zip(b, |a, b| wrapped(a.wrapping_add(b))),
+            (Alu::Int(IntOp::Mul, _), [a, b]) if masks[0] == mask(inst.bits) => {
+                a.zip(b, |a, b| wrapped(a.wrapping_mul(b)))
+            }
+            (Alu::ZeroExtend, [a]) if a.range().low >= 0 => a.clone(),
+            (_, [a]) => a.map(|a| result([a, 0, 0, 0])),
+            (_, [a, b]) => a.zip(b, |a, b| result([a, b, 0, 0])),
+            _ => {
+                let count = tables.iter().map(|table| table.entries().len()).max()?;
+                Table::from_fn(count, |thread| {
+                    result(
+                        [0, 1, 2, 3]
+                            .map(|place| tables.get(place).map_or(0, |table| table.at(thread))),
+                    )
+                })
+            }
+        }))
     }
 
     /// A ballot or shuffle of known values. Libraries shuffle a warp's index to tell the compiler that it is uniform.

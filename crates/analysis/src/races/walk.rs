@@ -2,12 +2,15 @@
 //!
 //! Each branch that cannot be decided is taken both ways. Every access is compared with those that share a phase with it.
 
+use super::bounds::Bounds;
 use super::groups::{self, Groups, Meeting};
+use super::phase::Phase;
 use super::plan::Plan;
 use super::polynomial::{Polynomial, Scope, Symbol, Symbols};
+use super::prover::Effort;
 use super::record::Record;
 use super::values::Number;
-use super::{Change, Condition, Effort, Obstacle, Question};
+use super::{Change, Condition, Obstacle, Question};
 use crate::phases::is_block_barrier;
 use crate::threads::ThreadSet;
 use crate::uniformity::Uniformity;
@@ -21,19 +24,6 @@ use syncwise_ir::{
 
 /// Counts the walk's steps.
 pub(super) type Time = u32;
-
-/// A phase forgets older tests, which keeps long kernels linear and only adds pairs to compare.
-const MOST_DECISIONS: usize = 12;
-
-/// One way in which the block may have come here from its last barrier.
-#[derive(Clone, PartialEq)]
-pub(super) struct Phase {
-    pub opened: Time,
-    /// When it passed the last barrier, counting those that are to be trimmed.
-    pub opened_before_trimming: Time,
-    /// The block-uniform tests on the way, with their outcomes.
-    pub decisions: SmallVec<[(Symbol, bool); 4]>,
-}
 
 /// An asynchronous copy that may not have finished.
 #[derive(Clone, Copy, PartialEq)]
@@ -71,6 +61,10 @@ pub(super) struct Walker<'a, 'k> {
     pub unaligned_loops: Vec<LoopId>,
     pub records: Vec<Rc<Record>>,
     pub by_phase: FxHashMap<Time, Vec<usize>>,
+    /// Pairs of records that are compared once the walk has ended.
+    pub postponed: Vec<[usize; 2]>,
+    /// Those of the last access, while the walk is in its block.
+    pub bounds: Option<Rc<Bounds>>,
     pub time: Time,
     /// The work that is left, in steps of one thread.
     pub budget: u64,
@@ -83,16 +77,7 @@ impl State {
         self.meetings = groups::join(&self, &other);
         self.active = self.active.union(&other.active);
         for phase in other.phases {
-            let is_same = |known: &&mut Phase| {
-                (known.opened, known.opened_before_trimming)
-                    == (phase.opened, phase.opened_before_trimming)
-            };
-            match self.phases.iter_mut().find(is_same) {
-                Some(known) => known
-                    .decisions
-                    .retain(|decision| phase.decisions.contains(decision)),
-                None => self.phases.push(phase),
-            }
+            phase.add_to(&mut self.phases);
         }
         for copy in other.pending {
             match self
@@ -122,10 +107,9 @@ impl Walker<'_, '_> {
             pending: Vec::new(),
         };
         self.run_block(Block::ENTRY, start)?;
-        self.run_blocks(
-            Block(1),
-            Block(self.kernel.function.blocks.len() as u32 - 1),
-        )
+        let last = Block(self.kernel.function.blocks.len() as u32 - 1);
+        self.run_blocks(Block(1), last)?;
+        self.compare_postponed()
     }
 
     pub fn thread_count(&self) -> usize {
@@ -166,6 +150,7 @@ impl Walker<'_, '_> {
     /// The block's phis must have their values.
     pub fn run_block(&mut self, block: Block, mut state: State) -> Result<(), Obstacle> {
         let function = &self.kernel.function;
+        self.bounds = None;
         for &value in &function[block].insts {
             let op = function[value].op;
             if self.plan.needed.contains(value) && op != Op::Phi {
@@ -195,15 +180,16 @@ impl Walker<'_, '_> {
 
     fn send(&mut self, from: Block, to: Block, condition: Value, holds: bool, mut state: State) {
         let test = &self.values[condition].polynomial;
+        let ranges = test.ranges(&self.symbols);
         let may_come = |thread: usize| {
-            let range = test.range_at(thread, &self.symbols);
+            let range = ranges.at(thread);
             if holds {
                 range.high >= 1
             } else {
                 range.low <= 0
             }
         };
-        if test.differs_by_thread() {
+        if ranges.count() > 1 {
             state.active = self
                 .facts
                 .threads
@@ -215,16 +201,10 @@ impl Walker<'_, '_> {
             state
                 .phases
                 .retain(|phase| !phase.decisions.contains(&(decision.0, !decision.1)));
-            for phase in state
+            state
                 .phases
                 .iter_mut()
-                .filter(|phase| !phase.decisions.contains(&decision))
-            {
-                if phase.decisions.len() == MOST_DECISIONS {
-                    phase.decisions.remove(0);
-                }
-                phase.decisions.push(decision);
-            }
+                .for_each(|phase| phase.decide(decision));
         }
         if !state.active.is_empty() && !state.phases.is_empty() {
             self.incoming[to].push((from, state));

@@ -51,6 +51,7 @@ fn try_seed(seed: u64, tally: &mut Tally) {
         Launches {
             blocks: &[block],
             grid,
+            ..Launches::default()
         },
     );
     let auditor = Auditor::new(&kernel, &analysis, &proof, block).with_races(&races);

@@ -91,8 +91,8 @@ impl Generator {
             "rem.u32 %x, %x, 96",
             "div.s32 %x, %x, S",
             "shr.u32 %x, %x, 5",
-"xor.b32 %x, %x, 1",
-"xor.b32 %x, %x, 16",
+            "xor.b32 %x, %x, 1",
+            "xor.b32 %x, %x, 16",
             "min.s32 %x, %x, S",
             "mad.lo.s32 %x, %flip, S, %x",
             "and.b32 %y, %i, 1; mad.lo.s32 %x, %y, S, %x",
@@ -152,9 +152,42 @@ impl Generator {
         self.emit(text);
     }
 
+    /// A thread that passes a test writes its own element and its partner's, as in a bitonic sort.
+    fn exchange(&mut self) {
+        let [own, partner, distance, end] = [(); 4].map(|()| self.fresh());
+        let test = self.pick(&[
+            "xor.b32 P, X, D; setp.gt.s32 %p, P, X",
+            "xor.b32 P, X, D; setp.gt.s32 %p, P, X",
+            "xor.b32 P, X, D; setp.ge.s32 %p, X, P",
+            "xor.b32 P, X, D; setp.ne.s32 %p, P, X",
+            "add.s32 P, X, D; and.b32 %y, X, D; setp.eq.s32 %p, %y, 0",
+            "add.s32 P, X, D; and.b32 %y, X, D; setp.ne.s32 %p, %y, 0",
+            "add.s32 P, X, D; div.u32 %y, X, D; and.b32 %y, %y, 1; setp.eq.s32 %p, %y, 0",
+            "and.b32 D, D, 31; add.s32 P, X, D; div.u32 %y, X, D; rem.u32 %y, %y, 2; setp.eq.s32 %p, %y, 0",
+        ]);
+        let named = [('X', own), ('P', partner), ('D', distance)].into_iter();
+        let test = named.fold(test.to_string(), |text, (letter, register)| {
+            text.replace(letter, &format!("%r{register}"))
+        });
+        let from = self.pick(&["%i", "%i", "%n", "%m", "%m", "%t"]);
+        let layout = self.layout.clone();
+        self.emit(&format!(
+            "{layout}; mov.u32 %r{own}, %x; mov.u32 %r{distance}, {from}"
+        ));
+        self.emit(&format!("{test}; @!%p bra L{end}"));
+        for index in [own, partner] {
+            let slip = if self.rng.u32(..10) == 0 { 4 } else { 0 };
+            self.emit(&format!(
+                "mad.wide.s32 %d, %r{index}, 4, %base; st.u32 [%d+{slip}], %t"
+            ));
+        }
+        self.code += &format!("L{end}:\n");
+    }
+
     fn block(&mut self, most: u32, depth: u32) {
         for _ in 0..self.rng.u32(1..=most) {
             match self.rng.u32(..if depth == 0 { 9 } else { 14 }) {
+                0 if self.rng.u32(..3) == 0 => self.exchange(),
                 0..=4 => self.access(),
                 5..=7 if self.is_uniform => self.order(),
                 5..=8 => self.access(),

@@ -84,6 +84,7 @@ fn try_seed(seed: u64, tally: &mut Tally) -> Result<(), String> {
             None,
             None,
         ],
+        ..Launches::default()
     };
     let blocks = if known.grid[0].is_some()
         || kernel

@@ -122,8 +122,8 @@ fn check(
     let Proved {
         analysis, proof, ..
     } = &proved;
-    let search = (!options.no_search).then(|| subject.search(analysis, proof, options.budget));
     let races = subject.prove_races(&proved);
+    let search = (!options.no_search).then(|| subject.search(&proved, &races, options.budget));
     if let Some(search) = &search {
         subject.audit(&proved, &races, search)?;
     }

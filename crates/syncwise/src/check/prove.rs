@@ -17,6 +17,17 @@ pub struct Proved<'k> {
     pub given: Vec<String>,
 }
 
+impl Proved<'_> {
+    /// One condition that holds where any of those in `given` does.
+    pub fn any_given(&self) -> Option<String> {
+        match &self.given[..] {
+            [] => None,
+            [one] => Some(one.clone()),
+            several => Some(format!("(({}))", several.join(") || ("))),
+        }
+    }
+}
+
 /// The blocks of some launches, if all are constants.
 pub fn constant_blocks(launches: &[Launch]) -> Option<Vec<[u32; 3]>> {
     let mut blocks: Vec<_> = launches.iter().map(Launch::block).collect::<Option<_>>()?;
@@ -46,8 +57,12 @@ impl<'a> Subject<'a> {
         best
     }
 
+    pub(super) fn analysis_with(&self, host_facts: &[ParamFact]) -> Analysis<'a> {
+        Analysis::new(self.kernel, &[&self.facts, host_facts].concat())
+    }
+
     fn attempt(&self, host_facts: &[ParamFact], blocks: &[[u32; 3]]) -> Proved<'a> {
-        let analysis = Analysis::new(self.kernel, &[&self.facts, host_facts].concat());
+        let analysis = self.analysis_with(host_facts);
         let mut proof = analysis.prove(blocks);
         // Where only some launches have a constant block, those must still meet the proof's conditions.
         let made = self.launches.iter().filter_map(Launch::block);
@@ -60,15 +75,13 @@ impl<'a> Subject<'a> {
                 proof = exact;
             }
         }
-        let conditions: Vec<String> = host_facts
-            .iter()
-            .flat_map(|fact| self.spell(fact))
-            .collect();
-        let is_given = proof.doubts.is_empty() && !conditions.is_empty();
+        let given = self
+            .spell_all(host_facts)
+            .filter(|_| proof.doubts.is_empty());
         Proved {
             analysis,
             proof,
-            given: Vec::from_iter(is_given.then(|| conditions.join(" && "))),
+            given: Vec::from_iter(given),
         }
     }
 
@@ -140,7 +153,12 @@ impl<'a> Subject<'a> {
         (all.low <= all.high && (fact.range != widest || fact.multiple_of > 1)).then_some(fact)
     }
 
-    pub(super) fn spell(&self, fact: &ParamFact) -> Vec<String> {
+    pub(super) fn spell_all(&self, facts: &[ParamFact]) -> Option<String> {
+        let conditions: Vec<String> = facts.iter().flat_map(|fact| self.spell(fact)).collect();
+        (!conditions.is_empty()).then(|| conditions.join(" && "))
+    }
+
+    fn spell(&self, fact: &ParamFact) -> Vec<String> {
         let index = usize::from(fact.index);
         let (name, range) = (&self.parameters[index].name, fact.range);
         let widest = Interval::all(8 * self.kernel.params[index].bytes as u8);

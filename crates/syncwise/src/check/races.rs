@@ -5,7 +5,7 @@ use super::prove::Proved;
 use crate::findings::{self, Location, RaceVerdict, Role};
 use syncwise_analysis::{Analysis, Change, Launches, Obstacle, RaceFree, Races};
 use syncwise_host::Part;
-use syncwise_ir::{Interval, Op, Rule, Special, Value};
+use syncwise_ir::{Interval, Op, Rule, Value};
 use syncwise_search::Search;
 
 const AXES: [&str; 3] = ["x", "y", "z"];
@@ -13,8 +13,8 @@ const AXES: [&str; 3] = ["x", "y", "z"];
 pub struct ProvedRaces {
     pub races: Races,
     /// The host's guarantees about the arguments, if the proof needs them.
-    given: Vec<String>,
-    grid: [Option<Interval>; 3],
+    given: Option<String>,
+    grid_conditions: Vec<String>,
 }
 
 /// Proved is better than conditional, and that is better than not at all.
@@ -32,7 +32,7 @@ impl ProvedRaces {
     }
 
     pub fn rests_on_host(&self) -> bool {
-        !self.given.is_empty()
+        self.given.is_some()
     }
 }
 
@@ -55,62 +55,53 @@ impl Subject<'_> {
         })
     }
 
-    pub fn prove_races(&self, proved: &Proved) -> ProvedRaces {
-        let mut result = self.prove_for_distinct_buffers(proved);
-        if let (Ok(_), Some(pair)) = (
-            &result.races.global,
-            self.buffer_passed_twice(&proved.analysis),
-        ) {
-            result.races.global = Err(Obstacle::SameBuffer(pair));
-        }
-        result
-    }
-
-    fn buffer_passed_twice(&self, analysis: &Analysis) -> Option<[u16; 2]> {
+    /// The pairs of parameters for which some launch passes one value.
+    fn aliases(&self) -> Vec<[u16; 2]> {
         let count = self.kernel.params.len() as u16;
-        let mut pairs = (0..count).flat_map(|second| (0..second).map(move |first| [first, second]));
-        pairs.find(|pair| {
+        let pairs = (0..count).flat_map(|second| (0..second).map(move |first| [first, second]));
+        let is_passed_twice = |pair: &[u16; 2]| {
             let [first, second] = pair.map(|index| Part::Argument(index.into()));
             self.launches
                 .iter()
                 .any(|launch| launch.is_same(first, second))
-                && pair.iter().all(|&index| analysis.accesses_buffer(index))
-        })
+        };
+        pairs.filter(is_passed_twice).collect()
+    }
+
+    fn partial_blocks(&self) -> Vec<[Option<u32>; 3]> {
+        let launches = self.launches.iter();
+        let mut blocks: Vec<_> = launches.map(|launch| launch.extents(Part::Block)).collect();
+        blocks.sort_unstable();
+        blocks.dedup();
+        blocks
     }
 
     /// A proof for all arguments is tried first, as it also covers launches in other files.
-    fn prove_for_distinct_buffers(&self, proved: &Proved) -> ProvedRaces {
-        let grid = self.known_grid();
+    pub fn prove_races(&self, proved: &Proved) -> ProvedRaces {
         let launches = Launches {
             blocks: &self.blocks,
-            grid,
+            partial_blocks: &self.partial_blocks(),
+            aliases: &self.aliases(),
+            grid: self.known_grid(),
         };
-        let general = ProvedRaces {
-            races: proved.analysis.races(&proved.proof, launches),
-            given: Vec::new(),
-            grid,
-        };
+        let mut races = proved.analysis.races(&proved.proof, launches);
+        // The phases, and the facts about the arguments, are those of the barriers' proof.
+        let mut given = proved.any_given();
         let ranks = |races: &Races| [rank(&races.shared), rank(&races.global)];
-        let host_facts = if self.has_all_launches {
-            self.host_facts(self.launches)
-        } else {
-            Vec::new()
-        };
-        if host_facts.is_empty() || !proved.given.is_empty() || ranks(&general.races) == [2, 2] {
-            return general;
+        if self.has_all_launches && given.is_none() && ranks(&races) != [2, 2] {
+            let facts = self.host_facts(self.launches);
+            if !facts.is_empty() {
+                let guaranteed = self.analysis_with(&facts).races(&proved.proof, launches);
+                if ranks(&guaranteed) > ranks(&races) {
+                    (races, given) = (guaranteed, self.spell_all(&facts));
+                }
+            }
         }
-        let analysis = Analysis::new(self.kernel, &[&self.facts[..], &host_facts].concat());
-        let races = analysis.races(&proved.proof, launches);
-        if ranks(&races) <= ranks(&general.races) {
-            return general;
-        }
+        let grid_conditions = grid_conditions(&proved.analysis, &races, launches.grid);
         ProvedRaces {
             races,
-            given: host_facts
-                .iter()
-                .flat_map(|fact| self.spell(fact))
-                .collect(),
-            grid,
+            given,
+            grid_conditions,
         }
     }
 
@@ -179,43 +170,17 @@ impl Subject<'_> {
             RaceVerdict::Proved | RaceVerdict::Conditional
         ) && global.as_ref().is_ok_and(|free| !free.shapes.is_empty())
         {
-            report.requires.extend(self.grid_conditions(proved));
+            report.requires.extend_from_slice(&proved.grid_conditions);
         }
-        report.requires.extend(proved.given.iter().cloned());
+        if shared.is_ok() || global.is_ok() {
+            report.requires.extend(proved.given.clone());
+        }
         report
     }
 
-    fn grid_conditions(&self, proved: &ProvedRaces) -> Vec<String> {
-        let is_read = |axis: usize| {
-            self.kernel
-                .ops()
-                .any(|op| op == Op::Special(Special::BlockIdx(axis as u8)))
-        };
-        let condition = |axis: usize| {
-            let (name, extents) = (AXES[axis], proved.races.grid[axis]);
-            match extents.single() {
-                Some(extent) => Some(format!("gridDim.{name} == {extent}")),
-                None if is_read(axis)
-                    && proved.grid[axis].is_none_or(|known| !known.is_bounded()) =>
-                {
-                    None
-                }
-                None => Some(format!(
-                    "gridDim.{name} >= {} && gridDim.{name} <= {}",
-                    extents.low, extents.high
-                )),
-            }
-        };
-        (0..3).filter_map(condition).collect()
-    }
-
-    fn place_of(&self, inst: Value, label: &str) -> Location {
-        self.module.locator.place(
-            self.kernel,
-            self.kernel.function[inst].pos,
-            label,
-            Role::Site,
-        )
+    fn place_of(&self, inst: Value) -> Location {
+        let pos = self.kernel.function[inst].pos;
+        self.module.locator.place(self.kernel, pos, "", Role::Site)
     }
 
     fn describe_access(&self, access: Value) -> String {
@@ -225,7 +190,7 @@ impl Subject<'_> {
             op if op.effects().writes.is_some() => "write",
             _ => "read",
         };
-        format!("the {kind} at {}", self.place_of(access, ""))
+        format!("the {kind} at {}", self.place_of(access))
     }
 
     pub fn describe_obstacle(&self, obstacle: Obstacle) -> String {
@@ -244,10 +209,10 @@ impl Subject<'_> {
             }
             Obstacle::Unmodelled(inst) => format!(
                 "the race proof does not model the instruction at {}",
-                self.place_of(inst, "")
+                self.place_of(inst)
             ),
             Obstacle::Barrier(site) => {
-                format!("the barrier at {} is not proved", self.place_of(site, ""))
+                format!("the barrier at {} is not proved", self.place_of(site))
             }
             Obstacle::SameBuffer(pair) => {
                 let [first, second] = pair.map(|index| &self.parameters[usize::from(index)].name);
@@ -263,6 +228,7 @@ impl Subject<'_> {
         let launches = Launches {
             blocks: &self.blocks,
             grid: self.known_grid(),
+            ..Launches::default()
         };
         let try_to = |change| {
             proved
@@ -283,6 +249,28 @@ impl Subject<'_> {
             Err(_) => None,
         }
     }
+}
+
+/// What the proof takes the grid to be, where that is not any grid at all.
+fn grid_conditions(
+    analysis: &Analysis,
+    races: &Races,
+    known: [Option<Interval>; 3],
+) -> Vec<String> {
+    let condition = |axis: usize| {
+        let (name, extents) = (AXES[axis], races.grid[axis]);
+        let is_free = analysis.reads_block_index(axis as u8)
+            && known[axis].is_none_or(|known| !known.is_bounded());
+        match extents.single() {
+            Some(extent) => Some(format!("gridDim.{name} == {extent}")),
+            None if is_free => None,
+            None => Some(format!(
+                "gridDim.{name} >= {} && gridDim.{name} <= {}",
+                extents.low, extents.high
+            )),
+        }
+    };
+    (0..3).filter_map(condition).collect()
 }
 
 /// C conditions that exactly these shapes meet.

@@ -1,13 +1,14 @@
 //! What is known about a kernel's launches, and the search among them.
 
 use super::CheckOptions;
-use super::prove::constant_blocks;
+use super::prove::{Proved, constant_blocks};
+use super::races::ProvedRaces;
 use crate::config::Guarantees;
 use crate::module::{Module, Parameter};
 use crate::names::demangle;
 use crate::session::Session;
 use crate::{Error, Result};
-use syncwise_analysis::{Analysis, ParamFact, Proof};
+use syncwise_analysis::ParamFact;
 use syncwise_host::Launch;
 use syncwise_ir::{Kernel, Pos, Program};
 use syncwise_search::{Request, Search};
@@ -96,7 +97,7 @@ impl<'a> Subject<'a> {
         file.is_some_and(|file| self.module.locator.is_toolkit(file))
     }
 
-    pub fn search(&self, analysis: &Analysis, proof: &Proof, budget: u64) -> Search {
+    pub fn search(&self, proved: &Proved, races: &ProvedRaces, budget: u64) -> Search {
         let names: Vec<&str> = self
             .parameters
             .iter()
@@ -109,12 +110,15 @@ impl<'a> Subject<'a> {
             .collect();
         let mut search = syncwise_search::search(&Request {
             kernel: self.kernel,
-            proof,
+            proof: &proved.proof,
+            races: &races.races,
+            // The search may stray from the host's arguments.
+            trusts_races: !self.audits && !races.rests_on_host(),
             blocks: &self.blocks,
             grid: self.grid,
             launches: self.launches,
             is_toolkit: &|pos| self.is_in_toolkit(pos),
-            widths: &analysis.implied_widths(),
+            widths: &proved.analysis.implied_widths(),
             facts: &self.facts,
             admits: &|values: &[Option<i64>], block| self.guarantees.admits(&names, values, block),
             parameters: &parameters,

@@ -78,6 +78,7 @@ impl<'a> User<'a> {
         let launches = Launches {
             blocks: self.blocks,
             grid: [Some(syncwise_ir::Interval::UNBOUNDED); 3],
+            ..Launches::default()
         };
         self.analysis
             .can_trim(&self.proof, launches, &changes)
@@ -123,7 +124,9 @@ pub fn trim(session: &Session, paths: &[PathBuf], options: &CheckOptions) -> Res
             let version = examine(&unit, &Changes::new())?;
             units.push((unit, version));
         }
-        let knows_all_callers = report.uninstantiated.is_empty() && report.partial.is_empty();
+        let knows_all_callers = report.uninstantiated.is_empty()
+            && report.unincluded.is_empty()
+            && report.partial.is_empty();
         let (chosen, mut remarks) = choose(&units, knows_all_callers);
         let changes = edit(&units, &chosen)?;
         for (unit, before) in units.iter().filter(|(unit, _)| {

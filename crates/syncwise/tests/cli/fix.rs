@@ -253,7 +253,7 @@ fn one_barrier_or_fence_goes_where_it_is_needed() {
         diff_of(bulk_store, "--block 128"),
         ["+    __syncthreads();"]
     );
-    let last_block = include_str!("../repairs/last-block-one-fence.cu");
+    let last_block = include_str!("../faults/last-block-one-fence.cu");
     assert_eq!(diff_of(last_block, ""), ["+    __threadfence();"]);
 }
 

@@ -101,6 +101,70 @@ fn each_kind_of_memory_gets_its_verdict() {
     );
 }
 
+#[test]
+fn exchanges_between_partners_are_proved_at_every_distance() {
+    let sort = |test: &str, partner: &str| {
+        format!(
+            "__global__ void k(int* out, int n) {{
+  extern __shared__ int s[];
+  for (int size = 2; size <= n; size *= 2)
+    for (int j = size / 2; j > 0; j /= 2) {{
+      for (int i = threadIdx.x; i < n; i += blockDim.x) {{
+        int other = {partner};
+        if ({test}) {{ int kept = s[i]; s[i] = s[other]; s[other] = kept; }}
+      }}
+      __syncthreads();
+    }}
+  out[threadIdx.x] = s[threadIdx.x];
+}}"
+        )
+    };
+    for (test, partner, verdict) in [
+        ("other > i", "i ^ j", "proved"),
+        ("other != i", "i ^ j", "unproven"),
+        ("other > i", "i + j", "unproven"),
+    ] {
+        let report =
+            Project::with("k.cu", sort(test, partner)).json("check k.cu --block 64 --no-search");
+        assert_eq!(races(&report, "k")["shared"], verdict, "{test}, {partner}");
+    }
+}
+
+#[test]
+fn a_proof_keeps_to_the_blocks_and_arguments_that_the_host_gives() {
+    let source = "__global__ void rows(int* out) {
+  __shared__ int s[32];
+  s[threadIdx.x] = out[threadIdx.x];
+  __syncthreads();
+  out[threadIdx.x] = s[31 - threadIdx.x];
+}
+__global__ void tiles(int* out, int n) {
+  __shared__ int s[64];
+  for (int i = threadIdx.x; i < n; i += 64) {
+    s[threadIdx.x] = out[i];
+    __syncthreads();
+    out[i] = s[63 - threadIdx.x];
+    __syncthreads();
+  }
+}
+void run(int* out, int n) { rows<<<1, dim3(32, n)>>>(out); tiles<<<1, 64>>>(out, n / 64 * 64); }";
+    let report = Project::with("k.cu", source).json("check k.cu --no-search");
+    assert_eq!(races(&report, "rows")["shared"], "unproven");
+    assert_eq!(races(&report, "tiles")["shared"], "proved");
+    let requires = races(&report, "tiles")["requires"].to_string();
+    assert!(requires.contains("n % 64 == 0"), "{requires}");
+}
+
+#[test]
+fn a_global_race_behind_a_test_of_settings_is_a_warning() {
+    let source = "__global__ void k(int* out, int mode, int level) {
+  if (level > 3 * mode + 5 && level == 77) out[threadIdx.x] = out[63 - threadIdx.x] + 1;
+}";
+    Project::with("k.cu", source)
+        .call("check k.cu --block 64")
+        .expect(0, &["warning[global-race]"]);
+}
+
 const BARRIERS: &str = "template <int Reach>
 __global__ void k(int* out) {
   __shared__ int a[128], b[128];
