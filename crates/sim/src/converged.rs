@@ -100,11 +100,17 @@ impl Execution<'_> {
             Collective::Shuffle(kind) => {
                 let sources =
                     shuffle_sources(kind, warp.word(detail.args[2]), warp.word(detail.args[3]));
-                let is_absent = Lanes::new(|lane| !at.lanes >> (sources.0[lane] % 32) & 1);
+                let is_absent = Lanes::new(
+                    #[inline(always)]
+                    |lane| !at.lanes >> (sources.0[lane] % 32) & 1,
+                );
                 if simd.nonzero(&is_absent) & at.lanes != 0 {
                     return None;
                 }
-                let is_in_range = Lanes::new(|lane| (sources.0[lane] < 32).into());
+                let is_in_range = Lanes::new(
+                    #[inline(always)]
+                    |lane| (sources.0[lane] < 32).into(),
+                );
                 (
                     simd.permute(warp.word(detail.args[1]), &sources),
                     is_in_range,

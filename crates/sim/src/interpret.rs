@@ -5,10 +5,11 @@ use crate::compile::{Code, Detail, Executable, Spin, Step};
 use crate::execution::{At, Execution, Flow};
 use crate::lanes::Lanes;
 use crate::memory::shared::Shared;
-use crate::monitors::journal::Entry;
+use crate::monitors::journal::{Entry, Offsets};
 use crate::monitors::order::Event;
 use crate::monitors::shadow::Stamp;
 use crate::simd::Simd;
+use crate::turn::Pick;
 use crate::vector;
 use syncwise_ir::{Access, Block};
 
@@ -52,6 +53,7 @@ struct Runner<'a> {
     shared: &'a mut Shared,
     event: Event,
     active: &'a Lanes,
+    is_in_step: bool,
     is_only_warp: bool,
     dynamic_shared: u32,
     taken: &'a mut [[bool; 2]],
@@ -100,8 +102,9 @@ impl Runner<'_> {
                         return Some(Pause::Spins(course.pc as u32));
                     }
                 }
-                Code::LoadShared => {
-                    let words = self.load_shared(step)?;
+                Code::LoadQuiet | Code::LoadShared => {
+                    let is_quiet = step.code == Code::LoadQuiet && self.is_in_step;
+                    let words = self.load_shared(step, !is_quiet && self.shared.is_watched)?;
                     self.put::<IS_PLAIN>(step, &words);
                 }
                 Code::LoadLocal => {
@@ -128,7 +131,11 @@ impl Runner<'_> {
     fn reads_undefined(&self, step: &Step) -> bool {
         let read = match step.code {
             Code::Branch => self.warp.undefined.lanes([step.src[0]; 2]),
-            Code::LoadShared | Code::LoadLocal | Code::StoreShared | Code::StoreLocal => {
+            Code::LoadQuiet
+            | Code::LoadShared
+            | Code::LoadLocal
+            | Code::StoreShared
+            | Code::StoreLocal => {
                 let args = self.detail(step).args.iter();
                 args.fold(0, |lanes, &arg| lanes | self.warp.undefined.lanes(arg))
             }
@@ -188,83 +195,90 @@ impl Runner<'_> {
 
     #[inline(always)]
     fn stack_word(&mut self, step: &Step) -> Option<&mut Lanes> {
-        let (bounds, lanes) = (self.detail(step).bounds.with(0), self.event.lanes);
+        let (bounds, word) = (step.bounds(0), Access::plain(None, 4));
         let offset =
             self.warp
-                .common_slot(self.simd, step.src[0], lanes, bounds, word_access(step))?;
+                .common_slot(self.simd, step.src[0], self.event.lanes, bounds, word)?;
         Some(&mut self.warp.local[offset as usize / 4])
     }
 
     #[inline(always)]
-    fn load_shared(&mut self, step: &Step) -> Option<Lanes> {
-        let offsets = self.warp.regs[step.src[0] as usize];
-        let bounds = self.detail(step).bounds.with(self.dynamic_shared);
-        let words = self.shared.read_from_line(
-            self.simd,
-            &offsets,
-            self.event.lanes,
-            bounds,
-            word_access(step),
-        )?;
-        self.admit(step, &offsets, false).then_some(words)
+    fn load_shared(&mut self, step: &Step, is_watched: bool) -> Option<Lanes> {
+        let (simd, lanes) = (self.simd, self.event.lanes);
+        let (offsets, bounds) = (
+            &self.warp.regs[step.src[0] as usize],
+            step.bounds(self.dynamic_shared),
+        );
+        if !is_watched
+            && let Some(words) = self
+                .shared
+                .read_from_line(simd, offsets, lanes, bounds.clone())
+        {
+            return Some(words);
+        }
+        let start = self.shared.start_of_words(simd, offsets, lanes, bounds)?;
+        let words = self.shared.read_words(simd, start, lanes)?;
+        (!is_watched || self.admit(step, start, false)).then_some(words)
     }
 
     #[inline(always)]
     fn store_shared(&mut self, step: &Step) -> Option<()> {
-        let offsets = self.warp.regs[step.src[0] as usize];
-        let bounds = self.detail(step).bounds.with(self.dynamic_shared);
-        let start = self.shared.start_of_words(
-            self.simd,
-            &offsets,
-            self.event.lanes,
-            bounds,
-            word_access(step),
-        )?;
-        self.admit(step, &offsets, true).then_some(())?;
+        let (offsets, bounds) = (
+            &self.warp.regs[step.src[0] as usize],
+            step.bounds(self.dynamic_shared),
+        );
+        let start = self
+            .shared
+            .start_of_words(self.simd, offsets, self.event.lanes, bounds)?;
+        self.admit(step, start, true).then_some(())?;
         self.shared
             .write_words(start, &self.warp.regs[step.dst as usize], self.active);
         *self.progress += 1;
         Some(())
     }
 
+    /// Offers the journal an access to consecutive words.
     #[inline(always)]
-    fn admit(&mut self, step: &Step, offsets: &Lanes, is_write: bool) -> bool {
+    fn admit(&mut self, step: &Step, start: u32, is_write: bool) -> bool {
         let detail = self.detail(step);
-        let entry = Entry::new(
-            offsets,
-            Stamp::new(self.event, detail.inst),
-            detail.object,
-            4,
+        let entry = Entry {
+            stamp: Stamp::new(self.event, detail.inst),
+            object: detail.object,
+            bytes: 4,
             is_write,
-        );
-        let synced = || self.warp.last_sync(self.event.agent);
-        self.shared
-            .admit(self.simd, &entry, synced, self.is_only_warp)
-    }
-}
-
-#[inline(always)]
-fn word_access(step: &Step) -> Access {
-    Access {
-        align: step.src[1] as u8,
-        ..Access::plain(None, 4)
+        };
+        let synced = self.warp.last_sync(self.event.agent);
+        self.shared.admit(
+            self.simd,
+            entry,
+            Offsets::Consecutive(start),
+            synced,
+            self.is_only_warp,
+        )
     }
 }
 
 impl Execution<'_> {
     /// Pauses on reaching `until` or beyond, where other lanes of the warp are ready.
     #[inline(always)]
-    pub fn run_strand(&mut self, simd: Simd, at: At, start: u32, until: u32) -> Flow<Pause> {
-        let (exe, active) = (self.exe, Lanes::of_mask(at.lanes));
+    pub fn run_strand(
+        &mut self,
+        simd: Simd,
+        warp: At,
+        Pick { pc, lanes, until }: Pick,
+    ) -> Flow<Pause> {
+        // Copying an `At` just after its fields were written would stall the processor, so each use makes its own.
+        let at = || warp.only(lanes);
+        let (exe, active) = (self.exe, Lanes::of_mask(lanes));
         let mut course = Course {
-            pc: start as usize,
+            pc: pc as usize,
             steps: 0,
             max_steps: TIME_SLICE.min(self.options.max_steps),
             until,
         };
         let pause = loop {
-            let mut runner = self.runner(simd, at, &active);
-            let pause = if at.lanes == u32::MAX && !runner.warp.undefined.is_tracking() {
+            let mut runner = self.runner(simd, at(), &active);
+            let pause = if lanes == u32::MAX && !runner.warp.undefined.is_tracking() {
                 runner.run::<true>(&mut course)
             } else {
                 runner.run::<false>(&mut course)
@@ -276,38 +290,43 @@ impl Execution<'_> {
             let detail = || &exe.details[step.aux as usize];
             match step.code {
                 Code::Branch => {
-                    self.use_condition(at, step)?;
-                    match self.runner(simd, at, &active).branch(step, &mut course) {
+                    self.use_condition(at(), step)?;
+                    match self.runner(simd, at(), &active).branch(step, &mut course) {
                         Some(pause) => break pause,
                         None => continue,
                     }
                 }
-                Code::Divide => self.divide(simd, at, &active, detail()),
-                Code::Evaluate => self.evaluate(at, &active, detail()),
-                Code::ShowInstruction => self.show_instruction(at, detail()),
-                Code::ShowBlock => self.show_block(at, Block(step.aux)),
-                _ => self.load_or_store(at, detail())?,
+                Code::Divide => self.divide(simd, at(), &active, detail()),
+                Code::Evaluate => self.evaluate(at(), &active, detail()),
+                Code::ShowInstruction => self.show_instruction(at(), detail()),
+                Code::ShowBlock => self.show_block(at(), Block(step.aux)),
+                _ => self.load_or_store(at(), detail())?,
             }
             course.pc += 1;
         };
         self.steps += course.steps;
         if !self.is_clock_stopped {
-            self.blocks[at.block].clock += course.steps;
+            self.blocks[warp.block].clock += course.steps;
         }
         Ok(pause)
     }
 
     #[inline(always)]
     fn runner<'r>(&'r mut self, simd: Simd, at: At, active: &'r Lanes) -> Runner<'r> {
-        let event = self.event(at);
+        let (event, is_in_step) = (self.event(at), self.is_in_step(at));
         let block = &mut self.blocks[at.block];
         Runner {
             simd,
             exe: self.exe,
+            is_in_step,
             is_only_warp: block.warps.len() == 1,
             warp: &mut block.warps[at.warp],
             shared: &mut block.shared,
-            event,
+            // Knowing that the first lane is lane 0, the compiler would take vectors apart to save a load.
+            event: Event {
+                lanes: std::hint::black_box(at.lanes),
+                ..event
+            },
             active,
             dynamic_shared: self.launch.dynamic_shared,
             taken: &mut self.monitors.coverage.taken,

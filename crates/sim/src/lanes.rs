@@ -71,7 +71,11 @@ impl Lanes {
 
     #[inline(always)]
     pub fn blend(&mut self, new: &Lanes, active: &Lanes) {
-        *self = Lanes::new(|lane| new.0[lane] & active.0[lane] | self.0[lane] & !active.0[lane]);
+        let mut merged = *self;
+        for lane in 0..32 {
+            merged.0[lane] = new.0[lane] & active.0[lane] | merged.0[lane] & !active.0[lane];
+        }
+        *self = merged;
     }
 
     /// The word that all of these lanes hold, if they hold the same.

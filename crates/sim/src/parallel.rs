@@ -38,7 +38,7 @@ impl Executable<'_> {
             return run;
         }
         let run = self.run_stretch(launch, options, 0..launch.clusters(), Watch::Written);
-        if run.shadow.missed_write {
+        if run.shadow.has_missed {
             self.run_stretch(launch, options, 0..launch.clusters(), Watch::All)
         } else {
             run
@@ -60,7 +60,7 @@ impl Executable<'_> {
     fn run_in_parallel(&self, launch: &Launch, options: Options) -> Option<Run> {
         let clusters = launch.clusters();
         let threads = (options.threads as u64).min(clusters / MIN_STRETCH);
-        if threads <= 1 || options.traces || options.keeps_footprint || self.facts.blocks_interact {
+        if threads <= 1 || options.traces || self.facts.blocks_interact {
             return None;
         }
         // Only the shadow tells which stretch wrote what.
@@ -94,7 +94,7 @@ impl Executable<'_> {
 
 /// Gives what one thread would have, or `None` where that cannot be told.
 fn merge(mut all: Run, next: Run, options: Options) -> Option<Run> {
-    let is_complete = |run: &Run| run.outcome == Outcome::Ok && !run.shadow.missed_write;
+    let is_complete = |run: &Run| run.outcome == Outcome::Ok && !run.shadow.has_missed;
     if !is_complete(&all) || !is_complete(&next) {
         return None;
     }
@@ -129,9 +129,10 @@ fn merge_memory(all: &mut Run, device: Device, mut shadow: GlobalShadow) -> Opti
     let grain = shadow.grain;
     for mut theirs in device.pages {
         let their_slot = shadow.slot(&mut theirs);
+        let footprint = shadow.pages[their_slot].footprint.take();
         let Some(number) = all.device.touched_page(theirs.address) else {
             let history = std::mem::take(&mut shadow.pages[their_slot].history);
-            all.shadow.adopt(&mut theirs, history);
+            all.shadow.adopt(&mut theirs, history, footprint);
             all.device.insert(theirs);
             continue;
         };
@@ -140,6 +141,9 @@ fn merge_memory(all: &mut Run, device: Device, mut shadow: GlobalShadow) -> Opti
             return None;
         }
         let slot = all.shadow.slot(mine);
+        if let (Some(own), Some(other)) = (&mut all.shadow.pages[slot].footprint, footprint) {
+            own.absorb(&other);
+        }
         let cells = all
             .shadow
             .cells(slot)

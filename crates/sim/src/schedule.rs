@@ -240,7 +240,7 @@ impl Execution<'_> {
         self.warp_mut(at).live &= !at.lanes;
         if self.warp(at).live == 0 {
             self.blocks[at.block].live_warps -= 1;
-            (0..16).for_each(|id| self.try_complete(at.block, id));
+            (0..self.exe.facts.barrier_ids).for_each(|id| self.try_complete(at.block, id));
             self.check_warpgroup(at);
             self.check_accumulators(at);
             if self.blocks[at.block].is_done() {

@@ -85,8 +85,19 @@ impl Simd {
     #[inline(always)]
     pub fn start_of_steps(self, words: &Lanes, lanes: u32, step: u32) -> Option<u32> {
         let start = words.0[first(lanes)].checked_sub(first(lanes) as u32 * step)?;
-        let errors = Lanes::new(|lane| words.0[lane] ^ start.wrapping_add(lane as u32 * step));
-        (self.nonzero(&errors) & lanes == 0).then_some(start)
+        self.rises_evenly(words, lanes, start, step)
+            .then_some(start)
+    }
+
+    /// Whether the word of each of these lanes is `start + lane * step`.
+    #[inline(always)]
+    pub fn rises_evenly(self, words: &Lanes, lanes: u32, start: u32, step: u32) -> bool {
+        // With nothing to subtract in lane 0, the compiler would treat that lane apart.
+        let before = start.wrapping_sub(step);
+        let errors = Lanes::new(|lane| {
+            words.0[lane].wrapping_sub(step.wrapping_mul(lane as u32 + 1)) ^ before
+        });
+        self.nonzero(&errors) & lanes == 0
     }
 
     /// The word that each index names, modulo 32.
@@ -104,6 +115,27 @@ impl Simd {
             Level::Avx512 => 4,
             _ => 1,
         }
+    }
+
+    /// `sums + factor * others`, rounded once. `are_exact` says that an `f64` holds each product.
+    #[inline(always)]
+    pub fn add_products(
+        self,
+        mut sums: [f64; 8],
+        factor: f64,
+        others: [f64; 8],
+        are_exact: bool,
+    ) -> [f64; 8] {
+        return_own_form!(self, add_products(sums, factor, others));
+        for (sum, other) in sums.iter_mut().zip(others) {
+            // A processor without a fused operation takes long over one.
+            *sum = if are_exact {
+                factor * other + *sum
+            } else {
+                factor.mul_add(other, *sum)
+            };
+        }
+        sums
     }
 
     /// The value of each word's low half, as an `f32`. A NaN may have any payload.
@@ -134,6 +166,13 @@ fn each_instruction_set_gives_what_the_baseline_does() {
                 simd.permute(&words, &indices),
                 plain.permute(&words, &indices)
             );
+
+            let doubles =
+                |first: usize| std::array::from_fn(|place| f64::from(random(first + place)) / 7.0);
+            let (sums, others) = (doubles(96), doubles(104));
+            let [own, expected] =
+                [simd, plain].map(|simd| simd.add_products(sums, 0.3, others, false));
+            assert_eq!(own, expected);
 
             let halves = Lanes::new(|lane| random(lane) << 16 | (32 * seed as u32 + lane as u32));
             let [own, expected] = [simd, plain].map(|simd| {

@@ -11,11 +11,11 @@ const TURN: u64 = 1 << 16;
 
 /// The lanes that run next.
 #[derive(Clone, Copy)]
-struct Pick {
-    pc: u32,
-    lanes: u32,
+pub(crate) struct Pick {
+    pub pc: u32,
+    pub lanes: u32,
     /// The next lowest step at which lanes are ready.
-    until: u32,
+    pub until: u32,
 }
 
 impl Warp {
@@ -36,14 +36,17 @@ impl Warp {
         }
         let (mut lanes, mut until, mut kept) = (0, u32::MAX, 0);
         for place in 0..all.len() {
-            let strand = all[place];
+            let strand = &all[place];
             if strand.wait == Wait::Ready && strand.pc == pc {
                 lanes |= strand.lanes;
                 continue;
             } else if strand.wait == Wait::Ready {
                 until = until.min(strand.pc);
             }
-            (all[kept], kept) = (strand, kept + 1);
+            if kept < place {
+                all[kept] = *strand;
+            }
+            kept += 1;
         }
         self.strands.truncate(kept);
         Some(Pick { pc, lanes, until })
@@ -63,9 +66,19 @@ impl Execution<'_> {
         if !is_ready {
             return Ok(());
         }
+        let At { block, warp, .. } = warp;
         widest(
             #[inline(always)]
-            |simd| self.take_turn(simd, warp),
+            |simd| {
+                self.take_turn(
+                    simd,
+                    At {
+                        block,
+                        warp,
+                        lanes: 0,
+                    },
+                )
+            },
         )
     }
 
@@ -81,9 +94,13 @@ impl Execution<'_> {
             let Some(Pick { pc, lanes, until }) = next.take() else {
                 return Ok(());
             };
-            let at = warp.only(lanes);
-            match self.run_strand(simd, at, pc, until)? {
-                Pause::At(pc) => self.park(at, pc, Wait::Ready),
+            let at = || warp.only(lanes);
+            match self.run_strand(simd, warp, Pick { pc, lanes, until })? {
+                Pause::At(pc) if pc == until && self.steps < end => {
+                    next = self.warp_mut(warp).pick(is_lockstep);
+                    next.iter_mut().for_each(|others| others.lanes |= lanes);
+                }
+                Pause::At(pc) => self.park(at(), pc, Wait::Ready),
                 Pause::Split(taken, [yes, no]) => {
                     let sides = [(yes, taken), (no, lanes & !taken)];
                     let [(pc, lanes), (later, others)] = if yes < no {
@@ -92,27 +109,27 @@ impl Execution<'_> {
                         [sides[1], sides[0]]
                     };
                     if pc < until.min(later) && self.steps < end {
-                        self.park(at.only(others), later, Wait::Ready);
+                        self.park(warp.only(others), later, Wait::Ready);
                         let until = until.min(later);
                         next = Some(Pick { pc, lanes, until });
                     } else {
                         for (pc, lanes) in sides {
-                            self.park(at.only(lanes), pc, Wait::Ready);
+                            self.park(warp.only(lanes), pc, Wait::Ready);
                         }
                     }
                 }
                 Pause::Spins(pc) => {
                     self.has_spun = true;
-                    self.park(at, pc + 1, Wait::Spinning(pc));
+                    self.park(at(), pc + 1, Wait::Spinning(pc));
                 }
-                Pause::Before(pc) => match self.step_converged(simd, at, pc)? {
+                Pause::Before(pc) => match self.step_converged(simd, at(), pc)? {
                     Passage::Passed if self.steps < end => {
                         let pc = pc + 1;
                         next = Some(Pick { pc, lanes, until });
                     }
-                    Passage::Passed => self.park(at, pc + 1, Wait::Ready),
+                    Passage::Passed => self.park(at(), pc + 1, Wait::Ready),
                     Passage::Parked => {}
-                    Passage::Declined => self.step(at, pc)?,
+                    Passage::Declined => self.step(at(), pc)?,
                 },
             }
             if self.steps >= end {

@@ -5,7 +5,9 @@ use crate::compile::{Code, Detail, Pair, Reg, Step};
 use crate::execution::{At, Execution, Flow};
 use crate::faults::{ThreadsAt, UndefinedUse, UninitShared, Usage, WarpMask};
 use crate::lanes::{Lanes, each};
-use syncwise_ir::eval::{eval, permute};
+use crate::simd::{Simd, widest};
+use crate::vector::steps::permute;
+use syncwise_ir::eval::eval;
 use syncwise_ir::{Alu, Block, IntOp, Op, Pos, Value};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -156,12 +158,15 @@ impl Undefined {
         let affected = step.src.iter().fold(0, |any, &reg| any | self.of(reg)) & lanes;
         self.define([step.dst; 2], lanes & !affected);
         if affected != 0 {
-            self.flow_lanes(step, regs, affected);
+            widest(
+                #[inline(always)]
+                |simd| self.flow_lanes(simd, step, regs, affected),
+            );
         }
     }
 
-    #[inline(never)]
-    fn flow_lanes(&mut self, step: &Step, regs: &[Lanes], lanes: u32) {
+    #[inline(always)]
+    fn flow_lanes(&mut self, simd: Simd, step: &Step, regs: &[Lanes], lanes: u32) {
         let mut spoiled = step.src.map(|reg| self.of(reg) & lanes);
         let mut sources = [Lanes::default(); 3];
         for (place, bits) in sources
@@ -169,15 +174,15 @@ impl Undefined {
             .enumerate()
             .filter(|(place, _)| spoiled[*place] != 0)
         {
-            self.words[step.src[place] as usize]
-                .iter()
-                .for_each(|word| bits.blend(&word.bits, &Lanes::of_mask(spoiled[place])));
+            if let Some(word) = &self.words[step.src[place] as usize] {
+                bits.blend(&word.bits, &Lanes::of_mask(spoiled[place]));
+            }
         }
         let [x, y, z] = [0, 1, 2].map(|place| &regs[step.src[place] as usize]);
         let bits = undefined_bits(step.code, &sources, [x, y, z]);
         if step.code == Code::Select {
             // The origin is that of the side which was chosen.
-            let first_side = x.mask_where(|word| word != 0);
+            let first_side = simd.nonzero(x);
             (spoiled[1], spoiled[2]) = (spoiled[1] & first_side, spoiled[2] & !first_side);
         }
         let dst = step.dst as usize;
@@ -202,8 +207,7 @@ impl Undefined {
         }
         word.bits.blend(&bits, &Lanes::of_mask(lanes));
         self.words[dst] = Some(word);
-        self.lanes[dst] =
-            self.lanes[dst] & !lanes | bits.mask_where(|bits| bits != 0) & lanes & !open;
+        self.lanes[dst] = self.lanes[dst] & !lanes | simd.nonzero(&bits) & lanes & !open;
     }
 }
 
@@ -255,8 +259,9 @@ fn upwards(bits: u32) -> u32 {
 }
 
 /// Which bits of a step's result are undefined, from those of its operands and their values.
+#[inline(always)]
 fn undefined_bits(code: Code, [a, b, c]: &[Lanes; 3], [x, y, z]: [&Lanes; 3]) -> Lanes {
-    macro_rules! map { (|$($name:ident),*| $body:expr) => { Lanes::new(|lane| { $(let $name = $name.0[lane];)* $body }) }; }
+    macro_rules! map { (|$($name:ident),*| $body:expr) => { Lanes::new(#[inline(always)] |lane| { $(let $name = $name.0[lane];)* $body }) }; }
     match code {
         Code::Move => *a,
         Code::And => map!(|a, b, x, y| (a | b) & (a | x) & (b | y)),

@@ -1,6 +1,6 @@
 //! The offsets that an access to shared or local memory may touch.
 
-use super::Facts;
+use super::{Facts, Step};
 use std::ops::Range;
 use syncwise_ir::{Kernel, ObjectId, Space};
 
@@ -33,5 +33,18 @@ impl Bounds {
     #[inline(always)]
     pub fn with(self, dynamic_shared: u32) -> Range<u32> {
         self.start..self.end + if self.is_dynamic { dynamic_shared } else { 0 }
+    }
+}
+
+/// A step that accesses one word keeps its bounds in the sources that it has no use for.
+impl Step {
+    pub(super) fn set_bounds(&mut self, bounds: Bounds) {
+        self.src[1..].copy_from_slice(&[bounds.start, bounds.end, bounds.is_dynamic.into()]);
+    }
+
+    #[inline(always)]
+    pub fn bounds(&self, dynamic_shared: u32) -> Range<u32> {
+        let [_, start, end, is_dynamic] = self.src;
+        start..end + is_dynamic * dynamic_shared
     }
 }

@@ -28,11 +28,15 @@ pub(crate) struct Facts {
     pub local_bytes: u32,
     /// What global writes are derived from. Reads of other buffers need no watching.
     pub written: FxHashSet<Target>,
+    /// The same for all global accesses but atomics of the whole grid.
+    pub plainly_used: FxHashSet<Target>,
     /// Shared memory is only written by the block's own threads, as they go.
     pub is_shared_simple: bool,
     /// Blocks may talk to each other, so their order matters.
     pub blocks_interact: bool,
     pub has_cluster_barrier: bool,
+    /// One more than the highest barrier that it may use.
+    pub barrier_ids: usize,
     /// Without a fence or a releasing access, strong writes publish nothing.
     pub can_publish: bool,
     /// The stores of statements that copy a struct piece by piece.
@@ -51,9 +55,11 @@ impl Facts {
             static_shared_end: end_of(kernel, Space::Shared).max(RESERVED_SHARED),
             local_bytes: end_of(kernel, Space::Local),
             written: FxHashSet::default(),
+            plainly_used: FxHashSet::default(),
             is_shared_simple: true,
             blocks_interact: false,
             has_cluster_barrier: false,
+            barrier_ids: 0,
             can_publish: false,
             struct_copies: struct_copies(kernel),
             accumulator_uses: AccumulatorUses::new(kernel),
@@ -70,6 +76,12 @@ impl Facts {
             facts.can_publish |=
                 effects.meets.is_none() && effects.orders.is_some_and(|ordering| ordering.releases);
             facts.has_cluster_barrier |= matches!(inst.op, Op::ClusterArrive { .. });
+            if let Op::Barrier(_) = inst.op {
+                let id = function
+                    .constant(inst.args[0])
+                    .map_or(15, |id| id as usize % 16);
+                facts.barrier_ids = facts.barrier_ids.max(id + 1);
+            }
             let may_be_global = inst
                 .op
                 .access()
@@ -87,11 +99,31 @@ impl Facts {
                     .tolerant_reads
                     .extend(feeding_loads(function, expected));
             }
+            if !matches!(inst.op, Op::Atomic(access, ..) if access.scope == Scope::Grid) {
+                for region in effects.reads.into_iter().chain(effects.writes) {
+                    facts.note_plain_use(kernel, value, region);
+                }
+            }
             if let Some(region) = effects.writes {
                 facts.note_write(kernel, value, region);
             }
         }
         facts
+    }
+
+    fn note_plain_use(&mut self, kernel: &Kernel, site: Value, region: Region) {
+        let address = region
+            .operand
+            .map(|place| kernel.function[site].args[place]);
+        let space = address.and_then(|address| kernel.pointers.space(address, &kernel.objects));
+        if region
+            .space
+            .or(space)
+            .is_none_or(|space| space == Space::Global)
+        {
+            let target = address.map(|address| kernel.pointers.of(address).target);
+            self.plainly_used.insert(target.unwrap_or(Target::Unknown));
+        }
     }
 
     fn note_write(&mut self, kernel: &Kernel, site: Value, region: Region) {

@@ -7,13 +7,14 @@ mod facts;
 mod fuse;
 pub(crate) mod loops;
 mod plan;
+mod quiet;
 mod specialise;
 
 pub(crate) use bounds::Bounds;
 pub(crate) use facts::{Facts, Strength};
 use loops::LoopFacts;
 use plan::Plan;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use syncwise_ir::*;
 
@@ -78,8 +79,10 @@ pub(crate) enum Code {
     Evaluate,
     Load,
     Store,
-    /// Plain accesses to one word on the chip. The sources are the address and its alignment, and `dst` holds the value.
+    /// Plain accesses to one word on the chip. The sources are the address and [`Step::bounds`]; `dst` holds the value.
     LoadShared,
+    /// The same, where [`Detail::is_quiet`].
+    LoadQuiet,
     StoreShared,
     LoadLocal,
     StoreLocal,
@@ -124,6 +127,8 @@ pub(crate) struct Detail {
     pub object: Option<ObjectId>,
     /// Where that address must stay, if it is on the chip.
     pub bounds: Bounds,
+    /// It reads shared memory that nothing writes between the same two barriers, as long as those are met in step.
+    pub is_quiet: bool,
     /// `None` for a weak access, and for what is no access.
     pub strength: Option<Strength>,
 }
@@ -178,6 +183,7 @@ struct Compiler<'k> {
     form: Form,
     kernel: &'k Kernel,
     plan: Plan,
+    quiet_reads: FxHashSet<Value>,
     out: Executable<'k>,
     pairs: Vec<Option<Pair>>,
     literals: FxHashMap<u32, Reg>,
@@ -214,6 +220,7 @@ impl<'k> Executable<'k> {
             form,
             kernel,
             plan: Plan::new(kernel, form),
+            quiet_reads: quiet::reads(kernel, &out.facts),
             out,
             pairs: vec![None; kernel.function.insts.len()],
             literals: FxHashMap::from_iter([(0, ZERO)]),
@@ -402,6 +409,7 @@ impl Compiler<'_> {
                 trips: SmallVec::new(),
                 object: None,
                 bounds: Bounds::default(),
+                is_quiet: false,
                 strength: None,
             };
             self.push_detail(Code::ShowInstruction, detail);
@@ -469,7 +477,7 @@ impl Compiler<'_> {
             self.coalesce(&mut moves);
         }
         // The moves happen at once, so a source that is also a target is saved first.
-        let targets: rustc_hash::FxHashSet<Reg> = moves.iter().map(|[to, _]| *to).collect();
+        let targets: FxHashSet<Reg> = moves.iter().map(|[to, _]| *to).collect();
         moves
             .iter_mut()
             .filter(|[_, from]| targets.contains(from))
@@ -529,6 +537,7 @@ impl Compiler<'_> {
         };
         let detail = Detail {
             bounds: Bounds::new(self.kernel, &self.out.facts, on_chip, object),
+            is_quiet: self.quiet_reads.contains(&value),
             inst: value,
             op: inst.op,
             args,

@@ -13,10 +13,16 @@ pub(super) fn word_accesses(executable: &mut Executable) {
         let (Op::Load(access) | Op::Store(access)) = detail.op else {
             continue;
         };
-        if access.bytes != 4 || access.order != Order::Plain || detail.strength.is_some() {
+        if (access.bytes, access.align) != (4, 4)
+            || access.order != Order::Plain
+            || detail.strength.is_some()
+        {
             continue;
         }
         (step.code, step.dst) = match (step.code, access.space) {
+            (Code::Load, Some(Space::Shared)) if detail.is_quiet => {
+                (Code::LoadQuiet, detail.results[0][0])
+            }
             (Code::Load, Some(Space::Shared)) => (Code::LoadShared, detail.results[0][0]),
             (Code::Load, Some(Space::Local)) => (Code::LoadLocal, detail.results[0][0]),
             (_, Some(Space::Shared)) => (Code::StoreShared, detail.args[1][0]),
@@ -24,6 +30,6 @@ pub(super) fn word_accesses(executable: &mut Executable) {
             _ => continue,
         };
         step.src[0] = detail.args[0][0];
-        step.src[1] = access.align.into();
+        step.set_bounds(detail.bounds);
     }
 }

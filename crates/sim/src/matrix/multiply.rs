@@ -85,14 +85,7 @@ fn accumulate<const RUN: usize>(
             let others = right[neighbour].as_chunks::<8>().0[lane];
             for (line, sums) in sums.iter_mut().enumerate() {
                 let factor = left[neighbour][4 * line + lane];
-                for (sum, other) in sums.iter_mut().zip(others) {
-                    // The product of two narrower numbers is exact, so it needs no fused operation.
-                    *sum = if RUN == 1 {
-                        factor.mul_add(other, *sum)
-                    } else {
-                        factor * other + *sum
-                    };
-                }
+                *sums = simd.add_products(*sums, factor, others, RUN > 1);
             }
         }
     }

@@ -13,7 +13,7 @@ use crate::monitors::shadow::{Conflict, Stamp, Visitor};
 use crate::undefined::{Kind, Origin};
 use smallvec::SmallVec;
 use syncwise_ir::memory::RANK_SHIFT;
-use syncwise_ir::{Alu, IntOp, ObjectId, Op, Space, Value, mask};
+use syncwise_ir::{Alu, IntOp, ObjectId, Op, Scope, Space, Value, mask};
 
 /// An address that has been checked, with the number of bytes there.
 #[derive(Debug, Clone, Copy)]
@@ -473,11 +473,13 @@ impl Execution<'_> {
                 };
                 let shadow = &mut self.monitors.global;
                 let slot = shadow.slot(&mut self.device.pages[page]);
-                if is_write
-                    && shadow.pages[slot].is_read_only()
+                let is_grid_atomic = actor
+                    .strength
+                    .is_some_and(|strength| strength.scope == Scope::Grid);
+                if !shadow.pages[slot].expects(is_write, is_grid_atomic)
                     && Space::of(address) == Space::Global
                 {
-                    shadow.miss_write(slot);
+                    shadow.start_watching(slot);
                 }
                 if let Some(footprint) = &mut shadow.pages[slot].footprint {
                     let start = (address % PAGE) as u32;

@@ -3,7 +3,7 @@
 use super::gather::LINE;
 use crate::Options;
 use crate::compile::Executable;
-use crate::monitors::journal::{Entry, Journal};
+use crate::monitors::journal::{Entry, Journal, Offsets};
 use crate::monitors::shadow::{Cell, Overflow};
 use crate::simd::Simd;
 use crate::sync::MbarrierState;
@@ -107,7 +107,7 @@ impl Shared {
             .resize(self.states.len().max(RESERVED_SHARED as usize), DEFINED);
         self.states
             .resize(self.states.len().max(end as usize + LINE), UNWRITTEN);
-        self.shadow.touched_cells = (end >> self.shadow.grain) + 1;
+        self.shadow.touched_cells = (end.max(RESERVED_SHARED) >> self.shadow.grain) + 1;
         let pages = (self.shadow.touched_cells as usize).div_ceil(CELLS_PER_PAGE);
         self.shadow
             .pages
@@ -155,14 +155,15 @@ impl Shared {
     pub fn admit(
         &mut self,
         simd: Simd,
-        entry: &Entry,
-        synced: impl FnOnce() -> Option<u32>,
+        entry: Entry,
+        offsets: Offsets,
+        synced: Option<u32>,
         is_only_warp: bool,
     ) -> bool {
         !self.is_watched
             || self
                 .journal
-                .admit(simd, &mut self.shadow, entry, synced, is_only_warp)
+                .admit(simd, &mut self.shadow, entry, offsets, synced, is_only_warp)
     }
 
     /// Makes the cells ready for an access to an array, or to any.

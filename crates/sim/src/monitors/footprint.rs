@@ -98,6 +98,14 @@ impl Footprint {
         });
         &mut self.0[place].1
     }
+
+    pub fn absorb(&mut self, other: &Footprint) {
+        for (toucher, more) in &other.0 {
+            for (word, more) in self.of(*toucher).0.iter_mut().zip(more.0) {
+                *word |= more;
+            }
+        }
+    }
 }
 
 /// Takes the address and the footprint of each page.

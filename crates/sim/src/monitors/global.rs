@@ -5,6 +5,7 @@ use super::shadow::{Cell, Overflow};
 use super::span::Span;
 use crate::device::{PAGE, Page, WORKSPACE};
 use crate::{Executable, Launch, Options};
+use rustc_hash::FxHashSet;
 use syncwise_ir::memory::BUFFER_BITS;
 use syncwise_ir::{Space, Target};
 
@@ -14,7 +15,7 @@ const USUAL_SPANS: usize = 8;
 /// Which allocations are watched for races.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Watch {
-    /// Those that the kernel's text shows to be written. A write to another spoils the run.
+    /// Those in which the kernel's text shows that accesses may race. An access that it did not show spoils the run.
     Written,
     All,
 }
@@ -24,6 +25,8 @@ pub(crate) enum History {
     /// Nothing is expected to write the page.
     #[default]
     ReadOnly,
+    /// Only atomics of the whole grid are expected, which cannot race with each other.
+    AtomicOnly,
     /// The caller knows that nothing races.
     RaceFree,
     Spans(Vec<Span>),
@@ -42,9 +45,24 @@ impl PageShadow {
         matches!(self.history, History::Spans(_) | History::Cells(_))
     }
 
+    /// Whether the kernel's text let such an access come to the page.
     #[inline(always)]
-    pub fn is_read_only(&self) -> bool {
-        matches!(self.history, History::ReadOnly)
+    pub fn expects(&self, is_write: bool, is_grid_atomic: bool) -> bool {
+        match self.history {
+            History::ReadOnly => !is_write,
+            History::AtomicOnly => is_grid_atomic,
+            _ => true,
+        }
+    }
+
+    #[inline(always)]
+    pub fn spares_reads(&self) -> bool {
+        matches!(self.history, History::ReadOnly | History::RaceFree)
+    }
+
+    #[inline(always)]
+    pub fn spares_atomics(&self) -> bool {
+        matches!(self.history, History::AtomicOnly | History::RaceFree)
     }
 
     /// Enters a warp's access without cells, if that is enough to show that it races with nothing.
@@ -62,6 +80,8 @@ pub(crate) struct GlobalShadow {
     pub pages: Vec<PageShadow>,
     /// The allocations that may be written, by the high bits of their addresses. `None` stands for all.
     written: Option<Vec<u64>>,
+    /// The same for those that anything but an atomic of the whole grid may use.
+    plainly_used: Option<Vec<u64>>,
     is_race_free: bool,
     keeps_footprint: bool,
     writable_pages: u64,
@@ -69,24 +89,25 @@ pub(crate) struct GlobalShadow {
     pub overflow: Overflow,
     /// log2 of the bytes that one cell stands for.
     pub grain: u32,
-    /// A write hit an allocation that was not watched, so earlier reads of it went unseen.
-    pub missed_write: bool,
+    /// An access came to an allocation that was not watched for it, so it may have raced unseen.
+    pub has_missed: bool,
 }
 
 impl GlobalShadow {
     pub fn new(exe: &Executable, launch: &Launch, options: Options, watch: Watch) -> GlobalShadow {
+        let listed =
+            |targets| allocations(exe, launch, targets).filter(|_| watch == Watch::Written);
         GlobalShadow {
             pages: Vec::new(),
-            written: (watch == Watch::Written)
-                .then(|| written_allocations(exe, launch))
-                .flatten(),
+            written: listed(&exe.facts.written),
+            plainly_used: listed(&exe.facts.plainly_used),
             is_race_free: options.race_free.global,
             keeps_footprint: options.keeps_footprint,
             writable_pages: 0,
             pages_with_cells: 0,
             overflow: Overflow::default(),
             grain: exe.facts.global_grain,
-            missed_write: false,
+            has_missed: false,
         }
     }
 
@@ -102,45 +123,45 @@ impl GlobalShadow {
 
     #[inline(never)]
     fn meet(&mut self, page: &mut Page) {
-        let is_listed = |list: &Vec<u64>| list.contains(&(page.address >> BUFFER_BITS));
         let is_global = Space::of(page.address) == Space::Global;
-        let history = if is_global && self.written.as_ref().is_none_or(is_listed) {
-            self.empty_history()
+        let history = if is_global && may_hold(self.written.as_deref(), page.address) {
+            self.empty_history(page.address)
         } else {
             History::ReadOnly
         };
-        self.adopt(page, history);
-        if self.keeps_footprint && Space::of(page.address) != Space::Param {
-            self.pages[page.shadow as usize].footprint = Some(Box::default());
-        }
+        let has_footprint = self.keeps_footprint && Space::of(page.address) != Space::Param;
+        self.adopt(page, history, has_footprint.then(Box::default));
     }
 
-    fn empty_history(&self) -> History {
+    fn empty_history(&self, address: u64) -> History {
         if self.is_race_free {
             History::RaceFree
+        } else if !may_hold(self.plainly_used.as_deref(), address) {
+            History::AtomicOnly
         } else {
             History::Spans(Vec::with_capacity(USUAL_SPANS))
         }
     }
 
     /// Adds the shadow of a page that has none.
-    pub fn adopt(&mut self, page: &mut Page, history: History) {
+    pub fn adopt(&mut self, page: &mut Page, history: History, footprint: Option<Box<Footprint>>) {
         self.pages_with_cells += u64::from(matches!(history, History::Cells(_)));
         self.writable_pages += u64::from(!matches!(history, History::ReadOnly));
         page.shadow = self.pages.len() as u32;
         self.pages.push(PageShadow {
             address: page.address,
             history,
-            footprint: None,
+            footprint,
         });
     }
 
-    /// After a write that the kernel's text did not show, watches that page and all that are met later.
+    /// After an access that the kernel's text did not show, watches its page and all that are met later.
     #[cold]
-    pub fn miss_write(&mut self, slot: usize) {
-        (self.missed_write, self.written) = (true, None);
-        self.pages[slot].history = self.empty_history();
-        self.writable_pages += 1;
+    pub fn start_watching(&mut self, slot: usize) {
+        (self.has_missed, self.written, self.plainly_used) = (true, None, None);
+        let history = self.empty_history(self.pages[slot].address);
+        let old = std::mem::replace(&mut self.pages[slot].history, history);
+        self.writable_pages += u64::from(matches!(old, History::ReadOnly));
     }
 
     #[inline(never)]
@@ -187,10 +208,10 @@ impl GlobalShadow {
     }
 }
 
-/// `None` if a write may go anywhere.
-fn written_allocations(exe: &Executable, launch: &Launch) -> Option<Vec<u64>> {
+/// The high bits of the addresses of some targets, and of the workspace. `None` if one may be anywhere.
+fn allocations(exe: &Executable, launch: &Launch, targets: &FxHashSet<Target>) -> Option<Vec<u64>> {
     let mut allocations = vec![WORKSPACE >> BUFFER_BITS];
-    for &target in &exe.facts.written {
+    for &target in targets {
         let address = match target {
             Target::Argument { index, offset } => launch.parameter_word(index, offset),
             Target::Object(object) => exe.kernel.objects[object.index()].address,
@@ -199,4 +220,8 @@ fn written_allocations(exe: &Executable, launch: &Launch) -> Option<Vec<u64>> {
         allocations.push(address >> BUFFER_BITS);
     }
     Some(allocations)
+}
+
+fn may_hold(allocations: Option<&[u64]>, address: u64) -> bool {
+    allocations.is_none_or(|list| list.contains(&(address >> BUFFER_BITS)))
 }

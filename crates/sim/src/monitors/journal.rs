@@ -13,51 +13,88 @@ use crate::simd::{Simd, widest};
 use syncwise_ir::ObjectId;
 
 const MAX_DEFERRED: usize = 2048;
-const MAX_LISTED: usize = 8192;
+const MAX_LISTED: usize = 4096;
 
-/// One plain access by a strand.
+/// The offset that each lane uses.
+#[derive(Clone, Copy)]
+pub(crate) enum Offsets<'a> {
+    /// Lane 0's, from which they rise by the size of the access.
+    Consecutive(u32),
+    Any(&'a Lanes),
+}
+
+/// One plain access by a strand, but for its offsets.
 #[derive(Clone, Copy)]
 pub(crate) struct Entry {
-    pub offsets: Lanes,
     pub stamp: Stamp,
-    /// What the warp did before this time is ordered before it.
-    synced: u32,
-    object: Option<ObjectId>,
+    /// A read without one is never put aside.
+    pub object: Option<ObjectId>,
     pub bytes: u8,
     pub is_write: bool,
 }
 
-impl Entry {
+#[derive(Clone, Copy)]
+enum StoredOffsets {
+    Consecutive(u32),
+    /// A place in the journal's pool.
+    Pooled(u32),
+}
+
+#[derive(Clone, Copy)]
+struct Record {
+    entry: Entry,
+    offsets: StoredOffsets,
+    /// What the warp did before this time is ordered before it.
+    synced: u32,
+}
+
+impl Record {
     #[inline(always)]
-    pub fn new(
-        offsets: &Lanes,
-        stamp: Stamp,
-        object: Option<ObjectId>,
-        bytes: u8,
-        is_write: bool,
-    ) -> Entry {
-        Entry {
-            offsets: *offsets,
-            stamp,
-            synced: 0,
-            object,
-            bytes,
-            is_write,
+    fn new(entry: Entry, offsets: Offsets, synced: u32, pool: &mut Vec<Lanes>) -> Record {
+        let offsets = match offsets {
+            Offsets::Consecutive(start) => StoredOffsets::Consecutive(start),
+            Offsets::Any(offsets) => {
+                pool.push(*offsets);
+                StoredOffsets::Pooled(pool.len() as u32 - 1)
+            }
+        };
+        Record {
+            entry,
+            offsets,
+            synced,
+        }
+    }
+
+    #[inline(always)]
+    fn offsets<'a>(&self, pool: &'a [Lanes]) -> Offsets<'a> {
+        match self.offsets {
+            StoredOffsets::Consecutive(start) => Offsets::Consecutive(start),
+            StoredOffsets::Pooled(place) => Offsets::Any(&pool[place as usize]),
         }
     }
 
     /// It must race with nothing.
-    fn enter_in(&self, shadow: &mut Shadow) {
-        let since = shadow.since;
-        for lane in each(self.stamp.event.lanes) {
-            let own = self.stamp.by(lane);
+    fn enter_in(&self, shadow: &mut Shadow, pool: &[Lanes]) {
+        let (
+            Entry {
+                stamp, is_write, ..
+            },
+            bytes,
+        ) = (self.entry, u32::from(self.entry.bytes));
+        let (since, offsets) = (shadow.since, self.offsets(pool));
+        for lane in each(stamp.event.lanes) {
+            let own = stamp.by(lane);
             let is_superseded = |old: Event| {
                 old.has_actor_of(own.event)
                     || old.agent == own.event.agent && old.time < self.synced
             };
-            for index in shadow.cells(self.offsets.0[lane], self.bytes.into()) {
+            let offset = match offsets {
+                Offsets::Consecutive(start) => start + lane as u32 * bytes,
+                Offsets::Any(offsets) => offsets.0[lane],
+            };
+            for index in shadow.cells(offset, bytes) {
                 let (cell, overflow) = shadow.cell(index);
-                if self.is_write {
+                if is_write {
                     cell.note_write(own);
                 } else {
                     cell.note_read(own, since, overflow, is_superseded);
@@ -73,12 +110,13 @@ pub(crate) struct Journal {
     /// The time of the last barrier.
     since: u32,
     defers_reads: bool,
-    deferred: Vec<Entry>,
+    deferred: Vec<Record>,
     /// For each array, the time of the barrier that it was last written after.
     written: Vec<u32>,
     /// The cells lack what is listed.
     is_listing: bool,
-    listed: Vec<Entry>,
+    listed: Vec<Record>,
+    pool: Vec<Lanes>,
     owners: Owners,
 }
 
@@ -87,19 +125,21 @@ impl Journal {
         (self.since, self.defers_reads, self.is_listing) = (time, true, true);
         self.deferred.clear();
         self.listed.clear();
+        self.pool.clear();
         self.owners.pass_barrier(time);
     }
 
     /// Takes an access, unless it must be entered in the cells, which are then up to date.
     ///
-    /// `synced` gives what [`crate::block::Warp::last_sync`] does.
+    /// `synced` is what [`crate::block::Warp::last_sync`] gives.
     #[inline(always)]
     pub fn admit(
         &mut self,
         simd: Simd,
         shadow: &mut Shadow,
-        entry: &Entry,
-        synced: impl FnOnce() -> Option<u32>,
+        entry: Entry,
+        offsets: Offsets,
+        synced: Option<u32>,
         is_only_warp: bool,
     ) -> bool {
         if entry.is_write {
@@ -109,45 +149,41 @@ impl Journal {
                 self.before_write(shadow, None);
             }
             if self.defers_reads && !self.is_written(object) {
-                self.deferred.push(*entry);
+                self.deferred
+                    .push(Record::new(entry, offsets, 0, &mut self.pool));
                 return true;
             }
         }
         if !self.is_listing {
             return false;
         }
-        if let Some(synced) = synced() {
-            // With one warp, `__syncwarp` orders as much as a barrier.
-            if is_only_warp
-                && self
-                    .listed
-                    .last()
-                    .is_some_and(|last| last.stamp.event.time < synced)
-            {
-                self.forget_before(synced);
-            }
-            if self.list(simd, shadow, entry, synced) {
-                return true;
-            }
+        if let Some(synced) = synced
+            && (self.listed.len() < MAX_LISTED || is_only_warp && self.make_room(synced))
+            && self.owners.enter(simd, shadow, entry, offsets, synced)
+        {
+            self.listed
+                .push(Record::new(entry, offsets, synced, &mut self.pool));
+            return true;
         }
         self.use_cells(shadow);
         false
     }
 
-    fn forget_before(&mut self, time: u32) {
-        self.listed.retain(|entry| entry.stamp.event.time >= time);
-    }
-
-    #[inline(always)]
-    fn list(&mut self, simd: Simd, shadow: &Shadow, entry: &Entry, synced: u32) -> bool {
-        let is_safe = self.listed.len() < MAX_LISTED
-            && self
-                .owners
-                .enter(simd, entry, synced, shadow.touched_cells, shadow.grain);
-        if is_safe {
-            self.listed.push(Entry { synced, ..*entry });
+    /// In a block of one warp, `__syncwarp` orders as much as a barrier. Says whether forgetting all before it helps.
+    #[cold]
+    fn make_room(&mut self, synced: u32) -> bool {
+        self.listed
+            .retain(|record| record.entry.stamp.event.time >= synced);
+        let old = std::mem::take(&mut self.pool);
+        for record in self.listed.iter_mut().chain(&mut self.deferred) {
+            *record = Record::new(
+                record.entry,
+                record.offsets(&old),
+                record.synced,
+                &mut self.pool,
+            );
         }
-        is_safe
+        self.listed.len() < MAX_LISTED / 2
     }
 
     /// Brings the cells up to date, but for the reads that are put aside, and keeps them so until the next barrier.
@@ -161,8 +197,8 @@ impl Journal {
     #[inline(never)]
     fn enter_listed(&mut self, shadow: &mut Shadow) {
         self.is_listing = false;
-        for entry in &self.listed {
-            entry.enter_in(shadow);
+        for record in &self.listed {
+            record.enter_in(shadow, &self.pool);
         }
     }
 
@@ -188,15 +224,18 @@ impl Journal {
             }
             None => self.defers_reads = false,
         }
-        let is_due = |read: &Entry| object.is_none() || object == read.object;
+        let is_due = |read: &Record| object.is_none() || object == read.entry.object;
         let mut deferred = std::mem::take(&mut self.deferred);
         widest(
             #[inline(always)]
             |simd| {
                 for read in deferred.iter().filter(|read| is_due(read)) {
-                    if !(self.is_listing && self.list(simd, shadow, read, 0)) {
+                    let offsets = read.offsets(&self.pool);
+                    if self.is_listing && self.owners.enter(simd, shadow, read.entry, offsets, 0) {
+                        self.listed.push(*read);
+                    } else {
                         self.use_cells(shadow);
-                        read.enter_in(shadow);
+                        read.enter_in(shadow, &self.pool);
                     }
                 }
             },

@@ -3,8 +3,9 @@
 //! Each cell has a tag of one word: when it was last used, by whom, and whether it was written. That is too little to
 //! name the other end of a race, but enough to rule one out, for a whole warp in a few vector operations.
 
-use super::journal::Entry;
+use super::journal::{Entry, Offsets};
 use crate::lanes::{Lanes, each};
+use crate::memory::shared::Shadow;
 use crate::simd::Simd;
 
 /// All ones in either field stands for several.
@@ -80,18 +81,17 @@ impl Owners {
     }
 
     /// Enters an access, and says whether it surely races with nothing. If not, the tags are spoiled until a barrier.
-    ///
-    /// `cells` is how many have been touched, and each stands for `1 << grain` bytes.
     #[inline(always)]
     pub fn enter(
         &mut self,
         simd: Simd,
-        entry: &Entry,
+        shadow: &Shadow,
+        entry: Entry,
+        offsets: Offsets,
         synced: u32,
-        cells: u32,
-        grain: u32,
     ) -> bool {
-        let event = entry.stamp.event;
+        let (event, bytes) = (entry.stamp.event, u32::from(entry.bytes));
+        let (cells, grain) = (shadow.touched_cells, shadow.grain);
         let time = event.time - self.origin;
         if time >= TIMES {
             return false;
@@ -105,25 +105,33 @@ impl Owners {
             sync: synced.saturating_sub(self.origin) << TIME_SHIFT,
             is_write: entry.is_write,
         };
-        if u32::from(entry.bytes) == 1 << grain
-            && let Some(start) = simd.start_of_steps(&entry.offsets, event.lanes, 1 << grain)
-            && let Some(tags) = self.tags[(start >> grain) as usize..].first_chunk_mut()
-        {
-            let (mut old, mut new, mut risks) = (Lanes(*tags), Lanes::default(), Lanes::default());
-            for lane in 0..32 {
-                (new.0[lane], risks.0[lane]) = claim.on(old.0[lane], lane);
+        match offsets {
+            Offsets::Consecutive(start) if bytes == 1 << grain => {
+                let tags = self.tags[(start >> grain) as usize..].first_chunk_mut();
+                let tags = tags.expect("the tags are padded by a warp's worth");
+                let (mut old, mut new, mut risks) =
+                    (Lanes(*tags), Lanes::default(), Lanes::default());
+                for lane in 0..32 {
+                    (new.0[lane], risks.0[lane]) = claim.on(old.0[lane], lane);
+                }
+                old.blend(&new, &Lanes::of_mask(event.lanes));
+                *tags = old.0;
+                simd.nonzero(&risks) & event.lanes == 0
             }
-            old.blend(&new, &Lanes::of_mask(event.lanes));
-            *tags = old.0;
-            return simd.nonzero(&risks) & event.lanes == 0;
+            Offsets::Consecutive(start) => {
+                let offsets = Lanes::new(|lane| start + lane as u32 * bytes);
+                self.enter_each(claim, &offsets, event.lanes, bytes, grain)
+            }
+            Offsets::Any(offsets) => {
+                let mut lanes = event.lanes;
+                if simd.shared_by(offsets, lanes).is_some() {
+                    // Two lanes at one place leave the same tag as more do.
+                    let later = lanes & (lanes - 1);
+                    lanes &= !(later & later.wrapping_sub(1));
+                }
+                self.enter_each(claim, offsets, lanes, bytes, grain)
+            }
         }
-        let mut lanes = event.lanes;
-        if simd.shared_by(&entry.offsets, lanes).is_some() {
-            // Two lanes at one place leave the same tag as more do.
-            let later = lanes & (lanes - 1);
-            lanes &= !(later & later.wrapping_sub(1));
-        }
-        self.enter_each(claim, &entry.offsets, lanes, entry.bytes.into(), grain)
     }
 
     #[cold]

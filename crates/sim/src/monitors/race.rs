@@ -6,12 +6,13 @@ use crate::faults::{AccessKind, Excuse, Location, Performer, Race, RacingAccess}
 use crate::lanes::first;
 use crate::memory::{Actor, Place};
 use crate::monitors::order::{Agent, Reach};
+use crate::monitors::report::RacingSites;
 use crate::monitors::shadow::Conflict;
 use syncwise_ir::{Async, Mbarrier, ObjectId, Op, Proxy, Space, TensorCore, Value};
 
 impl Execution<'_> {
     /// For a write, `written` says whether it left the value as it was.
-    #[cold]
+    #[inline(never)]
     pub fn race(&mut self, actor: Actor, place: Place, written: Option<bool>, earlier: Conflict) {
         // A restricted fence may still order it.
         let reach = match (self.exe.kernel.function[earlier.site].op, place) {
@@ -24,16 +25,43 @@ impl Execution<'_> {
         if is_ordered && !self.crosses_proxies(actor, earlier) {
             return;
         }
+        let sites = RacingSites {
+            sites: [actor.site, earlier.site],
+            writes: [written.is_some(), earlier.is_write],
+            is_shared: matches!(place, Place::Shared { .. }),
+        };
+        let known = self.monitors.log.race_between(sites);
+        let known = known.filter(|race| !is_ordered && !race.lacks_proxy_fence);
+        let known_excuse = known.map(|race| race.excuse);
+        // Only two writes leave a trace among the excuses.
+        let is_settled = known_excuse == Some(None) && sites.writes != [true; 2];
+        let excuse = if is_ordered || is_settled {
+            None
+        } else {
+            self.excuse(actor, place, written, earlier)
+        };
+        if known_excuse.is_some_and(|known| known.is_none() || known == excuse) {
+            return self.repeat_race(sites, [actor.agent, earlier.event.agent]);
+        }
         let location = self.location_of(place, actor.object);
         let mut race = self.describe_race(actor, written.is_some(), earlier, location);
         if is_ordered {
             race.lacks_proxy_fence = true;
             race.excuse = (!earlier.is_write).then_some(Excuse::ReadBeforeProxy);
         } else {
-            race.excuse = self.excuse(actor, place, written, earlier);
+            race.excuse = excuse;
             race.lacks_acquire = self.lacks_acquire(actor, earlier);
         }
         self.report_race(actor, race);
+        self.monitors.log.remember_race(sites, &race);
+    }
+
+    /// A racy kernel repeats a race millions of times. One that is no graver than the known one needs no description.
+    fn repeat_race(&mut self, sites: RacingSites, [ours, theirs]: [Agent; 2]) {
+        if let Some(race) = self.monitors.log.race_between(sites) {
+            race.within_warp &= ours == theirs;
+            race.crosses_blocks &= ours.block() != theirs.block();
+        }
     }
 
     /// Whether an ordinary access comes before one that goes through the async proxy.

@@ -2,7 +2,8 @@
 
 use crate::execution::{At, Execution, Flow, Stopped};
 use crate::faults::{
-    BarrierMismatch, BarrierMisuse, FaultKey, MaskMisuse, Occasion, ThreadsAt, WarpMask,
+    BarrierMismatch, BarrierMisuse, FaultKey, MaskMisuse, Occasion, Race, ThreadsAt, Violation,
+    WarpMask,
 };
 use crate::{BlockIndex, BlockThreads, Fault, FaultKind, Note, Outcome, ThreadSet, TraceKind};
 use rustc_hash::FxHashMap;
@@ -13,9 +14,40 @@ use syncwise_ir::{Pos, Value};
 pub(crate) struct FaultLog {
     pub faults: Vec<Fault>,
     numbers: FxHashMap<FaultKey, usize>,
+    races: FxHashMap<RacingSites, usize>,
+    /// The entry of `races` that was last asked for.
+    last_race: Option<(RacingSites, usize)>,
+}
+
+/// All that decides which fault a race belongs to. The later access comes first.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct RacingSites {
+    pub sites: [Value; 2],
+    pub writes: [bool; 2],
+    pub is_shared: bool,
 }
 
 impl FaultLog {
+    /// Takes a race that has been entered.
+    pub(super) fn remember_race(&mut self, sites: RacingSites, race: &Race) {
+        let [site, other] = race.accesses.map(|access| access.site);
+        if let Some(&number) = self.numbers.get(&(race.rule(), site, Some(other))) {
+            self.races.insert(sites, number);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn race_between(&mut self, sites: RacingSites) -> Option<&mut Race> {
+        let number = match self.last_race {
+            Some((last, number)) if last == sites => number,
+            _ => self.last_race.insert((sites, *self.races.get(&sites)?)).1,
+        };
+        match &mut self.faults[number].kind {
+            FaultKind::Race(race) => Some(race),
+            _ => None,
+        }
+    }
+
     /// Gives the fault's number if it is new.
     fn enter(&mut self, site: Value, other: Option<Value>, kind: FaultKind) -> Option<usize> {
         let (rule, next) = (kind.violation().rule(), self.faults.len());

@@ -35,13 +35,14 @@ impl Span {
         let lanes = stamp.event.lanes;
         let (low, high) = (first(lanes) as u32, lanes.ilog2());
         let (start, last) = (offsets.0[low as usize], offsets.0[high as usize % 32]);
-        let stride = last
-            .checked_sub(start)?
-            .checked_div(high - low)
-            .unwrap_or(bytes.into());
+        let stride = match (last.checked_sub(start)?, high - low) {
+            (_, 0) => bytes.into(),
+            // A whole warp needs no true division.
+            (length, 31) => length / 31,
+            (length, gaps) => length / gaps,
+        };
         let base = start.wrapping_sub(low * stride);
-        let errors = Lanes::new(|lane| offsets.0[lane] ^ base.wrapping_add(lane as u32 * stride));
-        let is_even = simd.nonzero(&errors) & lanes == 0;
+        let is_even = simd.rises_evenly(offsets, lanes, base, stride);
         (is_even && (stride >= bytes.into() || !is_write)).then_some(Span {
             stamp,
             base: base as i16,

@@ -80,6 +80,20 @@ pub(super) mod avx2 {
     }
 
     #[inline(always)]
+    pub unsafe fn add_products(sums: [f64; 8], factor: f64, others: [f64; 8]) -> [f64; 8] {
+        // SAFETY: the caller has checked the features, and any bits are valid in all these types.
+        unsafe {
+            let [[low, high], [a, b]] =
+                transmute::<[[f64; 8]; 2], [[__m256d; 2]; 2]>([sums, others]);
+            let factor = _mm256_set1_pd(factor);
+            transmute([
+                _mm256_fmadd_pd(factor, a, low),
+                _mm256_fmadd_pd(factor, b, high),
+            ])
+        }
+    }
+
+    #[inline(always)]
     pub unsafe fn widen_halves(words: &Lanes) -> Lanes {
         let mut all = quarters(&Lanes::new(|lane| words.0[lane] & 0xffff));
         for eight in &mut all {
@@ -133,6 +147,15 @@ pub(super) mod avx512 {
                 _mm512_permutex2var_epi32(a, high, b),
             ]
         })
+    }
+
+    #[inline(always)]
+    pub unsafe fn add_products(sums: [f64; 8], factor: f64, others: [f64; 8]) -> [f64; 8] {
+        // SAFETY: the caller has checked the features, and any bits are valid in all these types.
+        unsafe {
+            let [sums, others] = transmute::<[[f64; 8]; 2], [__m512d; 2]>([sums, others]);
+            transmute(_mm512_fmadd_pd(_mm512_set1_pd(factor), others, sums))
+        }
     }
 
     #[inline(always)]

@@ -43,6 +43,7 @@ impl Execution<'_> {
         op: AtomicOp,
         ty: Ty,
     ) -> Flow {
+        let at = at.only(self.update_unwatched(at, detail, access, op, ty));
         self.update_each(at, detail, access, |execution, actor, lane, place| {
             let old = execution.peek(actor, place);
             let [operand, replacement] = [1, detail.args.len() - 1]

@@ -2,6 +2,7 @@
 
 use super::Io;
 use super::approximate::TO_WHOLE;
+use super::eight_bit::{E4m3, E5m2};
 use super::float::Flush;
 use super::narrow::{Brain, Half, Narrow};
 use syncwise_ir::{Clamp, Mode, Rounding, Ty, mask};
@@ -30,7 +31,29 @@ pub(super) fn convert(io: &mut Io, to: Ty, from: Ty, mode: Mode) -> bool {
                 )
             }
         ),
+        (Ty::E4m3 | Ty::E5m2, _) => {
+            mode == Mode {
+                clamp: Clamp::Finite,
+                ..Mode::default()
+            } && to_eight_bits(io, to, from)
+        }
         _ if !rounds_to_nearest => false,
+        (Ty::F16, Ty::E4m3) => lanewise!(io, words | a | (Half::narrow(E4m3::widen(a)), true)),
+        (Ty::F16, Ty::E5m2) => lanewise!(io, words | a | (Half::narrow(E5m2::widen(a)), true)),
+        (Ty::F16, Ty::S32) => lanewise!(io, words | a | (Half::narrow(a as i32 as f32), true)),
+        (Ty::Bf16, Ty::S32) => lanewise!(
+            io,
+            words
+                | a
+                | (
+                    Brain::narrow(a as i32 as f32),
+                    (a as i32).unsigned_abs() < 1 << 24
+                )
+        ),
+        (Ty::F32, Ty::S64) => lanewise!(io, doublewords | a | ((a as i64 as f32).to_bits(), true)),
+        (Ty::F32, Ty::U64) => lanewise!(io, doublewords | a | ((a as f32).to_bits(), true)),
+        (Ty::F64, Ty::S64) => lanewise!(io, doublewords | a | ((a as i64 as f64).to_bits(), true)),
+        (Ty::F64, Ty::U64) => lanewise!(io, doublewords | a | ((a as f64).to_bits(), true)),
         (Ty::F32, Ty::U8 | Ty::U16 | Ty::U32) => {
             lanewise!(io, words | a | ((a as f32).to_bits(), true))
         }
@@ -58,6 +81,17 @@ pub(super) fn convert(io: &mut Io, to: Ty, from: Ty, mode: Mode) -> bool {
         ),
         (Ty::F64, Ty::S32) => lanewise!(io, words | a | (f64::from(a as i32).to_bits(), true)),
         (Ty::F64, Ty::U32) => lanewise!(io, words | a | (f64::from(a).to_bits(), true)),
+        _ => false,
+    }
+}
+
+#[inline(always)]
+fn to_eight_bits(io: &mut Io, to: Ty, from: Ty) -> bool {
+    match (to, from) {
+        (Ty::E4m3, Ty::F32) => lanewise!(io, words | a | (E4m3::narrow(f32::from_bits(a)), true)),
+        (Ty::E5m2, Ty::F32) => lanewise!(io, words | a | (E5m2::narrow(f32::from_bits(a)), true)),
+        (Ty::E4m3, Ty::F16) => lanewise!(io, words | a | (E4m3::narrow(Half::widen(a)), true)),
+        (Ty::E5m2, Ty::F16) => lanewise!(io, words | a | (E5m2::narrow(Half::widen(a)), true)),
         _ => false,
     }
 }

@@ -1,6 +1,7 @@
 //! Turns 32 numbers of any type into `f64`, and back.
 
 use super::approximate::TO_WHOLE;
+use super::eight_bit::E4m3;
 use super::float::canonical;
 use super::narrow::{Brain, Half, Narrow, to_odd};
 use crate::lanes::Lanes;
@@ -43,23 +44,15 @@ pub(crate) fn decode(simd: Simd, words: &[Lanes; 2], ty: Ty) -> Doubles {
         Ty::F16 => simd.widen_halves(low),
         Ty::Bf16 => Lanes::new(|lane| low.0[lane] << 16),
         Ty::E5m2 => simd.widen_halves(&Lanes::new(|lane| low.0[lane] << 8)),
-        Ty::E4m3 => widen_e4m3(simd, low),
+        Ty::E4m3 => Lanes::new(
+            #[inline(always)]
+            |lane| E4m3::widen(low.0[lane]).to_bits(),
+        ),
         Ty::S8 => return doubles(|lane| (low.0[lane] as i8).into()),
         Ty::U8 | Ty::S32 => return doubles(|lane| (low.0[lane] as i32).into()),
         _ => return decode_each(*words, ty),
     };
     doubles(|lane| f32::from_bits(singles.0[lane]).into())
-}
-
-/// Its bits fit a half's, whose exponent then lacks 8.
-#[inline(always)]
-pub(super) fn widen_e4m3(simd: Simd, words: &Lanes) -> Lanes {
-    let halves = Lanes::new(|lane| match (words.0[lane] & 0x80, words.0[lane] & 0x7f) {
-        (_, 0x7f) => 0x7fff,
-        (sign, magnitude) => sign << 8 | magnitude << 7,
-    });
-    let singles = simd.widen_halves(&halves);
-    Lanes::new(|lane| (f32::from_bits(singles.0[lane]) * 256.0).to_bits())
 }
 
 #[inline(never)]

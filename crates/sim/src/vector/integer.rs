@@ -1,6 +1,7 @@
 //! The integer and bit operations that have no step of their own.
 
 use super::Io;
+use super::approximate::TO_WHOLE;
 use syncwise_ir::{Alu, IntOp, Ty};
 
 #[inline(always)]
@@ -9,7 +10,21 @@ pub(super) fn compute(io: &mut Io, alu: Alu) -> bool {
         Alu::Int(IntOp::Shl, Ty::U64 | Ty::S64) => {
             lanewise!(io, doublewords | a, b | (a.wrapping_shl(b as u32), b < 64))
         }
+        Alu::Int(op @ (IntOp::Div | IntOp::Rem), Ty::U64 | Ty::S64) => lanewise!(
+            io,
+            doublewords | a,
+            b | {
+                let quotient = small_quotient(a, b);
+                let result = if op == IntOp::Div {
+                    quotient
+                } else {
+                    a.wrapping_sub(quotient.wrapping_mul(b))
+                };
+                (result, (a | b | b.wrapping_sub(1)) >> 51 == 0)
+            }
+        ),
         Alu::Int(op, Ty::U64) => match op {
+            IntOp::MulHigh => lanewise!(io, doublewords | a, b | (high_product(a, b), true)),
             IntOp::Shr => lanewise!(io, doublewords | a, b | (a.wrapping_shr(b as u32), b < 64)),
             IntOp::Min => lanewise!(io, doublewords | a, b | (a.min(b), true)),
             IntOp::Max => lanewise!(io, doublewords | a, b | (a.max(b), true)),
@@ -108,6 +123,21 @@ pub(super) fn compute(io: &mut Io, alu: Alu) -> bool {
         ),
         _ => false,
     }
+}
+
+/// For numbers below 2^51, whose quotient in `f64` has the right whole part.
+#[inline(always)]
+fn small_quotient(a: u64, b: u64) -> u64 {
+    let real = |whole: u64| f64::from_bits(TO_WHOLE.to_bits() | whole) - TO_WHOLE;
+    ((real(a) / real(b)).floor() + TO_WHOLE).to_bits() ^ TO_WHOLE.to_bits()
+}
+
+#[inline(always)]
+fn high_product(a: u64, b: u64) -> u64 {
+    const LOW: u64 = u32::MAX as u64;
+    let first = (a >> 32) * (b & LOW) + (((a & LOW) * (b & LOW)) >> 32);
+    let second = (a & LOW) * (b >> 32) + (first & LOW);
+    (a >> 32) * (b >> 32) + (first >> 32) + (second >> 32)
 }
 
 #[inline(always)]

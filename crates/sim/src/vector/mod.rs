@@ -6,14 +6,17 @@
 /// Computes each lane's result and whether it is exact, from the operands as words or as doublewords.
 macro_rules! lanewise {
     ($io:ident, $view:ident |$($name:ident),*| $body:expr) => {{
-        let mut inexact = 0;
+        // Through `io` itself, the compiler cannot tell the result from the operands, and takes one lane at a time.
+        let (operands, active) = ($io.operands, $io.active);
+        let ([mut low, mut high], mut inexact) = ([$crate::lanes::Lanes::default(); 2], 0);
         for lane in 0..32 {
-            let [$($name,)* ..] = $io.$view(lane);
+            let [$($name,)* ..] = operands.$view(lane);
             let (bits, is_exact): (_, bool) = $body;
             let bits = u64::from(bits);
-            ($io.result[0].0[lane], $io.result[1].0[lane]) = (bits as u32, (bits >> 32) as u32);
-            inexact |= u32::from(!is_exact) & $io.active.0[lane];
+            (low.0[lane], high.0[lane]) = (bits as u32, (bits >> 32) as u32);
+            inexact |= u32::from(!is_exact) & active.0[lane];
         }
+        $io.result = [low, high];
         inexact == 0
     }};
 }
@@ -21,6 +24,7 @@ macro_rules! lanewise {
 mod approximate;
 mod convert;
 pub(crate) mod doubles;
+mod eight_bit;
 mod evaluate;
 pub(crate) mod float;
 mod integer;
@@ -35,16 +39,19 @@ use crate::simd::widest;
 use syncwise_ir::{Alu, Op, Ty};
 
 struct Io<'a> {
-    /// Low and high words.
-    operands: [[&'a Lanes; 2]; 3],
+    operands: Operands<'a>,
     active: &'a Lanes,
     result: [Lanes; 2],
 }
 
-impl Io<'_> {
+/// Low and high words.
+#[derive(Clone, Copy)]
+struct Operands<'a>([[&'a Lanes; 2]; 3]);
+
+impl Operands<'_> {
     #[inline(always)]
     fn words(&self, lane: usize) -> [u32; 3] {
-        let [a, b, c] = self.operands;
+        let [a, b, c] = self.0;
         [a[0].0[lane], b[0].0[lane], c[0].0[lane]]
     }
 
@@ -54,7 +61,7 @@ impl Io<'_> {
         fn join([low, high]: [&Lanes; 2], lane: usize) -> u64 {
             u64::from(high.0[lane]) << 32 | u64::from(low.0[lane])
         }
-        let [a, b, c] = self.operands;
+        let [a, b, c] = self.0;
         [join(a, lane), join(b, lane), join(c, lane)]
     }
 }
@@ -78,7 +85,7 @@ fn compute_lanes(detail: &Detail, regs: &mut [Lanes], active: &Lanes) -> bool {
         *operand = [&regs[low as usize], &regs[high as usize]];
     }
     let mut io = Io {
-        operands,
+        operands: Operands(operands),
         active,
         result: [Lanes::default(); 2],
     };

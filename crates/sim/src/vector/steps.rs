@@ -4,7 +4,6 @@ use super::float::{canonical, holds, maximum, minimum};
 use crate::compile::{Code, Reg, Step};
 use crate::lanes::Lanes;
 use crate::simd::Simd;
-use syncwise_ir::eval::permute;
 
 /// A warp's register, without a check of its number.
 ///
@@ -15,6 +14,23 @@ unsafe fn register(regs: &mut [Lanes], reg: Reg) -> &mut Lanes {
     debug_assert!((reg as usize) < regs.len());
     // SAFETY: allocation numbers all registers below the count that each warp is given.
     unsafe { regs.get_unchecked_mut(reg as usize) }
+}
+
+/// What [`syncwise_ir::eval::permute`] gives, in 32-bit operations.
+#[inline(always)]
+pub(crate) fn permute(low: u32, high: u32, selector: u32) -> u32 {
+    let mut result = 0;
+    for place in 0..4 {
+        let digit = selector >> (4 * place);
+        let top = if digit & 4 == 0 { low } else { high } << (24 - 8 * (digit & 3));
+        let byte = if digit & 8 == 0 {
+            top
+        } else {
+            (top as i32 >> 31) as u32
+        } >> 24;
+        result |= byte << (8 * place);
+    }
+    result
 }
 
 /// Runs a step if it is a vector step, and says whether it is.

@@ -104,6 +104,28 @@ fn forms() -> Vec<(Alu, Ty)> {
         }
         forms.extend((0..32).map(|bits| (Alu::Compare(Relation(bits % 16), ty, bits >= 16), ty)));
     }
+    for (small, large) in [Ty::E4m3, Ty::E5m2]
+        .into_iter()
+        .flat_map(|ty| [(ty, Ty::F16), (ty, Ty::F32)])
+    {
+        let (plain, clamp) = (Mode::default(), Clamp::Finite);
+        forms.push((
+            Alu::Convert {
+                to: small,
+                from: large,
+                mode: Mode { clamp, ..plain },
+            },
+            large,
+        ));
+        forms.push((
+            Alu::Convert {
+                to: large,
+                from: small,
+                mode: plain,
+            },
+            Ty::U8,
+        ));
+    }
     for ty in INTEGERS {
         let ops = [
             I::Shl,
@@ -111,6 +133,8 @@ fn forms() -> Vec<(Alu, Ty)> {
             I::Min,
             I::Max,
             I::MulHigh,
+            I::Div,
+            I::Rem,
             I::CountOnes,
             I::LeadingZeros,
             I::FieldExtract,
@@ -151,6 +175,7 @@ fn a_vector_form_gives_what_the_scalar_one_does_or_declines() {
             trips: Default::default(),
             object: None,
             bounds: Default::default(),
+            is_quiet: false,
             strength: None,
         };
         let mut computed = 0;

@@ -1,6 +1,6 @@
 //! A strand's access to global, constant or parameter memory, a page at a time.
 
-use super::{Request, alignment_bits, fits};
+use super::{Request, fits, plain_range};
 use crate::device::PAGE;
 use crate::execution::Execution;
 use crate::lanes::{Lanes, each, first};
@@ -10,6 +10,7 @@ use crate::monitors::footprint::Toucher;
 use crate::monitors::shadow::{Conflict, Visitor};
 use crate::monitors::span::Span;
 use crate::simd::Simd;
+use std::ops::Range;
 
 /// A read with fewer lanes than this in each page is quicker lane by lane.
 const MIN_LANES_IN_PAGE: u32 = 8;
@@ -63,12 +64,11 @@ impl Execution<'_> {
             let page = &mut *self.device.pages[number];
             let slot = self.monitors.global.slot(page);
             let shadow = &mut self.monitors.global.pages[slot];
-            let start = (address % PAGE) as u32;
-            let end = start + u32::from(access.bytes);
-            let is_valid = start & alignment_bits(access) == 0 && end <= page.length;
-            if !is_valid || shadow.is_watched() || !page.opaque.is_empty() {
+            let Some(Range { start, end }) =
+                plain_range(page, address, access).filter(|_| shadow.spares_reads())
+            else {
                 break;
-            }
+            };
             if let Some(footprint) = &mut shadow.footprint {
                 footprint
                     .of(Toucher::weak(detail.inst, warp.phase, false))
@@ -103,7 +103,7 @@ impl Execution<'_> {
         let page = &mut *self.device.pages[number];
         let slot = self.monitors.global.slot(page);
         let shadow = &mut self.monitors.global.pages[slot];
-        let is_plain = page.opaque.is_empty() && !(is_write && shadow.is_read_only());
+        let is_plain = page.opaque.is_empty() && shadow.expects(is_write, false);
         if !is_plain || !fits(simd, offsets, at.lanes, 0..page.length, access) {
             return None;
         }
@@ -120,8 +120,10 @@ impl Execution<'_> {
         }
         self.progress += u64::from(is_write);
         let needs_cells = shadow.is_watched()
-            && !Span::new(simd, stamp, offsets, access.bytes, is_write)
-                .is_some_and(|span| shadow.enter_span(span));
+            && match Span::new(simd, stamp, offsets, access.bytes, is_write) {
+                Some(span) => !shadow.enter_span(span),
+                None => true,
+            };
         if needs_cells {
             self.watch_page(request, number, offsets);
         } else if is_write {

@@ -1,5 +1,6 @@
 //! Loads and stores of a whole strand at once. Anything unusual falls back to one lane at a time.
 
+mod atomic;
 mod global;
 mod local;
 mod shared;
@@ -10,6 +11,7 @@ pub(crate) use tiles::ROW_BYTES;
 use crate::block::Warp;
 use crate::compile::Detail;
 use crate::cost;
+use crate::device::{PAGE, Page};
 use crate::execution::{At, Execution, Flow};
 use crate::faults::Usage;
 use crate::lanes::{Lanes, each};
@@ -58,78 +60,76 @@ fn alignment_bits(access: Access) -> u32 {
     u32::from(access.align.max(access.bytes.min(4))) - 1
 }
 
-/// Not zero in the lanes where an access is misaligned or out of bounds. `None` if none could fit.
+/// The offsets that one lane touches in a page, if they are aligned, in bounds, and hold nothing opaque.
 #[inline(always)]
-fn misfits(offsets: &Lanes, bounds: Range<u32>, access: Access) -> Option<Lanes> {
-    let room = bounds
-        .end
-        .checked_sub(bounds.start + u32::from(access.bytes))?;
-    let low_bits = alignment_bits(access);
-    Some(Lanes::new(|lane| {
-        let offset = offsets.0[lane];
-        offset & low_bits | offset.wrapping_sub(bounds.start).saturating_sub(room)
-    }))
+fn plain_range(page: &Page, address: u64, access: Access) -> Option<Range<u32>> {
+    let start = (address % PAGE) as u32;
+    let end = start + u32::from(access.bytes);
+    let is_plain =
+        start & alignment_bits(access) == 0 && end <= page.length && page.opaque.is_empty();
+    is_plain.then_some(start..end)
 }
 
+/// Whether an access is aligned and in bounds in all these lanes.
 #[inline(always)]
 fn fits(simd: Simd, offsets: &Lanes, lanes: u32, bounds: Range<u32>, access: Access) -> bool {
-    match misfits(offsets, bounds, access) {
-        Some(misfits) => simd.nonzero(&misfits) & lanes == 0,
-        None => false,
-    }
+    let Some(room) = bounds
+        .end
+        .checked_sub(bounds.start + u32::from(access.bytes))
+    else {
+        return false;
+    };
+    let low_bits = alignment_bits(access);
+    let misfits = Lanes::new(|lane| {
+        let offset = offsets.0[lane];
+        offset & low_bits | offset.wrapping_sub(bounds.start).saturating_sub(room)
+    });
+    simd.nonzero(&misfits) & lanes == 0
 }
 
 impl Execution<'_> {
     #[inline(always)]
     pub fn load_or_store(&mut self, at: At, detail: &Detail) -> Flow {
-        let (Op::Load(access) | Op::Store(access)) = detail.op else {
+        let (Op::Load(access) | Op::Store(access)) = &detail.op else {
             return Ok(());
         };
         self.use_operand(at, detail, 0, Usage::Address)?;
-        let is_write = matches!(detail.op, Op::Store(_));
-        let request = Request {
-            at,
+        let (At { block, warp, lanes }, is_write) = (at, matches!(detail.op, Op::Store(_)));
+        // Made where it is used, since copying it just after its fields were written would stall the processor.
+        let request = move |lanes| Request {
+            at: At { block, warp, lanes },
             detail,
-            access,
+            access: *access,
             is_write,
         };
         let is_unusual = access.order != Order::Plain
             || detail.strength.is_some()
-            || is_write && self.warp(at).undefined.lanes(detail.args[1]) & at.lanes != 0;
-        let rest = if is_unusual {
-            at.lanes
-        } else {
-            self.access_together(&request)
-        };
-        if rest == 0 {
-            Ok(())
-        } else {
-            self.access_each(request.only(rest))
-        }
-    }
-
-    /// Gives the lanes that are left.
-    #[inline(always)]
-    fn access_together(&mut self, request: &Request) -> u32 {
-        match request.access.space {
+            || is_write && self.warp(at).undefined.lanes(detail.args[1]) & lanes != 0;
+        let rest = match access.space {
+            _ if is_unusual => lanes,
             Some(Space::Shared) => widest(
                 #[inline(always)]
                 |simd| {
-                    self.access_shared(simd, *request)
-                        .map_or(request.at.lanes, |()| 0)
+                    self.access_shared(simd, request(lanes))
+                        .map_or(lanes, |()| 0)
                 },
             ),
             Some(Space::Local) => widest(
                 #[inline(always)]
                 |simd| {
-                    self.access_local(simd, *request)
-                        .map_or(request.at.lanes, |()| 0)
+                    self.access_local(simd, request(lanes))
+                        .map_or(lanes, |()| 0)
                 },
             ),
             _ => widest(
                 #[inline(always)]
-                |simd| self.access_global(simd, *request),
+                |simd| self.access_global(simd, request(lanes)),
             ),
+        };
+        if rest == 0 {
+            Ok(())
+        } else {
+            self.access_each(request(rest))
         }
     }
 

@@ -1,20 +1,22 @@
 //! A strand's access to its own block's shared memory.
 
-use super::{Request, fits, misfits};
-use crate::execution::Execution;
+use super::{Request, fits};
+use crate::Model;
+use crate::block::Warp;
+use crate::execution::{At, Execution};
 use crate::lanes::{Lanes, each, first};
 use crate::memory::gather::{LINE, gather, line, scatter, write_line};
 use crate::memory::shared::Shared;
 use crate::memory::{Place, read_le, write_le};
-use crate::monitors::journal::Entry;
+use crate::monitors::journal::{Entry, Offsets};
 use crate::monitors::order::Viewpoint;
-use crate::monitors::shadow::{Conflict, Visitor};
+use crate::monitors::shadow::{Conflict, Stamp, Visitor};
 use crate::simd::Simd;
 use std::ops::Range;
-use syncwise_ir::Access;
+use syncwise_ir::{Access, ObjectId};
 
 impl Shared {
-    /// The words that these lanes read, if all are defined and lie in one line.
+    /// The words that these lanes read, if all are defined and in bounds, and lie in one line.
     #[inline(always)]
     pub fn read_from_line(
         &self,
@@ -22,21 +24,21 @@ impl Shared {
         offsets: &Lanes,
         lanes: u32,
         bounds: Range<u32>,
-        access: Access,
     ) -> Option<Lanes> {
+        const WORD_IN_LINE: u32 = LINE as u32 - 4;
         let number = offsets.0[first(lanes)] / LINE as u32;
+        let start = number * LINE as u32;
+        let (states, data) = (line(&self.states, number)?, line(&self.data, number)?);
         let indices = Lanes::new(|lane| offsets.0[lane] / 4);
-        let misfits = misfits(offsets, bounds.start..bounds.end.min(self.extent), access)?;
-        let states = simd.permute(&line(&self.states, number)?, &indices);
-        let strays = Lanes::new(|lane| (offsets.0[lane] / LINE as u32) ^ number);
-        let problems = Lanes::new(|lane| misfits.0[lane] | states.0[lane] | strays.0[lane]);
-        if simd.nonzero(&problems) & lanes != 0 {
-            return None;
-        }
-        Some(simd.permute(&line(&self.data, number)?, &indices))
+        let states = simd.permute(&states, &indices);
+        let problems = Lanes::new(|lane| states.0[lane] | offsets.0[lane] & !WORD_IN_LINE ^ start);
+        let is_in_bounds = start >= bounds.start && start + LINE as u32 <= bounds.end
+            || fits(simd, offsets, lanes, bounds, Access::plain(None, 4));
+        (is_in_bounds && simd.nonzero(&problems) & lanes == 0)
+            .then_some(simd.permute(&data, &indices))
     }
 
-    /// Lane 0's offset, if these lanes write consecutive words of what has been touched before.
+    /// Lane 0's offset, if these lanes use consecutive words within what has been touched before.
     #[inline(always)]
     pub fn start_of_words(
         &self,
@@ -44,19 +46,19 @@ impl Shared {
         offsets: &Lanes,
         lanes: u32,
         bounds: Range<u32>,
-        access: Access,
     ) -> Option<u32> {
-        if fits(
-            simd,
-            offsets,
-            lanes,
-            bounds.start..bounds.end.min(self.extent),
-            access,
-        ) {
-            simd.start_of_steps(offsets, lanes, 4)
-        } else {
-            None
-        }
+        let start = simd.start_of_steps(offsets, lanes, 4)?;
+        let end = start.checked_add(4 * (32 - lanes.leading_zeros()))?;
+        let fits = offsets.0[first(lanes)] >= bounds.start && end <= bounds.end.min(self.extent);
+        (fits && start.is_multiple_of(4)).then_some(start)
+    }
+
+    /// 32 consecutive words, if those of these lanes are defined.
+    #[inline(always)]
+    pub fn read_words(&self, simd: Simd, start: u32, lanes: u32) -> Option<Lanes> {
+        let states = Lanes::from_bytes(self.states.get(start as usize..)?.first_chunk()?);
+        let data = Lanes::from_bytes(self.data.get(start as usize..)?.first_chunk()?);
+        (simd.nonzero(&states) & lanes == 0).then_some(data)
     }
 
     #[inline(always)]
@@ -66,14 +68,27 @@ impl Shared {
         data.and(states).expect("shared memory is padded by a line");
     }
 
+    /// Marks what the lanes of a load have read.
+    #[inline(never)]
+    fn mark_undefined(&self, load: Request, offsets: &Lanes, warp: &mut Warp) {
+        for lane in each(load.at.lanes) {
+            let undefined =
+                self.undefined(offsets.0[lane], load.access.bytes.into(), load.detail.inst);
+            if let Some((bits, origin)) = undefined {
+                warp.undefined
+                    .mark(load.detail.results[0], lane, bits, origin);
+            }
+        }
+    }
+
     /// Reads or writes whole cells until a lane meets another thread's stamp, and gives the lanes that are left.
     #[inline(always)]
-    fn enter_private(&mut self, entry: &Entry, written: Option<&Lanes>) -> u32 {
-        let (since, lanes) = (self.shadow.since, entry.stamp.event.lanes);
+    fn enter_private(&mut self, stamp: Stamp, offsets: &Lanes, written: Option<&Lanes>) -> u32 {
+        let (since, lanes) = (self.shadow.since, stamp.event.lanes);
         for lane in each(lanes) {
-            let offset = entry.offsets.0[lane] as usize;
+            let offset = offsets.0[lane] as usize;
             let (cell, _) = self.shadow.cell(offset / 4);
-            if !cell.enter_private(entry.stamp.by(lane), since, written.is_some()) {
+            if !cell.enter_private(stamp.by(lane), since, written.is_some()) {
                 return lanes >> lane << lane;
             }
             if let Some(words) = written {
@@ -97,19 +112,22 @@ impl Execution<'_> {
         let offsets = *self.warp(at).word(detail.args[0]);
         self.make_room_in_shared(simd, request, &offsets)?;
         let block = &mut self.blocks[at.block];
-        let (shared, warp) = (&mut block.shared, &mut block.warps[at.warp]);
+        let (shared, warp) = (&block.shared, &mut block.warps[at.warp]);
+        let mut object = detail.object;
         if !is_write {
             let [low, high] = gather(simd, &shared.states, &offsets, at.lanes, access.bytes);
-            if simd.nonzero(&Lanes::new(|lane| low.0[lane] | high.0[lane])) & at.lanes != 0 {
-                return None;
-            }
+            let spoiled = simd.nonzero(&Lanes::new(|lane| low.0[lane] | high.0[lane])) & at.lanes;
             request.put_loaded(
                 warp,
                 &gather(simd, &shared.data, &offsets, at.lanes, access.bytes),
             );
+            if spoiled != 0 {
+                shared.mark_undefined(request.only(spoiled), &offsets, warp);
+                object = None;
+            }
         }
         self.progress += u64::from(is_write);
-        if self.watch_shared(simd, request, &offsets) && is_write {
+        if self.watch_shared(simd, request, &offsets, object) && is_write {
             let (block, zeros) = (&mut self.blocks[at.block], &Lanes::default());
             let (shared, warp) = (&mut block.shared, &block.warps[at.warp]);
             scatter(
@@ -132,31 +150,50 @@ impl Execution<'_> {
         Some(())
     }
 
-    /// Says whether the journal took the access. If not, a write has been made too.
+    /// Says whether the cells were spared. If not, a write has been made too.
     #[inline(always)]
-    pub(super) fn watch_shared(&mut self, simd: Simd, request: Request, offsets: &Lanes) -> bool {
+    pub(super) fn watch_shared(
+        &mut self,
+        simd: Simd,
+        request: Request,
+        offsets: &Lanes,
+        object: Option<ObjectId>,
+    ) -> bool {
         let Request {
             at,
             detail,
             access,
             is_write,
         } = request;
-        let entry = Entry::new(
-            offsets,
-            self.stamp(request),
-            detail.object,
-            access.bytes,
+        if detail.is_quiet && self.is_in_step(at) {
+            return true;
+        }
+        let (stamp, bytes) = (self.stamp(request), access.bytes);
+        let entry = Entry {
+            stamp,
+            object,
+            bytes,
             is_write,
-        );
+        };
+        let pattern = match simd.start_of_steps(offsets, at.lanes, bytes.into()) {
+            Some(start) => Offsets::Consecutive(start),
+            None => Offsets::Any(offsets),
+        };
         let block = &mut self.blocks[at.block];
-        let synced = || block.warps[at.warp].last_sync(entry.stamp.event.agent);
+        let synced = block.warps[at.warp].last_sync(stamp.event.agent);
         let is_admitted = block
             .shared
-            .admit(simd, &entry, synced, block.warps.len() == 1);
+            .admit(simd, entry, pattern, synced, block.warps.len() == 1);
         if !is_admitted {
-            self.watch_cells(request, &entry);
+            self.watch_cells(request, offsets);
         }
         is_admitted
+    }
+
+    /// Whether all threads of the block have always left the same barrier together.
+    #[inline(always)]
+    pub fn is_in_step(&self, at: At) -> bool {
+        self.options.model == Model::Volta && !self.blocks[at.block].has_diverged
     }
 
     /// Fails unless all lanes are in bounds.
@@ -188,31 +225,34 @@ impl Execution<'_> {
 
     /// Enters each lane's access in the cells. A write lands right after, so that the next lane's conflict sees it.
     #[inline(never)]
-    fn watch_cells(&mut self, request: Request, entry: &Entry) {
+    fn watch_cells(&mut self, request: Request, offsets: &Lanes) {
         let Request {
             at,
             detail,
             access,
             is_write,
         } = request;
+        let stamp = self.stamp(request);
         let block = &mut self.blocks[at.block];
         let (shared, warp) = (&mut block.shared, &block.warps[at.warp]);
         let rest = match (access.bytes, shared.shadow.grain) {
-            (4, 2) => shared.enter_private(entry, is_write.then(|| request.value(warp)[0])),
+            (4, 2) => {
+                shared.enter_private(stamp, offsets, is_write.then(|| request.value(warp)[0]))
+            }
             _ => at.lanes,
         };
         let visitor = Visitor {
             viewpoint: Viewpoint {
-                agent: entry.stamp.event.agent,
+                agent: stamp.event.agent,
                 floor: block.floor,
                 block_view: &block.view,
                 views: &warp.views,
             },
-            stamp: entry.stamp,
+            stamp,
             since: shared.shadow.since,
             is_write,
         };
-        let (offsets, bytes) = (&entry.offsets, u32::from(access.bytes));
+        let bytes = u32::from(access.bytes);
         let mut conflicts: Vec<(usize, Conflict, u64)> = Vec::new();
         for lane in each(rest) {
             let range = offsets.0[lane] as usize..(offsets.0[lane] + bytes) as usize;

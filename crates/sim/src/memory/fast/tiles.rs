@@ -113,7 +113,7 @@ impl Execution<'_> {
             let column = |lane: u32| if transposed { lane / 4 } else { lane % 4 };
             let rows = simd.permute(starts, &Lanes::new(|lane| first_row + row(lane as u32)));
             let offsets = Lanes::new(|lane| rows.0[lane] + column(lane as u32) * bytes);
-            self.watch_shared(simd, request, &offsets);
+            self.watch_shared(simd, request, &offsets, detail.object);
         }
     }
 }
