@@ -2,7 +2,11 @@
 """Time syncwise beside its peers, in one run.
 
 Usage: speed.py check CORPUS   beside nvcc, on one thread, on the core set that tools/corpus.py lays out
-       speed.py run            beside `oclgrind-kernel --data-races` and native Rust
+       speed.py run            beside `oclgrind-kernel --data-races`
+       speed.py native         beside native Rust, on one thread
+       speed.py cores          on two threads beside one; it needs a quiet machine
+       speed.py types          each number type beside f32
+       speed.py memory         saxpy's memory beside its buffers, at two sizes
        speed.py lsp            from save to diagnostics, beside nvcc
 
 nvcc must be on PATH.
@@ -22,7 +26,9 @@ from pathlib import Path
 from typing import Any
 
 BENCH = Path(__file__).resolve().parent
-SYNCWISE, SPEED = (BENCH.parent / "target/release" / name for name in ("syncwise", "examples/speed"))
+RELEASE = BENCH.parent / "target/release"
+SYNCWISE, SPEED, KERNELS = RELEASE / "syncwise", RELEASE / "examples/speed", RELEASE / "examples/kernels"
+WORKLOADS = ("matmul", "bitonic", "matvec", "softmax", "attention")
 Word = str | Path
 
 
@@ -74,21 +80,63 @@ def check(scratch: Path, corpus: Path) -> None:
     print(f"a kernel ten times larger: {growth(scratch, 1000) / growth(scratch, 100):.1f} times the time")
 
 
+def compiled(scratch: Path, name: str) -> Path:
+    nvcc(f"{name}.cu", ptx := scratch / f"{name}.ptx")
+    return ptx
+
+
+def beside_native(name: str, ptx: Path, threads: int) -> list[float]:
+    """The simulator's seconds, and those of native Rust."""
+    return [float(word) for word in subprocess.check_output([KERNELS, name, ptx, str(threads)]).split()]
+
+
 def run(scratch: Path) -> None:
     ratios = []
     for name in ("matmul", "bitonic"):
-        nvcc(f"{name}.cu", ptx := scratch / f"{name}.ptx")
         grid, block, args = re.findall(r"grid=(\S+) block=(\S+) args=(\S+)", (BENCH / f"{name}.cu").read_text())[0]
         words = [f"--arg={arg.replace('buf', 'zeros:1048576')}" for arg in args.split(",")]
-        launch: list[Word] = [SYNCWISE, "run", ptx, "--grid", grid, "--block", block, *words]
-        ours, alone = best(9, *launch), best(9, *launch, "-j1")
+        ours = best(25, SYNCWISE, "run", compiled(scratch, name), "--grid", grid, "--block", block, *words)
         peer = best(1, "oclgrind-kernel", "--data-races", f"{name}.sim")
         ratios.append(peer / ours)
-        print(f"{name}: {ours * 1e3:.0f} ms, oclgrind {peer:.1f} s, {peer / ours:.0f} times faster;", end=" ")
-        print(f"on one thread {alone * 1e3:.0f} ms, {alone / inside(name):.1f} times native Rust")
+        print(f"{name}: {ours * 1e3:.1f} ms, oclgrind {peer:.1f} s, {peer / ours:.0f} times faster")
     print(f"geometric mean: {math.prod(ratios) ** (1 / len(ratios)):.0f} times faster")
-    nvcc("small.cu", scratch / "small.ptx")
-    print(f"a small launch: {inside('launch', scratch / 'small.ptx') * 1e6:.0f} µs")
+
+
+def native(scratch: Path) -> None:
+    for name in (*WORKLOADS, "histogram"):
+        ours, theirs = beside_native(name, compiled(scratch, name), 1)
+        print(f"{name}: {ours * 1e3:.1f} ms on one thread, {ours / theirs:.1f} times native Rust")
+    print(f"a small launch: {inside('launch', compiled(scratch, 'small')) * 1e6:.1f} µs")
+
+
+def cores(scratch: Path) -> None:
+    gains = []
+    for name in WORKLOADS:
+        ptx = compiled(scratch, name)
+        one, two = (beside_native(name, ptx, threads)[0] for threads in (1, 2))
+        gains.append(one / two)
+        print(f"{name}: {one * 1e3:.1f} ms on one thread, {two * 1e3:.1f} ms on two, {one / two:.2f} times faster")
+    print(f"geometric mean: {statistics.geometric_mean(gains):.2f} times faster")
+
+
+def types(scratch: Path) -> None:
+    launch: list[Word] = [SYNCWISE, "run", compiled(scratch, "types"), "--grid=64", "--block=256", "-j1"]
+    costs = {}
+    for name in ("f32", "f64", "f16x2", "bf16x2", "exponent"):
+        words = [*launch, f"--kernel={name}", "--arg=zeros:262144"]
+        # The difference leaves out the time to start.
+        costs[name] = best(5, *words, "--arg=4000") - best(5, *words, "--arg=0")
+        print(f"{name}: {costs[name] * 1e3:.0f} ms, {costs[name] / costs['f32']:.1f} times f32")
+
+
+def memory(scratch: Path) -> None:
+    ptx = compiled(scratch, "saxpy")
+    for megabytes in (64, 640):
+        buffers = [f"--arg=zeros:{megabytes << 20}"] * 2
+        seconds, used = timed(SYNCWISE, "run", ptx, f"--grid={megabytes << 10}", "--block=256", *buffers)
+        print(
+            f"saxpy on {2 * megabytes} MB: {seconds:.2f} s, {used:.0f} MB, {used / 2 / megabytes:.2f} times its buffers"
+        )
 
 
 def lsp(scratch: Path) -> None:
@@ -118,16 +166,16 @@ def lsp(scratch: Path) -> None:
 
 
 def main() -> None:
-    subprocess.run(["cargo", "build", "-q", "--release", "--bins", "--example", "speed"], cwd=BENCH.parent, check=True)
+    targets = ["--bins", "--example=speed", "--example=kernels"]
+    subprocess.run(["cargo", "build", "-q", "--release", *targets], cwd=BENCH.parent, check=True)
+    modes = {mode.__name__: mode for mode in (run, native, cores, types, memory, lsp)}
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as cache:
         os.environ["SYNCWISE_CACHE"] = cache
         match sys.argv[1:]:
             case ["check", corpus]:
                 check(Path(folder), Path(corpus).resolve())
-            case ["run"]:
-                run(Path(folder))
-            case ["lsp"]:
-                lsp(Path(folder))
+            case [mode] if mode in modes:
+                modes[mode](Path(folder))
             case _:
                 sys.exit(__doc__)
 

@@ -1,5 +1,6 @@
 //! The common pure computations, as vector steps on 32-bit words.
 
+use super::plan::is_computed;
 use super::{Code, Compiler, Pair, Reg, ZERO};
 use syncwise_ir::{Alu, FloatOp, IntOp, Mode, Relation, Ty, Value, mask};
 
@@ -203,6 +204,16 @@ impl Compiler<'_> {
             _ if !needs_high => ZERO,
             Add => self.emit(Code::AddCarry, &[a[1], b[1], low, a[0]]),
             Sub => self.emit(Code::SubBorrow, &[a[1], b[1], a[0], b[0]]),
+            Mul if [a[1], b[1]] != [ZERO; 2]
+                && function[value]
+                    .args
+                    .iter()
+                    .all(|&arg| is_computed(function, arg))
+                && a[0] != ZERO
+                && b[0] != ZERO =>
+            {
+                self.emit(Code::MulPairs, [a, b].as_flattened())
+            }
             Mul => {
                 let parts = [
                     (Code::MulHigh, a[0], b[0]),

@@ -1,6 +1,6 @@
 //! Saves the steps that unoptimised loops spend most on: scaling an index, and moving a result into its phi.
 
-use super::{Code, Compiler, Reg};
+use super::{Code, Compiler, Pair, Reg};
 use rustc_hash::FxHashMap;
 use syncwise_ir::{Alu, IntOp, Value};
 
@@ -16,6 +16,28 @@ impl Compiler<'_> {
             (step.code, step.src[2]) = (Code::ShlAdd, words[1 - place]);
             step.dst
         })
+    }
+
+    /// `base + (index << size)` in two steps. `place` is that of the shift among the sum's operands.
+    pub(super) fn scaled_sum(&mut self, sum: Value, place: usize) -> Pair {
+        let function = &self.kernel.function;
+        let (terms, shift) = (&function[sum].args, &function[function[sum].args[place]]);
+        let [base, index, size] =
+            [terms[1 - place], shift.args[0], shift.args[1]].map(|value| self.pair(value));
+        let low = self.emit(Code::ShlAdd, &[index[0], size[0], base[0]]);
+        let (high, distance) = (
+            self.register(false),
+            function.constant(shift.args[1]).unwrap_or(0),
+        );
+        [
+            low,
+            self.push(
+                Code::ShlAddHigh,
+                high,
+                [index, base].as_flattened(),
+                distance as u32,
+            ),
+        ]
     }
 
     /// Computes results straight into their phis, and drops those moves. No later block may use this block's values.

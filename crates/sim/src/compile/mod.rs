@@ -40,12 +40,16 @@ pub(crate) enum Code {
     SubBorrow,
     Mul,
     MulHigh,
+    /// The high word of the product of the two pairs of sources.
+    MulPairs,
     And,
     Or,
     Xor,
     Shl,
     /// `(a << b) + c`: an element's address.
     ShlAdd,
+    /// The high word of the same, for the two pairs of sources. `aux` is the distance.
+    ShlAddHigh,
     Shr,
     ShrSigned,
     Min,
@@ -489,6 +493,10 @@ impl Compiler<'_> {
     }
 
     fn instruction(&mut self, value: Value) {
+        if let Some(&place) = self.plan.scaled_sums.get(&value) {
+            self.pairs[value.index()] = Some(self.scaled_sum(value, place));
+            return;
+        }
         let inst = &self.kernel.function[value];
         let args: SmallVec<[Pair; 3]> = inst.args.iter().map(|&arg| self.pair(arg)).collect();
         let code = match inst.op {

@@ -1,7 +1,8 @@
 //! Decides where each value is computed, and how much of it.
 
 use super::Form;
-use syncwise_ir::{Alu, IntOp, Kernel, Op, Space, Special, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+use syncwise_ir::{Alu, Block, Function, IntOp, Kernel, Op, Space, Special, Ty, Value};
 
 pub(super) struct Plan {
     /// The whole launch shares it, so it is computed once.
@@ -10,6 +11,8 @@ pub(super) struct Plan {
     pub needs_high: Vec<bool>,
     /// How many operands name the value.
     pub uses: Vec<u32>,
+    /// The 64-bit sums that do the shift of one operand themselves, and the place of that operand.
+    pub scaled_sums: FxHashMap<Value, usize>,
     /// The instructions of each block, with those that a loop does not change moved out of it.
     pub schedule: Vec<Vec<Value>>,
 }
@@ -18,7 +21,7 @@ impl Plan {
     pub fn new(kernel: &Kernel, form: Form) -> Plan {
         let (function, cfg) = (&kernel.function, &kernel.cfg);
         let mut is_invariant = vec![false; function.insts.len()];
-        let mut placed = vec![syncwise_ir::Block::ENTRY; function.insts.len()];
+        let mut placed = vec![Block::ENTRY; function.insts.len()];
         let mut schedule = vec![Vec::new(); function.blocks.len()];
         let mut uses = vec![0; function.insts.len()];
         for value in function.values() {
@@ -53,16 +56,71 @@ impl Plan {
                 schedule[placed[value.index()].index()].push(value);
             }
         }
-        Plan {
+        let mut plan = Plan {
             is_invariant,
             needs_high: match form {
                 Form::Fast => high_words(kernel),
                 Form::Observed => function.insts.values().map(|inst| inst.bits > 32).collect(),
             },
             uses,
+            scaled_sums: FxHashMap::default(),
             schedule,
+        };
+        if form == Form::Fast {
+            plan.scale_sums(function, &placed);
+        }
+        plan
+    }
+
+    /// Finds the addresses of elements, `base + (index << size)`, and takes their shifts out of the schedule.
+    fn scale_sums(&mut self, function: &Function, placed: &[Block]) {
+        let mut shifts = FxHashSet::default();
+        for &sum in self.schedule.iter().flatten() {
+            let Some((Alu::Int(IntOp::Add, Ty::U64 | Ty::S64), terms)) = function.alu(sum) else {
+                continue;
+            };
+            let can_absorb = |&term: &Value| {
+                is_scaled_index(function, term)
+                    && self.uses[term.index()] == 1
+                    && !self.is_invariant[term.index()]
+                    && placed[term.index()] == placed[sum.index()]
+            };
+            if let Some(place) = terms
+                .iter()
+                .position(can_absorb)
+                .filter(|_| self.needs_high[sum.index()])
+            {
+                self.scaled_sums.insert(sum, place);
+                shifts.insert(terms[place]);
+            }
+        }
+        for values in &mut self.schedule {
+            values.retain(|value| !shifts.contains(value));
         }
     }
+}
+
+/// Whether a value is a computed number, shifted left by a constant that is less than a word.
+fn is_scaled_index(function: &Function, value: Value) -> bool {
+    let Some((Alu::Int(IntOp::Shl, _), &[index, distance])) = function.alu(value) else {
+        return false;
+    };
+    function
+        .constant(distance)
+        .is_some_and(|distance| (1..32).contains(&distance))
+        && is_computed(function, index)
+}
+
+/// Whether the high word of a 64-bit value is undefined as a whole if at all, so that one step can follow it.
+pub(super) fn is_computed(function: &Function, value: Value) -> bool {
+    use {Alu::*, IntOp::*};
+    let op = function[value].op;
+    matches!(
+        op,
+        Op::Const(_)
+            | Op::Param { .. }
+            | Op::Alu(SignExtend { .. } | ZeroExtend | Int(Add | Sub | Mul, _))
+    )
 }
 
 fn is_launch_wide(special: Special) -> bool {

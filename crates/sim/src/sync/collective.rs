@@ -3,6 +3,7 @@
 use crate::Outcome;
 use crate::block::Wait;
 use crate::compile::Detail;
+use crate::converged::shuffle_sources;
 use crate::execution::{At, Execution, Flow};
 use crate::faults::{MaskMisuse, Usage, WarpMask};
 use crate::lanes::{Lanes, each, first};
@@ -14,25 +15,6 @@ use syncwise_ir::{Collective, Group, Op, Shuffle};
 
 /// The lanes that take part at each step.
 type Callers = SmallVec<[(u32, u32); 2]>;
-
-/// The lane that each lane reads, or its own plus 32 if that is out of range. Each arm compiles to its own vector code.
-fn sources(kind: Shuffle, operands: &Lanes, controls: &Lanes) -> Lanes {
-    macro_rules! of {
-        ($kind:expr) => {
-            Lanes::new(|lane| {
-                $kind
-                    .source(lane as u32, operands.0[lane], controls.0[lane])
-                    .unwrap_or(32 + lane as u32)
-            })
-        };
-    }
-    match kind {
-        Shuffle::Up => of!(Shuffle::Up),
-        Shuffle::Down => of!(Shuffle::Down),
-        Shuffle::Xor => of!(Shuffle::Xor),
-        Shuffle::Index => of!(Shuffle::Index),
-    }
-}
 
 impl<'a> Execution<'a> {
     /// The mask that a waiting lane gave. An aligned instruction needs the whole warp.
@@ -252,7 +234,7 @@ impl<'a> Execution<'a> {
             self.use_operand(at.only(lanes), detail, 2, Usage::ShuffleSource)?;
             let warp = self.warp_mut(at);
             let (operands, controls) = (warp.word(detail.args[2]), warp.word(detail.args[3]));
-            let found = sources(kind, operands, controls);
+            let found = shuffle_sources(kind, operands, controls);
             warp.put_result(detail, 1, lanes, |lane| (found.0[lane] < 32).into());
             let Some(&result) = detail.results.first() else {
                 continue;

@@ -4,8 +4,11 @@
 
 use crate::block::Warp;
 use crate::compile::Pair;
+use crate::lanes::Lanes;
 use crate::memory::Content;
+use crate::simd::widest;
 use crate::undefined::Origin;
+use crate::vector::float::canonical;
 use syncwise_ir::eval::{from_f64, number, to_f64};
 use syncwise_ir::{Rounding, Ty, mask};
 
@@ -177,13 +180,18 @@ impl Operand {
             return;
         }
         let factors = self.values[line..].iter().step_by(self.lines);
-        for (&factor, others) in factors.zip(b.values.chunks_exact(b.lines)) {
-            if factor != 0.0 || !b.is_finite {
-                for (sum, other) in sums.iter_mut().zip(&others[first..]) {
-                    *sum += factor * other;
+        widest(
+            #[inline(always)]
+            |_| {
+                for (&factor, others) in factors.zip(b.values.chunks_exact(b.lines)) {
+                    if factor != 0.0 || !b.is_finite {
+                        for (sum, other) in sums.iter_mut().zip(&others[first..]) {
+                            *sum += factor * other;
+                        }
+                    }
                 }
-            }
-        }
+            },
+        );
     }
 
     pub fn undefined(&self, line: usize) -> Option<Origin> {
@@ -215,6 +223,36 @@ impl Accumulation {
         }
     }
 
+    /// The usual case of [`Self::add_to_registers`], a register at a time. `products` has the 16 rows.
+    #[inline(always)]
+    fn add_singles(self, warp: &mut Warp, products: &[f64], [old, new]: [&[Pair]; 2]) {
+        let (columns, [weight, old_weight]) = (products.len() / 16, self.weights);
+        for (index, (&old, &new)) in old.iter().zip(new).enumerate() {
+            let mut own = [0.0; 32];
+            for (group, four) in own.as_chunks_mut::<4>().0.iter_mut().enumerate() {
+                let start = (group + index / 2 % 2 * 8) * columns + index / 4 * 8 + index % 2;
+                let row = &products[start..start + 7];
+                *four = [row[0], row[2], row[4], row[6]];
+            }
+            let before = *warp.word(old);
+            warp.regs[new[0] as usize] = Lanes::new(
+                #[inline(always)]
+                |lane| {
+                    let (product, kept) = (
+                        weight * own[lane],
+                        old_weight * f64::from(f32::from_bits(before.0[lane])),
+                    );
+                    canonical(if old_weight == 0.0 {
+                        product
+                    } else {
+                        product + kept
+                    } as f32)
+                },
+            );
+            warp.undefined.define(new, u32::MAX);
+        }
+    }
+
     /// Adds the product of B and 16 lines of A, from `first` on, to a warp's registers.
     ///
     /// Each lane holds two neighbours of a row and then those 8 rows down, for one group of 8 columns after another.
@@ -228,6 +266,14 @@ impl Accumulation {
         let mut sums = vec![0.0; 16 * b.lines];
         for (row, sums) in sums.chunks_mut(b.lines).enumerate() {
             a.multiply_line(first + row, b, 0, sums);
+        }
+        let is_defined = a.undefined.iter().chain(&b.undefined).all(Option::is_none)
+            && old.iter().all(|&pair| warp.undefined.lanes(pair) == 0);
+        if is_defined && self.ty == Ty::F32 {
+            return widest(
+                #[inline(always)]
+                |_| self.add_singles(warp, &sums, [old, new]),
+            );
         }
         let bits = u32::from(self.ty.bits());
         let per_word = (32 / bits) as usize;

@@ -77,11 +77,26 @@ pub(crate) unsafe fn run(
         Code::SubBorrow => map!(|a, b, c, d| a.wrapping_sub(b).wrapping_sub((c < d).into())),
         Code::Mul => map!(|a, b| a.wrapping_mul(b)),
         Code::MulHigh => map!(|a, b| ((u64::from(a) * u64::from(b)) >> 32) as u32),
+        Code::MulPairs => map!(|a, a_high, b, b_high| {
+            let carried = ((u64::from(a) * u64::from(b)) >> 32) as u32;
+            carried
+                .wrapping_add(a.wrapping_mul(b_high))
+                .wrapping_add(a_high.wrapping_mul(b))
+        }),
         Code::And => map!(|a, b| a & b),
         Code::Or => map!(|a, b| a | b),
         Code::Xor => map!(|a, b| a ^ b),
         Code::Shl => map!(|a, b| a.unbounded_shl(b)),
         Code::ShlAdd => map!(|a, b, c| a.unbounded_shl(b).wrapping_add(c)),
+        Code::ShlAddHigh => {
+            let (left, right) = (step.aux % 32, step.aux.wrapping_neg() % 32);
+            map!(|a, a_high, b, b_high| {
+                let carry = (a << left).wrapping_add(b) < b;
+                (a_high << left | a >> right)
+                    .wrapping_add(b_high)
+                    .wrapping_add(carry.into())
+            })
+        }
         Code::Shr => map!(|a, b| a.unbounded_shr(b)),
         Code::ShrSigned => map!(|a, b| (a as i32 >> b.min(31)) as u32),
         Code::Min => map!(|a, b| a.min(b)),
