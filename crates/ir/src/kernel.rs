@@ -315,7 +315,9 @@ impl Objects {
                     None => index as usize,
                     Some(_) => program.module.variables.len() + self.variables.len(),
                 };
-                object.address = (FIRST_VARIABLE_BUFFER + number as u64) << BUFFER_BITS;
+                let own = (FIRST_VARIABLE_BUFFER + number as u64) << BUFFER_BITS;
+                let placed = program.places.get(&index).filter(|_| function.is_none());
+                object.address = placed.copied().unwrap_or(own);
             }
             Space::Const => {
                 let start = self.const_end.next_multiple_of(object.align.max(16).into());

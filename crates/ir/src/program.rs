@@ -1,8 +1,9 @@
 //! A parsed module, from which kernels are built. Each function is decoded once, when first called.
 
 use crate::decode::{self, Routine, byte_size};
+use crate::kernel::{Objects, space_of};
 use crate::memory::FUNCTION_BASE;
-use crate::{Kernel, Op, Transient};
+use crate::{Kernel, Object, Op, Space, Transient};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::{Arc, OnceLock};
 use syncwise_ptx::{self as ptx, Operand, Statement};
@@ -17,6 +18,8 @@ pub struct Program<'a> {
     pub(crate) variables: FxHashMap<&'a str, u32>,
     pub(crate) files: FxHashMap<u32, Arc<str>>,
     pub(crate) strings: FxHashMap<&'a str, Arc<str>>,
+    /// Where the caller has put the module's variables, by their numbers.
+    pub(crate) places: FxHashMap<u32, u64>,
     functions: FxHashMap<&'a str, usize>,
     routines: Vec<OnceLock<Option<Result<Routine, Error>>>>,
     address_taken: OnceLock<Vec<usize>>,
@@ -56,6 +59,7 @@ impl<'a> Program<'a> {
                 .collect(),
             routines: module.functions.iter().map(|_| OnceLock::new()).collect(),
             address_taken: OnceLock::new(),
+            places: FxHashMap::default(),
             functions,
             module,
         }
@@ -83,6 +87,23 @@ impl<'a> Program<'a> {
             self,
             index.ok_or_else(|| Error(format!("there is no kernel `{symbol}`")))?,
         )
+    }
+
+    /// Asks for the address of each `__device__` and `__constant__` variable, by its name and size, and gives their
+    /// initial values. Kernels that are built later find the `__device__` ones there.
+    pub fn place_variables(
+        &mut self,
+        mut place: impl FnMut(&str, u64) -> Option<u64>,
+    ) -> Option<Vec<Object>> {
+        let mut objects = Objects::default();
+        for (index, variable) in (0..).zip(&self.module.variables) {
+            if matches!(space_of(variable), Space::Global | Space::Const) {
+                let address = place(variable.name, byte_size(variable))?;
+                self.places.insert(index, address);
+                objects.variable(self, None, index);
+            }
+        }
+        Some(objects.finish(self))
     }
 
     pub(crate) fn function_index(&self, name: &str) -> Option<usize> {

@@ -16,10 +16,11 @@ pub enum Rule {
     GlobalRace,
     UninitShared,
     OutOfBounds,
+    StreamRace,
 }
 
 impl Rule {
-    pub const ALL: [Rule; 9] = [
+    pub const ALL: [Rule; 10] = [
         Rule::DivergentBarrier,
         Rule::SkippedBarrier,
         Rule::BarrierMismatch,
@@ -29,6 +30,7 @@ impl Rule {
         Rule::GlobalRace,
         Rule::UninitShared,
         Rule::OutOfBounds,
+        Rule::StreamRace,
     ];
 
     pub fn name(self) -> &'static str {
@@ -42,6 +44,7 @@ impl Rule {
             Rule::GlobalRace => "global-race",
             Rule::UninitShared => "uninit-shared",
             Rule::OutOfBounds => "out-of-bounds",
+            Rule::StreamRace => "stream-race",
         }
     }
 

@@ -1,7 +1,7 @@
 //! The memory that outlasts a launch: buffers and a module's variables, in pages that are made on first touch.
 
 use crate::faults::{Holder, Location};
-use crate::{Buffer, Fill, Launch, buffer_address};
+use crate::{Buffer, Fill, Launch, Outside, buffer_address};
 use rustc_hash::FxHashMap;
 use syncwise_ir::memory::{BUFFER_BITS, FIRST_VARIABLE_BUFFER};
 use syncwise_ir::{Kernel, Object, ObjectId, Space, Value};
@@ -48,11 +48,13 @@ pub struct Device {
     pub(crate) opaque_store: Option<Value>,
     /// Whether any page has ever held an opaque byte.
     pub(crate) has_opaque_pages: bool,
+    outside: Option<Outside>,
 }
 
 impl Device {
     /// Does what the host and the driver do ahead of a launch.
     pub(crate) fn prepare(&mut self, kernel: &Kernel, launch: &Launch) {
+        self.outside.clone_from(&launch.outside);
         for Buffer { bytes, fill } in &launch.buffers {
             self.allocate(
                 Holder::Buffer(self.buffers),
@@ -75,6 +77,7 @@ impl Device {
                 .rfind(|(name, _)| *name == object.name)
                 .map(|(_, fill)| fill);
             match object.space {
+                Space::Global if self.is_outside(object.address) => {}
                 Space::Global => self.prepare_variable(ObjectId(id), object, setting),
                 Space::Const => self.prepare_constant(object, setting, &mut constants),
                 Space::Shared | Space::Local | Space::Param => {}
@@ -178,24 +181,31 @@ impl Device {
     }
 
     fn untouched_page(&self, address: u64) -> Option<Box<Page>> {
-        let allocation = self.allocation_below(address)?;
-        let offset = address - allocation.address;
-        let rest = allocation
-            .bytes
-            .checked_sub(offset)
-            .filter(|&rest| rest > 0)?;
-        let length = rest.min(PAGE) as u32;
         let mut page = Box::new(Page {
             data: [0; PAGE as usize + 8],
             address,
-            length,
+            length: 0,
             shadow: 0,
             opaque: Vec::new(),
         });
-        allocation
-            .fill
-            .write(offset, &mut page.data[..length as usize]);
-        Some(page)
+        page.length = self.load(address, &mut page.data[..PAGE as usize])? as u32;
+        (page.length > 0).then_some(page)
+    }
+
+    /// Fills a zeroed page, and says how many of its bytes are allocated.
+    fn load(&self, address: u64, page: &mut [u8]) -> Option<usize> {
+        if self.is_outside(address) {
+            return Some(self.outside.as_ref()?.0.load(address, page));
+        }
+        let allocation = self.allocation_below(address)?;
+        let offset = address - allocation.address;
+        let length = allocation.bytes.checked_sub(offset)?.min(PAGE) as usize;
+        allocation.fill.write(offset, &mut page[..length]);
+        Some(length)
+    }
+
+    pub(crate) fn is_outside(&self, address: u64) -> bool {
+        self.outside.is_some() && Outside::covers(address)
     }
 
     pub(crate) fn insert(&mut self, page: Box<Page>) -> usize {
@@ -214,6 +224,9 @@ impl Device {
     /// Where an address lies in, or near, an allocation.
     pub(crate) fn location(&self, address: u64) -> Option<Location> {
         const HALF_WAY: u64 = 1 << (BUFFER_BITS - 1);
+        if self.is_outside(address) {
+            return self.outside.as_ref()?.location(address);
+        }
         let nearest = match Space::of(address) {
             Space::Const | Space::Param => self.allocation_below(address)?,
             _ if address < HALF_WAY => return None,

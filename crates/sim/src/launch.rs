@@ -18,6 +18,8 @@ pub struct Launch {
     pub buffers: Vec<Buffer>,
     /// What the host has put in `__device__` and `__constant__` variables, by symbol, in place of their initialisers.
     pub variables: Vec<(String, Fill)>,
+    /// Global memory that the caller keeps. Pointers may then lead there too.
+    pub outside: Option<crate::Outside>,
 }
 
 pub fn buffer_address(index: usize) -> u64 {
@@ -231,6 +233,7 @@ impl Launch {
             params: Vec::new(),
             buffers: Vec::new(),
             variables: Vec::new(),
+            outside: None,
         }
     }
 

@@ -18,6 +18,7 @@ mod matrix;
 mod memory;
 mod monitors;
 mod outcome;
+mod outside;
 mod parallel;
 mod printf;
 mod relevance;
@@ -42,6 +43,7 @@ pub use monitors::observe::{ActiveLanes, Executed, LaneValues, Observable, Obser
 pub use monitors::pipeline::{PipelineUse, StageAction, StageEvent};
 pub use monitors::trace::{TraceEvent, TraceKind};
 pub use outcome::Outcome;
+pub use outside::{Backing, Outside};
 pub use tensor::{BlankCopy, Corners, Element, MapBox, MapSurvey, OpaqueBox, TensorMap, blank_map};
 pub use threads::{BlockIndex, BlockThreads, ThreadSet};
 pub use undefined::describe as describe_opaque;

@@ -309,8 +309,9 @@ impl Execution<'_> {
                 proxy: syncwise_ir::Proxy::Async,
                 space,
             } => self.async_proxy_fence(at, space),
-            // The other proxies are not told apart, and a launch starts only once those before it have ended.
-            Op::ProxyFence { .. } | Op::GridDependency { .. } => {}
+            // The other proxies are not told apart.
+            Op::ProxyFence { .. } => {}
+            Op::GridDependency { waits } => self.pass_dependency(at, waits),
             Op::Mbarrier(op) => self.mbarrier(at, detail, op)?,
             Op::Async(op) => self.asynchronous(at, detail, op)?,
             Op::Printf => self.printf(at, detail)?,

@@ -23,6 +23,7 @@ fn simulate(body: &str) -> Result<Vec<u8>, String> {
         grid: [1; 3],
         block: [THREADS as u32, 1, 1],
         variables: Vec::new(),
+        outside: None,
         cluster: [1; 3],
         dynamic_shared: 0,
         params: [0, 1]

@@ -100,6 +100,7 @@ fn each_thread_shows_every_instruction_in_order() {
         grid: [1; 3],
         block: [64, 1, 1],
         variables: Vec::new(),
+        outside: None,
         cluster: [1; 3],
         dynamic_shared: 0,
         params: vec![buffer_address(0).to_le_bytes().into()],

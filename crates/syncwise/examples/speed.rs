@@ -43,6 +43,7 @@ fn main() -> Result<(), Box<dyn Error>> {
                 grid: [1; 3],
                 block: [64, 1, 1],
                 variables: Vec::new(),
+                outside: None,
                 cluster: [1; 3],
                 dynamic_shared: 0,
                 params,

@@ -280,6 +280,7 @@ fn launch(
         params,
         buffers: reader.buffers,
         variables,
+        outside: None,
     };
     launch.check(kernel)?;
     Ok((launch, reader.origins))

@@ -87,5 +87,6 @@ pub fn launch(generated: &Generated, block: [u32; 3], rng: &mut Rng) -> Launch {
         ],
         buffers,
         variables: Vec::new(),
+        outside: None,
     }
 }

@@ -10,6 +10,7 @@ mod evidence;
 mod out_of_bounds;
 mod race;
 mod skipped_barrier;
+mod stream_race;
 mod uninit_shared;
 mod warp_mask;
 
@@ -50,7 +51,7 @@ macro_rules! table {
             }
         }
 
-        const PAGES: &[(Rule, &str)] = &[$($((Rule::$rule, $page),)*)*];
+        const PAGES: &[(Rule, &str)] = &[$($((Rule::$rule, $page),)*)* (Rule::StreamRace, stream_race::PAGE)];
     };
 }
 

@@ -104,7 +104,7 @@ impl Violation for OutOfBounds {
 pub(super) const PAGE: &str = r#"
 An access lies outside its allocation, or is misaligned.
 
-Only `run` reports it. `check` takes it as a sign that the host would never make the launch.
+Only `run` and `exec` report it. `check` takes it as a sign that the host would never make the launch.
 
 Faulty, with a buffer of 256 bytes:
 
