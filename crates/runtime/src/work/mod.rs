@@ -1,0 +1,196 @@
+//! What streams and graphs are made of, and how each piece is run.
+
+mod gemm;
+mod kernel;
+mod pool;
+mod transfer;
+
+pub use gemm::{Element, Gemm, Matrix, Scalar, Stack};
+pub use kernel::KernelLaunch;
+pub use transfer::{Fill, Region, Transfer};
+
+use crate::call::Call;
+use crate::channel::Order;
+use crate::error::{Failure, Result};
+use crate::graph::Plan;
+use crate::modules::Prepared;
+use crate::order::{Clock, Stamp};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+const CALLBACK_PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub enum Work {
+    Kernel(Arc<KernelLaunch>),
+    Copy(Transfer),
+    Fill(Fill),
+    Gemm(Arc<Gemm>),
+    /// A function of the host, with its arguments.
+    Callback(u64, [u64; 3]),
+    /// Pooled memory, by its address.
+    Allocate(u64),
+    Free(u64),
+    Record(u64),
+    Wait(u64),
+    Child(Arc<Plan>),
+    /// A launch of a graph, by its instance.
+    Instance(u64),
+    Nothing,
+}
+
+/// The call that issued some work.
+#[derive(Default, Hash)]
+pub struct Origin {
+    pub call: &'static str,
+    pub frames: Box<[u64]>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Place {
+    Host,
+    /// By its number, which is 0 for the default one.
+    Stream(u64),
+    Graph,
+    /// A free that is long over.
+    Past,
+}
+
+impl Place {
+    pub fn name(self) -> Option<String> {
+        match self {
+            Place::Host | Place::Past => None,
+            Place::Stream(0) => Some("the default stream".into()),
+            Place::Stream(number) => Some(format!("stream {number}")),
+            Place::Graph => Some("a graph".into()),
+        }
+    }
+}
+
+/// One run of a piece of work.
+pub struct Operation {
+    pub stamp: Stamp,
+    /// What it comes after.
+    pub after: Clock,
+    pub place: Place,
+    pub origin: Arc<Origin>,
+    pub kernel: Option<Arc<Prepared>>,
+}
+
+impl Operation {
+    /// One that is in no lane.
+    pub fn unordered(origin: Arc<Origin>, place: Place) -> Operation {
+        Operation {
+            stamp: Stamp { lane: 0, tick: 0 },
+            after: Clock::default(),
+            place,
+            origin,
+            kernel: None,
+        }
+    }
+}
+
+impl Call<'_> {
+    /// Runs work that comes after `clock`, and moves that on. `previous` is the kernel just ahead of it, if any.
+    pub fn perform(
+        &mut self,
+        work: &Work,
+        origin: &Arc<Origin>,
+        (place, lane): (Place, u64),
+        clock: &mut Clock,
+        previous: Option<Stamp>,
+    ) -> Result<Option<Stamp>> {
+        if self.process.failure.is_some() {
+            return Ok(None);
+        }
+        self.check_snapshots(&Clock::default());
+        let launch = match work {
+            Work::Kernel(launch) => Some(launch),
+            _ => None,
+        };
+        let operation = Arc::new(Operation {
+            stamp: self.process.history.stamp(lane),
+            after: clock.clone(),
+            place,
+            origin: origin.clone(),
+            kernel: launch.map(|launch| launch.kernel.clone()),
+        });
+        let uses = match work {
+            Work::Kernel(launch) => self.run_kernel(launch, origin)?,
+            Work::Copy(transfer) => transfer.run(&self.process.memory)?,
+            Work::Fill(fill) => fill.run(&self.process.memory)?,
+            Work::Gemm(gemm) => gemm.run(&self.process.memory)?,
+            _ => self
+                .run_control(work, &operation, clock)
+                .map(|()| Vec::new())?,
+        };
+        // What the work itself changed is no write of the host's.
+        self.process.guard.changes(&self.process.memory);
+        if self.shared.settings.checks_order && !uses.is_empty() {
+            let primary = previous.filter(|_| launch.is_some_and(|launch| launch.may_start_early));
+            self.check_uses(&operation, clock, primary, &uses);
+            if self.process.memory.has_any_in_host() {
+                self.process
+                    .guard
+                    .watch(&self.process.memory, &operation, &uses);
+                self.protect(&Clock::default());
+            }
+            self.process.history.record(&operation, uses);
+        }
+        clock.add(operation.stamp);
+        Ok(Some(operation.stamp))
+    }
+
+    /// Work that uses no bytes itself.
+    fn run_control(
+        &mut self,
+        work: &Work,
+        operation: &Arc<Operation>,
+        clock: &mut Clock,
+    ) -> Result {
+        match *work {
+            Work::Callback(function, arguments) => self.call_back(function, arguments, clock)?,
+            Work::Allocate(address) => self.begin_lifetime(address, operation),
+            Work::Free(address) => self.end_lifetime(address, operation, clock),
+            Work::Record(event) => {
+                let event = self.event(event)?;
+                (event.clock, event.time, event.capture) =
+                    (clock.clone(), Some(Instant::now()), None);
+            }
+            Work::Wait(event) => clock.join(&self.event(event)?.clock),
+            Work::Child(ref plan) => self.run_plan(plan, clock)?,
+            Work::Instance(handle) => {
+                let instance = self.instance(handle)?;
+                let plan = instance.plan.clone();
+                clock.join(&instance.clock);
+                self.run_plan(&plan, clock)?;
+                let history = &self.process.history;
+                clock.retain(|stamp| history.is_pending(stamp));
+                self.instance(handle)?.clock = clock.clone();
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The thread runs the function as if it were the stream.
+    fn call_back(&mut self, function: u64, arguments: [u64; 3], clock: &Clock) -> Result {
+        self.flush_printed();
+        self.protect(clock);
+        self.thread.callback = Some(clock.clone());
+        self.thread.channel.order(Order::Call(function, arguments));
+        let be_patient = |call: &Call, patience| {
+            call.thread
+                .channel
+                .set_patience(patience)
+                .map_err(|_| Failure::Gone)
+        };
+        be_patient(self, Some(CALLBACK_PATIENCE))?;
+        self.await_done()?;
+        be_patient(self, None)?;
+        self.thread.callback = None;
+        self.check_snapshots(clock);
+        self.protect(&Clock::default());
+        Ok(())
+    }
+}
