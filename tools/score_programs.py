@@ -2,6 +2,7 @@
 """Score a syncwise build on files that have host code. Prints each miss, then the totals.
 
 hosts  `check` with nothing given: it reads the blocks; a bug is an error at its line; correct files get no error
+exec   `exec` on the source: a bug is an error at its line; correct programs end with status 0 and no finding
 """
 
 import argparse
@@ -46,9 +47,21 @@ def judge_host(program: Path, folder: Path, text: str) -> None:
         require("// expect: clean" not in text or not report["findings"], f"noise: {found(report)}")
 
 
+def judge_exec(program: Path, folder: Path, text: str) -> None:
+    done = call(program, folder, "exec", "--report", "report.json", SOURCE)
+    report = json.loads((folder / "report.json").read_text())
+    require(report["launches"] > 0, "it launched nothing")
+    if "// expect: clean" in text:
+        is_clean = done.returncode == 0 and done.stdout == "right\n" and not report["findings"]
+        require(is_clean, f"said {done.stdout!r}, found {found(report)}")
+    else:
+        require_error(report, text)
+        require(done.returncode == 1, "the exit status hides the error")
+
+
 def main() -> int:
     tests = Path(__file__).resolve().parent.parent / "crates/syncwise/tests"
-    modes = {"hosts": (judge_host, tests / "hosts")}
+    modes = {"hosts": (judge_host, tests / "hosts"), "exec": (judge_exec, tests / "programs")}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("mode", choices=modes)
     parser.add_argument("--program", type=Path, default=Path("target/release/syncwise"))

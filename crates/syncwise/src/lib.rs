@@ -54,6 +54,7 @@ mod session;
 mod adopt;
 mod argument;
 mod check;
+mod exec;
 mod explain;
 mod fix;
 mod propose;

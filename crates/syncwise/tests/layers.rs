@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 const ORDER: &str = "
     words terminal names elements paths source_text shape findings
     config session job locate module
-    argument adopt propose check run explain fix
+    argument adopt propose check run exec explain fix
     wire view
     api lsp cli";
 

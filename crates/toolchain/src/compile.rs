@@ -63,7 +63,7 @@ fn hash(path: &Path) -> Option<String> {
         .map(|bytes| Cache::key(&[&bytes]))
 }
 
-fn now() -> [i64; 2] {
+pub(crate) fn now() -> [i64; 2] {
     let elapsed = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     [elapsed.as_secs() as i64, elapsed.subsec_nanos().into()]
 }
@@ -237,33 +237,49 @@ impl Nvcc {
             Ok(output) => (output, LeftOut::default()),
             Err(failure) => self.compile_device_code(request, failure)?,
         };
+        let stored = self.roots(request.path).portable(&output.ptx);
+        let made = (output.files, left_out);
+        Ok(Compiled {
+            ptx: Some(output.ptx),
+            ..self.remember(request, started, made, stored.as_bytes(), cache)
+        })
+    }
+
+    /// Caches what a compiler made of these files, unless one of them has changed since it started.
+    pub(crate) fn remember(
+        &self,
+        request: &Request,
+        started: [i64; 2],
+        (files, left_out): (Vec<PathBuf>, LeftOut),
+        stored: &[u8],
+        cache: &Cache,
+    ) -> Compiled {
         let describe = |path: PathBuf| Dependency {
             stamp: stamp(&path).filter(|stamp| stamp[2] + SETTLED_SECONDS < started[0]),
             hash: hash(&path).unwrap_or_default(),
             path,
         };
-        let dependencies: Vec<Dependency> = output.files.into_iter().map(describe).collect();
+        let dependencies: Vec<Dependency> = files.into_iter().map(describe).collect();
         let (request_key, roots) = (self.request_key(request), self.roots(request.path));
         let hashes: String = dependencies
             .iter()
             .map(|dependency| dependency.hash.as_str())
             .collect();
-        let stored = roots.portable(&output.ptx);
         let mut compiled = Compiled {
-            key: Cache::key(&[request_key.as_bytes(), hashes.as_bytes(), stored.as_bytes()]),
+            key: Cache::key(&[request_key.as_bytes(), hashes.as_bytes(), stored]),
             dependencies,
             unread_candidates: Vec::new(),
             left_out,
-            ptx: Some(output.ptx),
+            ptx: None,
         };
         if request.replaced.is_empty() {
             compiled.unread_candidates = self.unread_candidates(request, &compiled);
             let manifest = serde_json::to_string(&compiled).unwrap_or_default();
             if compiled.is_untouched_since(started) {
-                cache.put(&compiled.key, stored.as_bytes());
+                cache.put(&compiled.key, stored);
                 cache.put(&request_key, roots.portable(&manifest).as_bytes());
             }
         }
-        Ok(compiled)
+        compiled
     }
 }

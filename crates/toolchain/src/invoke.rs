@@ -60,11 +60,7 @@ impl Nvcc {
             } else {
                 seen(value)
             };
-            // Joined to its option, so that a value cannot be read as an option or as another response file.
-            response += &format!(
-                "\"{option}{}\"\n",
-                value.replace('\\', "\\\\").replace('"', "\\\"")
-            );
+            response += &quoted(option, &value);
         }
         fs::write(folder.join("unit.rsp"), response)
             .and_then(|()| fs::write(folder.join("unit.cu"), request.appendix))
@@ -130,6 +126,12 @@ impl Nvcc {
     }
 }
 
+/// A line of a response file. The value is joined to its option, so that it cannot be read as an option or as another file.
+pub(crate) fn quoted(option: &str, value: &str) -> String {
+    let escaped = value.replace('\\', "\\\\").replace('"', "\\\"");
+    format!("\"{option}{escaped}\"\n")
+}
+
 fn has_host_compiler(request: &Request) -> bool {
     request
         .flags
@@ -141,7 +143,7 @@ fn has_host_compiler(request: &Request) -> bool {
 }
 
 /// The files of a Make rule, as the preprocessor writes it.
-fn prerequisites(rule: &str) -> Vec<PathBuf> {
+pub(crate) fn prerequisites(rule: &str) -> Vec<PathBuf> {
     let escaped = rule
         .replace("\\\n", " ")
         .replace("\\ ", "\0")

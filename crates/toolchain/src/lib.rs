@@ -15,6 +15,7 @@ mod invoke;
 mod lookups;
 mod nvcc;
 mod overlay;
+mod program;
 mod roots;
 mod text;
 mod torch;

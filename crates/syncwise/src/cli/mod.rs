@@ -1,6 +1,7 @@
 //! The command line. Each command's options, and how it prints its result, are in a file of its own.
 
 mod check;
+mod exec;
 mod explain;
 mod fix;
 mod lsp;
@@ -27,6 +28,8 @@ enum Command {
     Check(check::Check),
     /// Run one launch on the CPU, and say what goes wrong
     Run(run::Run),
+    /// Run a CUDA program, or its tests, with no GPU, and check every launch
+    Exec(exec::Exec),
     /// Print a verified patch for the findings that can be repaired
     Fix(fix::Fix),
     /// Print a verified patch that removes or weakens the barriers that are proved needless
@@ -83,6 +86,7 @@ fn execute(command: Command, args: &[OsString]) -> Result<u8> {
     match command {
         Command::Check(command) => check::execute(command),
         Command::Run(command) => run::execute(command),
+        Command::Exec(command) => exec::execute(command),
         Command::Fix(command) => fix::execute(command),
         Command::Trim(command) => trim::execute(command),
         Command::Unroll(command) => unroll::execute(command),

@@ -22,7 +22,7 @@ impl Allowance {
 
     /// A call that leads to the site stands for it, and so does a race's other access.
     pub fn covers(&self, finding: &Finding) -> bool {
-        let is_race = matches!(finding.rule, Rule::SharedRace | Rule::GlobalRace);
+        let is_race = finding.is_race() || finding.rule == Rule::StreamRace;
         let mut places = finding.locations.iter().filter(|at| {
             matches!(at.role, Role::Site | Role::Call) || (is_race && at.role == Role::Other)
         });
@@ -44,7 +44,8 @@ impl Allowance {
                 "`allow({rule})` has no effect without a reason after it"
             ))
         } else {
-            (!self.used && report.is_whole()).then(|| {
+            // Only `exec` finds a stream race, and it never sees the whole of a project.
+            (!self.used && report.is_whole() && rule != Rule::StreamRace.name()).then(|| {
                 format!(
                     "`allow({rule})` is unused: line {} has no such finding",
                     self.applies_to

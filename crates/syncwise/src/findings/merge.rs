@@ -2,6 +2,7 @@
 
 use super::{Finding, Location, Role};
 use std::collections::{HashMap, HashSet};
+use syncwise_ir::Rule;
 
 impl Finding {
     fn condition(&self) -> Option<(&str, u32)> {
@@ -18,7 +19,8 @@ impl Finding {
 
     fn absorb(&mut self, other: Finding) {
         self.toolkit &= other.toolkit;
-        if self.kernels.first() == other.kernels.first() && self.is_race() {
+        let is_same_race = self.kernels.first() == other.kernels.first() && self.is_race();
+        if is_same_race || self.rule == Rule::StreamRace {
             let mut accesses = other.locations;
             let is_known = |at: &Location| {
                 self.locations

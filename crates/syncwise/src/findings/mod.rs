@@ -4,6 +4,7 @@
 
 mod allowance;
 mod causes;
+mod exec;
 mod finding;
 mod gaps;
 pub mod insight;
@@ -18,6 +19,7 @@ pub mod story;
 
 pub use allowance::Allowance;
 pub use causes::{Cause, by_cause, cause_numbers};
+pub use exec::ExecReport;
 pub use finding::{Finding, FormerSite, Severity, Witness, tally};
 pub use gaps::Partial;
 pub use kernel::{KernelReport, LaunchSite, SearchReport, Verdict};

@@ -1,5 +1,6 @@
 //! Reports as people and other tools read them.
 
+pub mod exec;
 pub mod explain;
 pub mod fix;
 pub mod github;

@@ -112,6 +112,8 @@ pub fn remarks(finding: &Finding) -> Vec<String> {
         Some(witness) => format!("in {kernels}, with {}", witness.launch),
         None => format!("in {kernels}"),
     }];
+    // Two copies can race with no kernel at all.
+    notes.retain(|_| !finding.kernels.is_empty());
     notes.extend(finding.notes.iter().cloned());
     if let Some(why) = &finding.set_aside {
         notes.push(format!("set aside as {}: {}", why.filter, why.reason));

@@ -3,10 +3,12 @@
 //! Both are released, so a key may be added but never renamed or removed. A new key needs `#[serde(default)]`,
 //! since `merge` reads what earlier builds wrote. Plain values such as `Location` are shared with the core.
 
+mod exec;
 mod finding;
 mod report;
 mod run;
 
+pub use exec::ExecReport;
 pub use finding::{Finding, Witness};
 pub use report::{KernelReport, Report};
 pub use run::RunReport;

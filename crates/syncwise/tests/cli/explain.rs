@@ -63,8 +63,13 @@ fn each_rules_examples_are_what_they_claim() {
         } else {
             "check k.cu --block 64"
         };
-        let [faulty, correct] =
-            [0, 1].map(|index| findings(&Project::with("k.cu", examples[index]).json(line)));
+        let [faulty, correct] = [0, 1].map(|index| {
+            let project = Project::with("k.cu", examples[index]);
+            findings(&match rule {
+                Rule::StreamRace => crate::exec::exec(&project, "k.cu").1,
+                _ => project.json(line),
+            })
+        });
         assert!(
             faulty.iter().any(|finding| finding.contains(rule.name())) && correct.is_empty(),
             "{rule}: {faulty:?} {correct:?}"

@@ -3,6 +3,7 @@
 mod adoption;
 mod builds;
 mod cases;
+mod exec;
 mod explain;
 mod fix;
 mod hard_input;
