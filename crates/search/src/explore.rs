@@ -3,13 +3,16 @@
 use crate::candidate::Candidate;
 use crate::inputs::{Slots, bit};
 use crate::roles::{Role, SIZES};
+use crate::shapes::{Origin, Shape};
 use crate::trial::{Searcher, Trial};
 use crate::variations::Variation;
 use std::collections::VecDeque;
 use std::rc::Rc;
-use syncwise_ir::Rule;
+use syncwise_ir::{Rule, Value};
 use syncwise_sim::{Fault, Outcome};
 
+/// How much more an unproven kernel may spend.
+pub(crate) const DOUBT_FACTOR: u64 = 4;
 const MAX_TRIALS: usize = 400;
 /// How many candidates may be looked at, most of which repeat a launch where the host fixes the inputs.
 const MAX_CANDIDATES: usize = 1200;
@@ -56,6 +59,7 @@ impl Exploration {
 
 struct Explorer<'a> {
     searcher: &'a Searcher<'a>,
+    is_block_guessed: bool,
     budget: u64,
     /// The steps that a launch may take until one has finished.
     first_limit: u64,
@@ -71,7 +75,8 @@ struct Explorer<'a> {
 }
 
 impl Searcher<'_> {
-    pub fn explore(&self, block: [u32; 3], budget: u64) -> Exploration {
+    pub fn explore(&self, shape: Shape, budget: u64) -> Exploration {
+        let block = shape.block;
         let mut base = self.round_candidate(block, [1; 3]);
         if self.is_cluster_guessed {
             base = self.without_optional(&base);
@@ -81,6 +86,7 @@ impl Searcher<'_> {
             self.function().insts.len() as u64 * self.request.budget / INSTRUCTIONS_PER_BUDGET;
         let mut explorer = Explorer {
             searcher: self,
+is_block_guessed: shape.origin != Origin::Known,
             budget,
             first_limit: (2 * budget)
                 .max(self.request.budget)
@@ -118,9 +124,21 @@ impl Explorer<'_> {
                 .faults()
                 .any(|fault| fault.rule == Rule::DivergentBarrier)
         };
+        let is_enough_to_grade = || self.spent >= allowance / DOUBT_FACTOR && self.has_settled_doubts();
         self.spent >= allowance
+            || is_enough_to_grade()
             || self.found.trials.len() + self.found.invalid.len() >= MAX_TRIALS
             || self.found.trials.len() > ENOUGH_AFTER_DIVERGENCE && has_diverged()
+    }
+
+    /// Whether the proof has doubts, and each of their sites has shown a fault.
+    fn has_settled_doubts(&self) -> bool {
+        let (doubts, function) = (&self.searcher.request.proof.doubts, self.searcher.function());
+        let has_shown = |site: Value| {
+            let mut faults = self.found.valid().flat_map(|trial| trial.all_faults());
+            faults.any(|fault| function[fault.site].pos == function[site].pos)
+        };
+        !doubts.is_empty() && doubts.iter().all(|doubt| has_shown(doubt.site))
     }
 
     fn attempt(&mut self, (candidate, is_friendly): Variation) {
@@ -161,6 +179,9 @@ impl Explorer<'_> {
     /// A launch that was only too long is tried again smaller. Otherwise the next fallback gets its turn.
     fn queue_retry(&mut self, trial: &Trial, is_repeat: bool) {
         let (searcher, candidate) = (self.searcher, &trial.candidate);
+        if self.is_block_guessed && searcher.overruns_whatever_the_inputs(trial) {
+            return;
+        }
         if trial.is_valid && trial.outcome == Outcome::Limit && !is_repeat {
             let sizes = searcher
                 .inputs

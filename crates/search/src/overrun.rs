@@ -7,6 +7,7 @@ use crate::survey::{Explored, Graded};
 use crate::trial::{Searcher, Trial};
 use crate::{Filter, Guess};
 use syncwise_host::Part;
+use syncwise_ir::Rule;
 use syncwise_sim::Fault;
 
 /// Values of a guard's size that would keep an index small.
@@ -35,6 +36,14 @@ impl Searcher<'_> {
             _ => Some(Filter::UnfitSizes),
         };
         (witness, filter)
+    }
+
+    /// Whether a launch leaves an array at an address that no input enters. Its block is then too large.
+    pub fn overruns_whatever_the_inputs(&self, trial: &Trial) -> bool {
+        trial.faults.iter().any(|fault| {
+            let sources = self.inputs.sources_of(addresses(&self.function()[fault.site]));
+            fault.rule == Rule::OutOfBounds && sources.all() == 0 && sources.thread != 0
+        })
     }
 
     fn is_shared_size_guessed(&self, trial: &Trial) -> bool {

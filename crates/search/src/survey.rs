@@ -1,7 +1,7 @@
 //! Explores each setting and shape, and gathers what the faults amount to.
 
 use crate::dependence::{addresses, dominators, is_shared};
-use crate::explore::Exploration;
+use crate::explore::{DOUBT_FACTOR, Exploration};
 use crate::inputs::Inputs;
 use crate::settings::{Setting, settings};
 use crate::shapes::{Origin, Shape};
@@ -16,8 +16,6 @@ const MAX_GRADED: usize = 24;
 const MAX_WITNESSES: usize = 6;
 const MAX_SAMPLES: usize = 8;
 const MAX_TEST_DEPTH: u32 = 8;
-/// How much more an unproven kernel may spend.
-const DOUBT_FACTOR: u64 = 4;
 
 pub(crate) type Explored = (Shape, Exploration);
 /// A witness, and the filter that sets it aside.
@@ -159,7 +157,7 @@ impl Searcher<'_> {
             .any(|doubt| doubt.is_suspect);
         let mut explored: Vec<Explored> = Vec::new();
         for (turn, shape) in shapes.into_iter().enumerate() {
-            let found = self.explore(shape.block, if turn < 3 { budget } else { budget / 2 });
+            let found = self.explore(shape, if turn < 3 { budget } else { budget / 2 });
             let is_clean = found.has_finished() && found.faults().next().is_none();
             explored.push((shape, found));
             let ran = || {
@@ -187,7 +185,7 @@ impl Searcher<'_> {
             .filter(|_| !shared.is_empty() && !shared.iter().any(is_reached));
         for shape in widest.into_iter().chain(self.ragged_shapes()) {
             if explored.iter().all(|(other, _)| other.block != shape.block) {
-                explored.push((shape, self.explore(shape.block, budget / 2)));
+                explored.push((shape, self.explore(shape, budget / 2)));
             }
         }
         explored
