@@ -98,7 +98,7 @@ class Report:
     uninstantiated: list[Uninstantiated]
     partial: list[Partial] = field(default_factory=list)
     unincluded: list[str] = field(default_factory=list)
-    """Headers with kernels, in a folder that was given, that no file includes."""
+    """Files with kernels, in a folder that was given, that were neither compiled nor included."""
 
     @property
     def ok(self) -> bool:

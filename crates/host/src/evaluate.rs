@@ -153,6 +153,7 @@ fn unary(op: Unary, operand: Number) -> Number {
         Unary::Convert => operand,
         Unary::Ceiling => Number::Real(operand.real().ceil()),
         Unary::Floor => Number::Real(operand.real().floor()),
+        Unary::CountOnes => Number::Integer((operand.integer() as u64).count_ones().into()),
         Unary::LeadingZeros(bits) => {
             let zeros = (operand.integer() as u64).leading_zeros();
             Number::Integer(i128::from(zeros) - 64 + i128::from(bits))

@@ -66,6 +66,7 @@ pub(crate) enum Unary {
     Convert,
     Ceiling,
     Floor,
+    CountOnes,
     /// Of a word with this many bits.
     LeadingZeros(u8),
 }

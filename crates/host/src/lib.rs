@@ -13,6 +13,7 @@ mod instrument;
 mod launch;
 mod sites;
 mod slice;
+mod unseen;
 
 pub use bounds::Bounds;
 pub use instrument::{COMPILER_OPTIONS, REPLACEMENTS, may_launch};

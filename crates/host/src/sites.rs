@@ -150,7 +150,7 @@ impl<'t> Reader<'t> {
         let mut conditions = Vec::new();
         slice.add_conditions(block, &mut conditions);
         slice.add_conditions(configured_in, &mut conditions);
-        let graph = Arc::new(slice.graph);
+        let graph = Arc::new(slice.finish());
 
         let extents = parts.get(Part::Block(0).index()..=Part::Block(2).index())?;
         let mut is_told = true;

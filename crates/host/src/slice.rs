@@ -3,6 +3,7 @@
 use crate::expression::{Binary, Condition, Expr, Graph, Loop, Node, Type, Unary};
 use crate::flow::Flow;
 use crate::gimple::{Call, Definition, Function, is_name_letter, split_list};
+use crate::unseen;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Past these limits a value is simply unknown.
@@ -30,9 +31,13 @@ pub(crate) struct Slice<'a, 't> {
     file: &'a Symbols<'t>,
     /// The block of the launch.
     site: usize,
-    pub graph: Graph,
+    graph: Graph,
     values: FxHashMap<&'t str, Expr>,
     variables: FxHashMap<String, usize>,
+    /// The unknowns that come from outside the file, by their SSA names.
+    outside: Vec<(&'t str, Expr)>,
+    /// The calls whose results matter and were not understood.
+    unread: Vec<&'t str>,
     depth: u32,
 }
 
@@ -58,6 +63,8 @@ impl<'a, 't> Slice<'a, 't> {
             graph: Graph::default(),
             values: FxHashMap::default(),
             variables: FxHashMap::default(),
+            outside: Vec::new(),
+            unread: Vec::new(),
             depth: 0,
         }
     }
@@ -79,12 +86,29 @@ impl<'a, 't> Slice<'a, 't> {
         let expr = understood.unwrap_or_else(|| {
             let unknown = self.unknown(self.place(word, 0), ty);
             if self.is_from_outside(word) {
-                self.graph.open.extend(self.graph.variables(unknown));
+                self.outside.push((unseen::bare(word), unknown));
+            }
+            if let Some(Definition::Assigned(text)) = self.function.definition(word)
+                && Call::parse(text).is_some_and(|call| !unseen::is_library(call.callee))
+            {
+                self.unread.push(text);
             }
             unknown
         });
         self.values.insert(word, expr);
         expr
+    }
+
+    /// The graph, in which an unknown from outside is open unless a check that was not seen could rule values out.
+    pub fn finish(mut self) -> Graph {
+        let mut examined = unseen::examined(self.function, self.flow, self.file, self.site);
+        examined.extend(unseen::sources(self.function, &self.unread));
+        for (name, unknown) in self.outside {
+            if !examined.contains(name) {
+                self.graph.open.extend(self.graph.variables(unknown));
+            }
+        }
+        self.graph
     }
 
     /// A parameter that only other files pass, or what another file's function returns.
@@ -215,6 +239,7 @@ impl<'a, 't> Slice<'a, 't> {
         let op = match call.callee.trim_start_matches("__builtin_") {
             "ceil" | "ceilf" => Unary::Ceiling,
             "floor" | "floorf" => Unary::Floor,
+            "popcount" | "popcountl" | "popcountll" => Unary::CountOnes,
             "clz" => Unary::LeadingZeros(32),
             "clzl" | "clzll" => Unary::LeadingZeros(64),
             _ => return None,

@@ -43,6 +43,8 @@ pub(crate) struct Candidate {
     pub values: Vec<i64>,
     /// The slot that was just changed. Where the host ties inputs together, the others follow it.
     pub changed: Option<usize>,
+    /// The sizes follow the grid, where the host ties them to it.
+    pub grid_leads: bool,
 }
 
 impl Candidate {

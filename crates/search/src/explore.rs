@@ -86,7 +86,7 @@ impl Searcher<'_> {
             self.function().insts.len() as u64 * self.request.budget / INSTRUCTIONS_PER_BUDGET;
         let mut explorer = Explorer {
             searcher: self,
-is_block_guessed: shape.origin != Origin::Known,
+            is_block_guessed: shape.origin != Origin::Known,
             budget,
             first_limit: (2 * budget)
                 .max(self.request.budget)
@@ -124,7 +124,8 @@ impl Explorer<'_> {
                 .faults()
                 .any(|fault| fault.rule == Rule::DivergentBarrier)
         };
-        let is_enough_to_grade = || self.spent >= allowance / DOUBT_FACTOR && self.has_settled_doubts();
+        let is_enough_to_grade =
+            || self.spent >= allowance / DOUBT_FACTOR && self.has_settled_doubts();
         self.spent >= allowance
             || is_enough_to_grade()
             || self.found.trials.len() + self.found.invalid.len() >= MAX_TRIALS
@@ -133,7 +134,10 @@ impl Explorer<'_> {
 
     /// Whether the proof has doubts, and each of their sites has shown a fault.
     fn has_settled_doubts(&self) -> bool {
-        let (doubts, function) = (&self.searcher.request.proof.doubts, self.searcher.function());
+        let (doubts, function) = (
+            &self.searcher.request.proof.doubts,
+            self.searcher.function(),
+        );
         let has_shown = |site: Value| {
             let mut faults = self.found.valid().flat_map(|trial| trial.all_faults());
             faults.any(|fault| function[fault.site].pos == function[site].pos)

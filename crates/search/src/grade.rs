@@ -9,6 +9,7 @@ use crate::survey::{Explored, Graded};
 use crate::trial::{Searcher, Trial, sites};
 use crate::{Filter, Guess};
 use std::rc::Rc;
+use syncwise_host::Part;
 use syncwise_ir::{Alu, Group, IntOp, Op, Rule, Value};
 use syncwise_sim::{Fault, Outcome};
 
@@ -367,11 +368,26 @@ impl Grading<'_> {
                 && !self.searcher.only_picks_a_mode(slot)
         };
         let is_intricate = self.layout_scalars().count_ones() > MAX_LAYOUT_SCALARS;
-        if is_intricate || self.slots.iter().any(is_scalar) {
+        if is_intricate || self.slots.iter().any(is_scalar) && !self.is_fitted_by_host(is_scalar) {
             Err(Filter::UnfitSizes)
         } else {
             Ok(())
         }
+    }
+
+    /// Whether no guess scales the address, and the host works the grid out from every scalar that the race needs.
+    fn is_fitted_by_host(&self, is_scalar: impl Fn(&usize) -> bool) -> bool {
+        let searcher = self.searcher;
+        let needed = self.slots.iter().copied().filter(is_scalar);
+        let mut slots = needed.chain(searcher.inputs.members(self.address_sources().scalars));
+        let is_fitted = |slot: usize| {
+            let tied = searcher.host.zip(searcher.host_part(slot));
+            !searcher.is_guessed_input(slot)
+                || tied.is_some_and(|(host, part)| {
+                    (0..3).any(|axis| host.relates(part, Part::Grid(axis)))
+                })
+        };
+        self.layout_scalars() == 0 && slots.all(is_fitted)
     }
 
     /// The guessed scalars that scale or divide an index which differs between threads, blocks or trips.

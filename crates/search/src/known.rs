@@ -92,7 +92,7 @@ impl Searcher<'_> {
         if let Some(host) = self.host {
             self.follow_host(host, &mut candidate);
         }
-        candidate.changed = None;
+        (candidate.changed, candidate.grid_leads) = (None, false);
 
         let whole = self.request.grid.unwrap_or(candidate.grid);
         candidate.grid = match block_count(whole) {
@@ -107,7 +107,8 @@ impl Searcher<'_> {
         let mut wishes: Vec<((u8, bool), Part, i64)> = Vec::new();
         for axis in 0..3 {
             wishes.push(((0, false), Part::Block(axis), candidate.block[axis].into()));
-            wishes.push(((3, false), Part::Grid(axis), candidate.grid[axis].into()));
+            let rank = if candidate.grid_leads { 1 } else { 3 };
+            wishes.push(((rank, false), Part::Grid(axis), candidate.grid[axis].into()));
         }
         for (number, slot) in self.inputs.slots.iter().enumerate() {
             let Some(part) = self.host_part(number) else {

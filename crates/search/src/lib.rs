@@ -78,6 +78,8 @@ pub enum Guess {
     Block,
     Grid,
     Cluster,
+    /// The values from which the host works out the size of shared memory.
+    SharedBytes,
     /// The sizes of the boxes that tensor copies move.
     TensorMaps,
     /// The order in which blocks start.

@@ -1,4 +1,5 @@
-//! An access outside an array of known size is reported only if no guess enters its address or leads to it.
+//! An access outside an array of known size is an error only if no guess enters its address or leads to it.
+//! It is a warning where the host works out the size or the block that causes it.
 
 use crate::candidate::Candidate;
 use crate::dependence::{addresses, guards};
@@ -32,16 +33,52 @@ impl Searcher<'_> {
             witness.guesses.is_empty() && !is_ever_spared && !self.is_shared_size_guessed(trial);
         let filter = match witness.guesses[..] {
             _ if witness.is_certain => None,
+            _ if !is_ever_spared && self.outgrows_computed_size(fault, trial) => None,
+            [Guess::Block]
+                if self.is_hosts_largest(shape.block)
+                    && self.overruns_whatever_the_inputs(trial) =>
+            {
+                None
+            }
             [Guess::Block] => Some(Filter::OtherShape),
             _ => Some(Filter::UnfitSizes),
         };
+        if filter.is_none() && !witness.is_certain && witness.guesses.is_empty() {
+            witness.guesses.push(Guess::SharedBytes);
+        }
         (witness, filter)
+    }
+
+    /// Whether the host works the shared size out from all that the address depends on, and it is too small.
+    fn outgrows_computed_size(&self, fault: &Fault, trial: &Trial) -> bool {
+        let Some(host) = self.host.filter(|host| host.is_reachable()) else {
+            return false;
+        };
+        let (kernel, inst) = (self.request.kernel, &self.function()[fault.site]);
+        let mut objects = addresses(inst).filter_map(|address| kernel.pointers.object(address));
+        let is_counted =
+            |part: Part| host.constant(part).is_some() || host.relates(part, Part::SharedBytes);
+        let mut inputs = self
+            .inputs
+            .members(self.inputs.sources_of(addresses(inst)).all());
+        objects.any(|id| kernel.objects[id.index()].is_dynamic)
+            && trial.launch.dynamic_shared > 0
+            && host.constant(Part::SharedBytes).is_none()
+            && (0..3).all(|axis| is_counted(Part::Block(axis)))
+            && inputs.all(|slot| self.host_part(slot).is_some_and(is_counted))
+    }
+
+    fn is_hosts_largest(&self, block: [u32; 3]) -> bool {
+        self.largest_computed_shape()
+            .is_some_and(|largest| largest.block == block)
     }
 
     /// Whether a launch leaves an array at an address that no input enters. Its block is then too large.
     pub fn overruns_whatever_the_inputs(&self, trial: &Trial) -> bool {
         trial.faults.iter().any(|fault| {
-            let sources = self.inputs.sources_of(addresses(&self.function()[fault.site]));
+            let sources = self
+                .inputs
+                .sources_of(addresses(&self.function()[fault.site]));
             fault.rule == Rule::OutOfBounds && sources.all() == 0 && sources.thread != 0
         })
     }

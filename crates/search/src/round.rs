@@ -52,6 +52,7 @@ impl Searcher<'_> {
             seed: 0,
             values: self.usual_values(block),
             changed: None,
+            grid_leads: false,
         };
         // The other sizes must fit those that are known.
         let known = self.conform(&usual).0;

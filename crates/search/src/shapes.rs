@@ -165,6 +165,18 @@ impl Searcher<'_> {
             .filter(|shape| self.is_covered(shape))
     }
 
+    /// The block at the host's own limit, as in `min(1024, width)`.
+    pub fn largest_computed_shape(&self) -> Option<Shape> {
+        let host = self
+            .host
+            .filter(|host| host.is_reachable() && !host.is_passed_on(Part::Block(0)))?;
+        let most = u32::try_from(host.bounds(Part::Block(0))?.high)
+            .ok()
+            .filter(|&most| most <= 1024)?;
+        self.shape([most, 1, 1], Origin::Computed)
+            .filter(|shape| shape.block == [most, 1, 1] && self.is_covered(shape))
+    }
+
     /// Blocks that are no power of two or no whole warps, where the host cuts a size down to a block, as in `min(n, 256)`.
     pub fn ragged_shapes(&self) -> Vec<Shape> {
         let mut parts = (0..self.inputs.slots.len()).filter_map(|slot| self.host_part(slot));

@@ -183,7 +183,12 @@ impl Searcher<'_> {
         let widest = self
             .widest_shape()
             .filter(|_| !shared.is_empty() && !shared.iter().any(is_reached));
-        for shape in widest.into_iter().chain(self.ragged_shapes()) {
+        let largest = self.largest_computed_shape().filter(|_| !shared.is_empty());
+        for shape in largest
+            .into_iter()
+            .chain(widest)
+            .chain(self.ragged_shapes())
+        {
             if explored.iter().all(|(other, _)| other.block != shape.block) {
                 explored.push((shape, self.explore(shape, budget / 2)));
             }
@@ -247,6 +252,7 @@ impl Searcher<'_> {
 
     fn judge(&self, explored: &[Explored], verdicts: &mut Verdicts) {
         self.judge_valid_launches(explored, verdicts);
+        let mut overruns: Vec<(SourceKey, [u32; 3])> = Vec::new();
         for (shape, found) in explored {
             for trial in found.valid().chain(&found.invalid) {
                 for (fault, filter) in &trial.set_aside {
@@ -258,7 +264,13 @@ impl Searcher<'_> {
                 for fault in &trial.faults {
                     let key = self.source_key(fault);
                     match fault.rule {
-                        Rule::OutOfBounds if verdicts.get(key).is_none() => {
+                        Rule::OutOfBounds
+                            if !overruns.contains(&(key, shape.block))
+                                && verdicts.get(key).is_none_or(|(witness, _)| {
+                                    self.host.is_some() && !witness.is_certain
+                                }) =>
+                        {
+                            overruns.push((key, shape.block));
                             verdicts.add(key, self.grade_overrun(fault, trial, *shape, explored))
                         }
                         Rule::OutOfBounds => {}

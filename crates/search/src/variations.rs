@@ -185,6 +185,17 @@ impl Searcher<'_> {
             // The last block comes first, as it is the one that may be ragged.
             variations.push((reordered(trial.whole_grid), true));
         }
+        if self.host.is_some() && self.request.races.global.is_err() {
+            // Only a large size may make the host launch several blocks.
+            let wide = base.with_grid(self.wide_grid());
+            variations.push((
+                Candidate {
+                    grid_leads: true,
+                    ..wide
+                },
+                false,
+            ));
+        }
         let has_counter = self.request.kernel.ops().any(|op| {
             let effects = op.effects();
             effects.reads.is_some() && effects.writes.is_some() && op.access().is_some()

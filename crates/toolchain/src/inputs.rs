@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-const SOURCES: [&str; 7] = ["cu", "cuh", "h", "hpp", "cpp", "cc", "cxx"];
+const SOURCES: [&str; 14] = [
+    "cu", "cuh", "h", "hh", "hpp", "hxx", "inl", "inc", "ipp", "tpp", "c", "cpp", "cc", "cxx",
+];
 
 #[derive(Debug, Clone)]
 pub struct Unit {
@@ -61,14 +63,18 @@ fn paths_below(directory: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// The headers below a directory that define a kernel.
-pub fn headers_with_kernels(directory: &Path) -> Vec<PathBuf> {
+/// The source files below a directory that define a kernel.
+pub fn sources_with_kernels(directory: &Path) -> Vec<PathBuf> {
     let mut paths = paths_below(directory).unwrap_or_default();
-    paths.retain(|path| {
-        has_extension(path, &["cuh", "h", "hpp"])
-            && crate::read_regular(path).is_ok_and(|text| crate::cpp::defines_kernel(&text))
-    });
-    paths
+    paths.retain(|path| has_extension(path, &SOURCES));
+    let texts: Vec<_> = paths
+        .iter()
+        .map(|path| crate::read_regular(path).unwrap_or_default())
+        .collect();
+    let answers = paths.into_iter().zip(crate::cpp::define_kernels(&texts));
+    answers
+        .filter_map(|(path, has_kernel)| has_kernel.then_some(path))
+        .collect()
 }
 
 impl Unit {

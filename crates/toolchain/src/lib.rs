@@ -27,7 +27,7 @@ pub use device_only::LeftOut;
 pub use fatbin::{Embedded, MAX_PTX_BYTES, embedded_ptx};
 pub use flags::Flags;
 pub use host::HostRecipe;
-pub use inputs::{Inputs, Unit, headers_with_kernels};
+pub use inputs::{Inputs, Unit, sources_with_kernels};
 pub use interrupt::{clean_up_on_interrupt, write_whole};
 pub use nvcc::Nvcc;
 pub use roots::{Roots, project_root};

@@ -168,7 +168,8 @@ impl Walker<'_, '_> {
 
     /// Known for the threads whose ranges decide it, and a symbol for the others.
     fn comparison(&mut self, value: Value, relation: Relation, ty: Ty) -> Option<Number> {
-        let differences = self.difference(value, relation, ty)?.ranges(&self.symbols);
+        let difference = self.difference(value, relation, ty)?;
+        let differences = difference.ranges(&self.symbols);
         let outcome = |thread: usize| {
             let range = differences.at(thread);
             let possible = u8::from(range.low < 0)
@@ -181,10 +182,40 @@ impl Walker<'_, '_> {
             outcomes.map(|outcome| outcome / 2),
             outcomes.map(|outcome| outcome % 2),
         );
+        // The barriers' facts may decide a test that the ranges here do not.
+        let is_open = perhaps == Table::Same(1) && self.facts.ranges.of(value).single().is_none();
+        if is_open && difference.scope(&self.symbols) <= Scope::Block {
+            return self.uniform_test(&difference, relation).map(Number::exact);
+        }
         let symbol = self.opaque(value, Interval::UNBOUNDED);
         Some(Number::exact(
             Polynomial::term([symbol].into_iter().collect(), perhaps).with_base(surely),
         ))
+    }
+
+    /// Whether a difference that the block agrees on stands in a relation to 0. Tests that mean the same share a
+    /// symbol, as `k + 1 < n` does with the next iteration's `k < n`.
+    fn uniform_test(&mut self, difference: &Polynomial, relation: Relation) -> Option<Polynomial> {
+        let (mut tested, mut relation) = (difference.clone(), relation);
+        if tested.symbolic().first()?.1.at(0) < 0 {
+            (tested, relation) = (tested.scaled(&Table::Same(-1))?, relation.swapped());
+        }
+        let (bound, base, holds) = match relation {
+            Relation::EQ | Relation::NE => (0, Relation::EQ, relation == Relation::EQ),
+            Relation::GE | Relation::LT => (0, Relation::GE, relation == Relation::GE),
+            Relation::GT | Relation::LE => (1, Relation::GE, relation == Relation::GT),
+            _ => return None,
+        };
+        let key = (tested.minus(&bound.into())?, base);
+        let symbol = match self.uniform_tests.get(&key) {
+            Some(&known) => known,
+            None => self.new_symbol(Interval::new(0, 1), tested.scope(&self.symbols)),
+        };
+        self.uniform_tests.insert(key, symbol);
+        match holds {
+            true => Some(symbol.into()),
+            false => Polynomial::from(1).minus(&symbol.into()),
+        }
     }
 
     fn binary(
@@ -213,7 +244,8 @@ impl Walker<'_, '_> {
             IntOp::And | IntOp::Or | IntOp::Xor => {
                 return self
                     .bitwise(value, op, a, b)
-                    .or_else(|| self.bitwise(value, op, b, a));
+                    .or_else(|| self.bitwise(value, op, b, a))
+                    .or_else(|| self.natural_bits(value));
             }
             IntOp::Min | IntOp::Max => return self.extremum(value, op, ty),
             _ => return None,
@@ -338,6 +370,14 @@ impl Walker<'_, '_> {
             .checked_add(1)
             .filter(|&modulus| (2..=1 << 30).contains(&modulus) && modulus.count_ones() == 1)?;
         (op == IntOp::And).then(|| self.remainder(value, polynomial, modulus))?
+    }
+
+    /// A bitwise operation on two numbers that are not negative gives another.
+    fn natural_bits(&mut self, value: Value) -> Option<Number> {
+        self.read(value, 0, false).and(self.read(value, 1, false))?;
+        Some(Number::exact(
+            self.opaque(value, Interval::new(0, i64::MAX)),
+        ))
     }
 
     fn extremum(&mut self, value: Value, op: IntOp, ty: Ty) -> Option<Number> {

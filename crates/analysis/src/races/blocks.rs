@@ -4,7 +4,6 @@ use super::Condition;
 use super::digits::{Radix, symbolic_radices};
 use super::overlap::{Side, are_separated, cancel};
 use super::polynomial::{Monomial, Polynomial, Scope, Symbol, Symbols};
-use super::record::Record;
 
 const MAX_DEPTH: u32 = 4;
 /// How many splits are tried for one pair.
@@ -24,10 +23,10 @@ struct Comparison<'a> {
 pub(super) fn are_apart(
     symbols: &Symbols,
     indices: &[Polynomial],
-    records: [&Record; 2],
+    sides: [Side; 2],
+    is_exact: bool,
     assumes: Option<&mut Vec<Condition>>,
 ) -> bool {
-    let sides = records.map(Record::side);
     let mut open: Vec<Symbol> = indices
         .iter()
         .flat_map(Polynomial::symbolic)
@@ -46,7 +45,7 @@ pub(super) fn are_apart(
         assumed: None,
         splits_left: MAX_SPLITS,
     };
-    if !records.iter().all(|record| record.is_exact) {
+    if !is_exact {
         return comparison.open.is_empty();
     }
     if comparison.settles(&sides)

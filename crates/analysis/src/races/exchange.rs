@@ -3,8 +3,8 @@
 //! A test picks one index of each pair `{i, partner(i)}`, and its thread touches both elements. Whatever the distance
 //! between partners is, two indices that pass the test belong to different pairs.
 
-use super::overlap::{Pairing, Side};
-use super::polynomial::{Polynomial, Scope, Table};
+use super::overlap::Side;
+use super::polynomial::{Polynomial, Scope, Symbols, Table};
 use super::record::Record;
 use super::values::{Accuracy, Number};
 use super::walk::Walker;
@@ -150,22 +150,21 @@ impl Exchange {
     }
 }
 
-impl Pairing<'_> {
-    /// Whether two accesses are to elements of one array that belong to different pairs.
-    pub fn are_in_other_pairs(&mut self, a: &Record, b: &Record) -> bool {
-        let is_alike = |first: &Exchange, second: &Exchange| {
-            first.test == second.test && first.distance == second.distance
+/// The indices of two accesses to elements of one array, by threads of a scope that each own one pair.
+/// If those differ, so do the elements.
+pub(super) fn pair_owners<'r>(
+    records: [&'r Record; 2],
+    symbols: &Symbols,
+    scope: Scope,
+) -> Option<[Side<'r>; 2]> {
+    let [a, b] = records;
+    let widest = a.bytes.max(b.bytes);
+    for first in a.exchanges.iter().filter(|_| a.is_exact && b.is_exact) {
+        let is_alike =
+            |second: &&Exchange| first.test == second.test && first.distance == second.distance;
+        let Some(second) = b.exchanges.iter().find(is_alike) else {
+            continue;
         };
-        self.is_exact
-            && a.exchanges.iter().any(|first| {
-                let second = b.exchanges.iter().find(|second| is_alike(first, second));
-                second.is_some_and(|second| self.have_other_indices([(first, a), (second, b)]))
-            })
-    }
-
-    fn have_other_indices(&mut self, accesses: [(&Exchange, &Record); 2]) -> bool {
-        let [(first, a), (second, b)] = accesses;
-        let widest = a.bytes.max(b.bytes);
         let is_one_array = |element_bytes: i64| {
             let mut starts = first.starts(&a.address, element_bytes);
             starts.any(|start| {
@@ -174,18 +173,19 @@ impl Pairing<'_> {
                     let gap = other.minus(&start).and_then(|gap| gap.constant());
                     gap.is_some_and(|gap| gap.unsigned_abs() <= (element_bytes - widest) as u64)
                 };
-                start.scope(self.symbols) <= Scope::Block
+                start.scope(symbols) <= scope
                     && second.starts(&b.address, element_bytes).any(is_near)
             })
         };
-        if !(1..=MAX_FIELDS).any(|fields| is_one_array(fields * widest)) {
-            return false;
+        if first.distance.scope(symbols) <= scope
+            && (1..=MAX_FIELDS).any(|fields| is_one_array(fields * widest))
+        {
+            return Some([(first, a), (second, b)].map(|(exchange, record)| Side {
+                address: exchange.index.clone(),
+                bytes: 1,
+                bounds: &record.bounds,
+            }));
         }
-        let [first, second] = accesses.map(|(exchange, record)| Side {
-            address: exchange.index.clone(),
-            bytes: 1,
-            bounds: &record.bounds,
-        });
-        self.are_apart(first, second)
     }
+    None
 }

@@ -144,6 +144,7 @@ impl<'a, 'k> Walker<'a, 'k> {
             symbols: Default::default(),
             values: Default::default(),
             computed: Default::default(),
+            uniform_tests: Default::default(),
             registers: Default::default(),
             groups: Default::default(),
             incoming: Default::default(),

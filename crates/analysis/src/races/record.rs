@@ -1,7 +1,7 @@
 //! One instance of an access, and its comparison with the earlier ones that it may meet.
 
 use super::bounds::Bounds;
-use super::exchange::Exchange;
+use super::exchange::{Exchange, pair_owners};
 use super::groups::Meeting;
 use super::overlap::{Pairing, Side};
 use super::phase::Phase;
@@ -200,7 +200,8 @@ impl Walker<'_, '_> {
             is_ordered: &is_ordered,
             assumes: self.effort.assumes_sizes.then_some(&mut self.assumes),
         };
-        if pairing.are_in_other_pairs(earlier, later)
+        let owners = pair_owners([earlier, later], &self.symbols, Scope::Block);
+        if owners.is_some_and(|[first, second]| pairing.are_apart(first, second))
             || pairing.are_apart(earlier.side(), later.side())
         {
             return Ok(());
@@ -223,8 +224,17 @@ impl Walker<'_, '_> {
                 continue;
             }
             self.spend(8 * self.thread_count())?;
-            let assumes = self.effort.assumes_sizes.then_some(&mut self.assumes);
-            if blocks::are_apart(&self.symbols, &indices, [other, record], assumes) {
+            let owners = pair_owners([other, record], &self.symbols, Scope::Grid);
+            let is_exact = other.is_exact && record.is_exact;
+            let are_apart = |sides| {
+                let assumes = self.effort.assumes_sizes.then_some(&mut self.assumes);
+                blocks::are_apart(&self.symbols, &indices, sides, is_exact, assumes)
+            };
+            if owners
+                .into_iter()
+                .chain([[other.side(), record.side()]])
+                .any(are_apart)
+            {
                 continue;
             }
             if !self.write_equal_values(other, record, Scope::Grid) {

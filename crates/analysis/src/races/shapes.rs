@@ -34,6 +34,15 @@ impl<'k> Prover<'k> {
         if let Some(remote) = remote.filter(|_| question.space == Space::Shared) {
             return Err(Obstacle::Unmodelled(remote));
         }
+        // A function that is defined elsewhere may have shared memory of its own.
+        let is_unseen =
+            |op: Op| matches!(op, Op::Unmodelled { .. }) && op.effects().writes.is_some();
+        if let Some(unseen) = function
+            .values()
+            .find(|&value| is_unseen(function[value].op))
+        {
+            return Err(Obstacle::Unmodelled(unseen));
+        }
         if plan.accesses.is_empty() {
             return Ok(RaceFree::default());
         }

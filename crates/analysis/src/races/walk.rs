@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::rc::Rc;
 use syncwise_ir::{
-    Async, Block, Collective, Kernel, LoopId, Op, Queue, Special, Terminator, Value,
+    Async, Block, Collective, Kernel, LoopId, Op, Queue, Relation, Special, Terminator, Value,
 };
 
 /// Counts the walk's steps.
@@ -53,6 +53,8 @@ pub(super) struct Walker<'a, 'k> {
     pub values: SecondaryMap<Value, Number>,
     /// Symbols for pure instructions, by their operands.
     pub computed: FxHashMap<(Value, Vec<Number>), Symbol>,
+    /// The symbols for whether a block-uniform polynomial is 0, or is at least 0.
+    pub uniform_tests: FxHashMap<(Polynomial, Relation), Symbol>,
     pub registers: FxHashMap<Special, Polynomial>,
     pub groups: FxHashMap<Value, Groups>,
     /// The states that have been sent to each block, with the block that each came from.

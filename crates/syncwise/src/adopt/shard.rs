@@ -58,6 +58,7 @@ pub fn merge(reports: Vec<Report>) -> Result<Report> {
         .sort_by(|a, b| Path::new(&a.file).cmp(Path::new(&b.file)));
     // A shard sees only some of the sites that read the same, so the baseline is applied afresh.
     merged.findings.append(&mut merged.baselined);
+    merged.list_unincluded();
     merged.settle();
     super::number_fingerprints(&mut merged);
     Ok(merged)

@@ -24,6 +24,7 @@ fn guess_name(guess: &Guess) -> String {
         Guess::Block => "blockDim".into(),
         Guess::Grid => "gridDim".into(),
         Guess::Cluster => "the cluster's shape".into(),
+        Guess::SharedBytes => "the size of shared memory".into(),
         Guess::TensorMaps => "the tensor maps".into(),
         Guess::BlockOrder => "the order of blocks".into(),
         Guess::HostChecks => "the host's checks".into(),

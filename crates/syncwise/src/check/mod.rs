@@ -32,7 +32,7 @@ use part::Part;
 use rayon::prelude::*;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use syncwise_toolchain::headers_with_kernels;
+use syncwise_toolchain::sources_with_kernels;
 
 fn parts(session: &Session, jobs: &[Job], options: &CheckOptions) -> Result<Vec<Part>> {
     let style =
@@ -50,23 +50,21 @@ fn parts(session: &Session, jobs: &[Job], options: &CheckOptions) -> Result<Vec<
     session.in_pool(|| Ok(jobs.par_iter().with_max_len(1).map(check_one).collect()))
 }
 
-/// The headers with kernels, in the folders that were given, that are not among the files that were read.
-fn unincluded_headers(jobs: &[Job], read: &[PathBuf]) -> BTreeSet<String> {
-    let read: HashSet<PathBuf> = read
-        .iter()
-        .filter_map(|path| path.canonicalize().ok())
-        .collect();
+/// The files with kernels in the folders that were given.
+fn files_with_kernels(jobs: &[Job]) -> BTreeSet<String> {
     let folders: HashMap<&Path, &Job> = jobs.iter().map(|job| (job.given.as_path(), job)).collect();
-    let mut headers = BTreeSet::new();
+    let mut files = BTreeSet::new();
     for (folder, job) in folders.into_iter().filter(|(path, _)| path.is_dir()) {
-        for path in headers_with_kernels(folder) {
-            let path = path.canonicalize().unwrap_or(path);
-            if !read.contains(&path) && !job.config.excludes(&path) {
-                headers.insert(shown(&path));
-            }
-        }
+        let wanted = sources_with_kernels(folder)
+            .into_iter()
+            .filter(|path| !job.config.excludes(path));
+        files.extend(wanted.map(real_name));
     }
-    headers
+    files
+}
+
+fn real_name(path: PathBuf) -> String {
+    shown(&path.canonicalize().unwrap_or(path))
 }
 
 /// Rule levels and allow comments are applied. A baseline is not.
@@ -84,7 +82,7 @@ pub fn check(session: &Session, jobs: &[Job], options: &CheckOptions) -> Result<
         covered: given.into_iter().map(adopt::coverage).collect(),
         ..Report::default()
     };
-    let (mut instantiated, mut insights, mut files) = (HashSet::new(), Vec::new(), Vec::new());
+    let (mut instantiated, mut insights, mut files) = (HashSet::new(), Vec::new(), HashSet::new());
     for (job, mut part) in jobs.iter().zip(parts(session, jobs, options)?) {
         adopt::apply_levels(&mut part.report, &job.config);
         report.absorb(part.report);
@@ -92,8 +90,12 @@ pub fn check(session: &Session, jobs: &[Job], options: &CheckOptions) -> Result<
         insights.push(part.insight);
         files.extend(part.files);
     }
-    if report.skipped.is_empty() && !session.is_shard && options.kernel.is_none() {
-        report.unincluded = unincluded_headers(jobs, &files);
+    if options.kernel.is_none() {
+        report.with_kernels = files_with_kernels(jobs);
+        report.read = files.into_iter().map(real_name).collect();
+    }
+    if !session.is_shard {
+        report.list_unincluded();
     }
     report.drop_instantiated_templates(&instantiated);
     report.settle();

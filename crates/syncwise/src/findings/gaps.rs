@@ -18,6 +18,13 @@ pub struct Partial {
 }
 
 impl KernelReport {
+    fn is_neither_proved_nor_searched(&self) -> bool {
+        let races = [self.races.shared, self.races.global];
+        let is_open =
+            self.verdict == Verdict::Unproven || races.contains(&super::RaceVerdict::Unproven);
+        self.search.is_none() && is_open && !self.toolkit
+    }
+
     /// The search saw no fault, but it did not see all of the kernel either.
     pub fn is_partly_searched(&self) -> bool {
         let is_short = self.search.is_some_and(|search| {
@@ -28,6 +35,15 @@ impl KernelReport {
 }
 
 impl Report {
+    /// Once all files are done. One that was skipped may include anything.
+    pub fn list_unincluded(&mut self) {
+        let [with_kernels, read] = [&mut self.with_kernels, &mut self.read].map(std::mem::take);
+        if self.skipped.is_empty() {
+            self.unincluded
+                .extend(with_kernels.difference(&read).cloned());
+        }
+    }
+
     /// What `--deny unchecked` fails on.
     pub fn has_unchecked(&self) -> bool {
         (self.kernels.is_empty() && self.shard.is_none())
@@ -35,6 +51,10 @@ impl Report {
             || !self.unincluded.is_empty()
             || !self.partial.is_empty()
             || self.kernels.iter().any(KernelReport::is_partly_searched)
+            || self
+                .kernels
+                .iter()
+                .any(KernelReport::is_neither_proved_nor_searched)
     }
 
     /// What `--deny unproven` fails on.

@@ -47,8 +47,12 @@ pub struct Report {
     pub skipped: Vec<Skipped>,
     /// Kernel templates that have no instance to check.
     pub uninstantiated: Vec<Uninstantiated>,
-    /// Headers with kernels, in a folder that was given, that no file includes.
+    /// Files with kernels, in a folder that was given, that were neither compiled nor included.
     pub unincluded: BTreeSet<String>,
+    /// In a shard: the files with kernels in the folders that were given.
+    pub with_kernels: BTreeSet<String>,
+    /// In a shard: the files that were compiled or included.
+    pub read: BTreeSet<String>,
     /// Witnessed faults that are harmless, or that only the search's own guesses explain.
     pub set_aside: Vec<Finding>,
     /// Files whose host code could not be read, so that their launches were guessed.
@@ -112,6 +116,8 @@ impl Report {
         self.skipped.extend(other.skipped);
         self.uninstantiated.extend(other.uninstantiated);
         self.unincluded.extend(other.unincluded);
+        self.with_kernels.extend(other.with_kernels);
+        self.read.extend(other.read);
         self.set_aside.extend(other.set_aside);
         self.unread_hosts.extend(other.unread_hosts);
         self.partial.extend(other.partial);

@@ -116,7 +116,9 @@ fn no_instance(Uninstantiated { file, line, name }: &Uninstantiated) -> String {
 }
 
 fn not_included(file: &String) -> String {
-    format!("not checked: {file}: no file includes it; name it to check it alone")
+    format!(
+        "not checked: {file}: it has a kernel, and no `.cu` file includes it; name it to check it"
+    )
 }
 
 fn stale(StaleEntry { file, rule, .. }: &StaleEntry) -> String {
@@ -383,7 +385,11 @@ fn unchecked_counts(report: &Report) -> Option<String> {
         .filter(|kernel| kernel.is_partly_searched());
     let counts = [
         (report.uninstantiated.len(), "template", "with no instance"),
-        (report.unincluded.len(), "header", "that no file includes"),
+        (
+            report.unincluded.len(),
+            "file",
+            "that nothing compiles or includes",
+        ),
         (
             partly_searched.count(),
             "kernel",

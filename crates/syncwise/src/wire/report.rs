@@ -22,9 +22,15 @@ pub struct Report {
     pub skipped: Vec<Skipped>,
     /// Kernel templates that have no instance to check.
     pub uninstantiated: Vec<Uninstantiated>,
-    /// Headers with kernels, in a folder that was given, that no file includes.
+    /// Files with kernels, in a folder that was given, that were neither compiled nor included.
     #[serde(default)]
     pub unincluded: BTreeSet<String>,
+    /// In a shard: the files with kernels in the folders that were given.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) with_kernels: BTreeSet<String>,
+    /// In a shard: the files that were compiled or included.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) read: BTreeSet<String>,
     /// Witnessed faults that are harmless, or that only the search's own guesses explain.
     #[serde(default)]
     pub set_aside: Vec<Finding>,
@@ -63,6 +69,8 @@ impl Report {
             covered: report.covered,
             uninstantiated: report.uninstantiated,
             unincluded: report.unincluded,
+            with_kernels: report.with_kernels,
+            read: report.read,
             set_aside: each(report.set_aside, Finding::from_core),
             unread_hosts: report.unread_hosts,
             allowed: each(report.allowed, Finding::from_core),
@@ -83,6 +91,8 @@ impl Report {
             covered: self.covered,
             uninstantiated: self.uninstantiated,
             unincluded: self.unincluded,
+            with_kernels: self.with_kernels,
+            read: self.read,
             set_aside: each(self.set_aside, Finding::into_core),
             unread_hosts: self.unread_hosts,
             allowed: each(self.allowed, Finding::into_core),

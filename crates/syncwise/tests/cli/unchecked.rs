@@ -93,9 +93,28 @@ fn a_header_with_a_kernel_that_nothing_includes_is_named() {
             1,
             &[
                 "not checked: src/orphan.cuh",
-                "1 header that no file includes",
+                "1 file that nothing compiles",
             ],
         );
+    project
+        .write("src/qualifier.h", "#define KERNEL __global__")
+        .write(
+            "src/orphan.inl",
+            "KERNEL void k(int* out) { *out = threadIdx.x; }",
+        )
+        .write("src/other.cu", REDUCE);
+    for shard in 1..=2 {
+        let report = project.json(&format!("check src --shard {shard}/2"));
+        project.write(&format!("{shard}.json"), report.to_string());
+    }
+    let merged = project.json("merge 1.json 2.json");
+    assert_eq!(
+        items(&merged["unincluded"]),
+        ["src/orphan.cuh", "src/orphan.inl"]
+    );
+    project
+        .call("check src/orphan.inl --no-search --deny unchecked")
+        .expect(1, &[]);
 }
 
 #[test]

@@ -7,6 +7,7 @@ pub(crate) mod tokens;
 pub(crate) use templates::templates_in;
 pub use templates::{Template, macros_may_hide_templates};
 
+use std::collections::HashSet;
 use tokens::{Token, closing, closing_angle};
 
 /// The qualified names of the kernel templates that have a default for each parameter.
@@ -23,15 +24,43 @@ pub fn templates_with_defaults(source: &[u8]) -> Vec<String> {
     names
 }
 
-pub(crate) fn defines_kernel(source: &[u8]) -> bool {
-    if memchr::memmem::find(source, b"__global__").is_none() {
-        return false;
+/// `__global__`, and the macros that spell it.
+fn kernel_qualifiers<'a>(macros: &[Vec<Token<'a>>]) -> HashSet<&'a [u8]> {
+    let mut qualifiers = HashSet::from([&b"__global__"[..]]);
+    loop {
+        let known = qualifiers.len();
+        for words in macros {
+            if words[1..].iter().any(|word| qualifiers.contains(word.text)) {
+                qualifiers.insert(words[0].text);
+            }
+        }
+        if qualifiers.len() == known {
+            return qualifiers;
+        }
     }
-    let tokens = tokens::tokens(source);
-    items::items(&tokens).iter().any(|item| {
-        let header = &tokens[item.tokens.start..item.body.unwrap_or(item.tokens.start)];
-        header.iter().any(|word| word.is("__global__"))
-    })
+}
+
+fn mentions_any(text: &[u8], names: &HashSet<&[u8]>) -> bool {
+    names
+        .iter()
+        .any(|name| memchr::memmem::find(text, name).is_some())
+}
+
+/// For each file, whether it defines a kernel. The macros of all of them count.
+pub(crate) fn define_kernels(files: &[Vec<u8>]) -> Vec<bool> {
+    let macros: Vec<_> = files.iter().flat_map(|text| tokens::macros(text)).collect();
+    let qualifiers = kernel_qualifiers(&macros);
+    let defines_kernel = |text: &Vec<u8>| {
+        let tokens = tokens::tokens(text);
+        items::items(&tokens).iter().any(|item| {
+            let header = &tokens[item.tokens.start..item.body.unwrap_or(item.tokens.start)];
+            header.iter().any(|word| qualifiers.contains(word.text))
+        })
+    };
+    files
+        .iter()
+        .map(|text| mentions_any(text, &qualifiers) && defines_kernel(text))
+        .collect()
 }
 
 fn has_only_defaults(header: &[Token]) -> bool {

@@ -2,6 +2,7 @@
 
 use super::items::items;
 use super::tokens::{Token, macros, tokens};
+use super::{kernel_qualifiers, mentions_any};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
@@ -21,22 +22,13 @@ fn opens_template(words: &[Token]) -> bool {
 
 /// Whether a macro writes a template's header, or a kernel template's `__global__` or name.
 pub fn macros_may_hide_templates(files: &[Vec<u8>]) -> bool {
-    let mut macros: Vec<_> = files.iter().flat_map(|text| macros(text)).collect();
+    let macros: Vec<_> = files.iter().flat_map(|text| macros(text)).collect();
     let names: HashSet<&[u8]> = macros.iter().map(|words| words[0].text).collect();
-    let mut qualifiers = HashSet::from([&b"__global__"[..]]);
-    let mut is_template_written = macros.iter().any(|words| {
-        opens_template(words) && !words.iter().any(|word| word.is_any(&["(", "{", ";"]))
-    });
-    loop {
-        let qualifies =
-            |words: &mut Vec<Token>| words[1..].iter().any(|word| qualifiers.contains(word.text));
-        let found: Vec<_> = macros.extract_if(.., qualifies).collect();
-        if found.is_empty() {
-            break;
-        }
-        is_template_written |= found.iter().any(|words| opens_template(words));
-        qualifiers.extend(found.iter().map(|words| words[0].text));
-    }
+    let qualifiers = kernel_qualifiers(&macros);
+    let writes_template = |words: &Vec<Token>| {
+        let is_header_alone = !words.iter().any(|word| word.is_any(&["(", "{", ";"]));
+        opens_template(words) && (is_header_alone || qualifiers.contains(words[0].text))
+    };
     let has_macro_in_header = |text: &Vec<u8>| {
         let tokens = tokens(text);
         items(&tokens).iter().any(|item| {
@@ -50,15 +42,8 @@ pub fn macros_may_hide_templates(files: &[Vec<u8>]) -> bool {
             opens_template(header) && used.any(is_hidden)
         })
     };
-    let mentions_kernel = |text: &&Vec<u8>| {
-        let mut searched = qualifiers.iter();
-        searched.any(|name| memchr::memmem::find(text, name).is_some())
-    };
-    is_template_written
-        || files
-            .iter()
-            .filter(mentions_kernel)
-            .any(has_macro_in_header)
+    let mut with_kernels = files.iter().filter(|text| mentions_any(text, &qualifiers));
+    macros.iter().any(writes_template) || with_kernels.any(has_macro_in_header)
 }
 
 /// The line and the file that a line such as `# 12 "k.cu" 2` gives to the next one.

@@ -256,3 +256,60 @@ fn no_name_or_flag_is_run_for_the_host_code() {
     assert_eq!(report["kernels"][0]["launches"][0]["file"], name);
     assert!(!project.path("run").exists());
 }
+
+#[test]
+fn a_check_that_cannot_be_read_keeps_a_size_a_guess() {
+    let kernel = "__global__ void k(int* out, int n) {
+  for (int i = threadIdx.x; i < n; i += 64) __syncthreads();
+  __syncthreads();
+}
+void die(); void check_size(int); bool is_fine(int);";
+    for (check, expected) in [
+        ("printf(\"%d\", n);", &["error divergent-barrier:3"][..]),
+        ("if (n % 64) die();", &["warning divergent-barrier:3"]),
+        ("check_size(n);", &["warning divergent-barrier:3"]),
+        ("if (!is_fine(n)) return;", &["warning divergent-barrier:3"]),
+        ("if (n < 64 || __builtin_popcount(n) != 1) return;", &[]),
+    ] {
+        let source = format!(
+            "#include <cstdio>\n{kernel}\nvoid run(int* out, int n) {{ {check} k<<<1, 64>>>(out, n); }}"
+        );
+        assert_eq!(
+            findings(&Project::with("k.cu", source).json("check k.cu")),
+            expected,
+            "{check}"
+        );
+    }
+}
+
+#[test]
+fn faults_in_what_the_host_works_out_are_warnings() {
+    let source = "__global__ void halo(int* out, int r) {
+  extern __shared__ int s[];
+  s[threadIdx.x + 2 * r] = 1;
+}
+__global__ void partials(int* out) {
+  __shared__ int s[16];
+  if (threadIdx.x % 32 == 0) s[threadIdx.x / 32] = 1;
+  __syncthreads();
+  out[threadIdx.x] = s[0];
+}
+__global__ void total(int* out, int n) {
+  if (threadIdx.x == 0 && blockIdx.x * 8192 < n) *out += blockIdx.x + 1;
+}
+void run(int* out, int n, int r, int width) {
+  if (r < 1 || r > 32) return;
+  halo<<<1, 128, (128 + r) * sizeof(int)>>>(out, r);
+  partials<<<1, min(1024, (width + 31) / 32 * 32)>>>(out);
+  total<<<(n + 8191) / 8192, 128>>>(out, n);
+}";
+    let report = Project::with("k.cu", source).json("check k.cu");
+    assert_eq!(
+        findings(&report),
+        [
+            "warning out-of-bounds:3",
+            "warning out-of-bounds:7",
+            "warning global-race:12"
+        ]
+    );
+}
