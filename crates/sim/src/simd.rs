@@ -74,11 +74,18 @@ impl Simd {
         words.mask_where(|word| word != 0)
     }
 
+    /// Each word with some bits flipped. Given a plain loop, the compiler may take the words apart.
+    #[inline(always)]
+    pub fn flip(self, words: &Lanes, bits: u32) -> Lanes {
+        return_own_form!(self, flip(words, bits));
+        Lanes::new(|lane| words.0[lane] ^ bits)
+    }
+
     /// The word that all of these lanes hold, if they hold the same.
     #[inline(always)]
     pub fn shared_by(self, words: &Lanes, lanes: u32) -> Option<u32> {
         let word = words.0[first(lanes)];
-        (self.nonzero(&Lanes::new(|lane| words.0[lane] ^ word)) & lanes == 0).then_some(word)
+        (self.nonzero(&self.flip(words, word)) & lanes == 0).then_some(word)
     }
 
     /// Lane 0's word, if those of these lanes rise by `step` from each lane to the next.
@@ -162,6 +169,10 @@ fn each_instruction_set_gives_what_the_baseline_does() {
             let words = Lanes::new(|lane| random(lane).unbounded_shl(random(32 + lane) % 64));
             let indices = Lanes::new(|lane| random(64 + lane));
             assert_eq!(simd.nonzero(&words), plain.nonzero(&words));
+            assert_eq!(
+                simd.flip(&words, random(96)),
+                plain.flip(&words, random(96))
+            );
             assert_eq!(
                 simd.permute(&words, &indices),
                 plain.permute(&words, &indices)

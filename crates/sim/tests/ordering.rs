@@ -490,3 +490,18 @@ fn a_block_that_polls_through_its_leader_hangs() {
         assert_eq!(run(1, 1, threads, body).outcome, Outcome::Hang, "{threads}");
     }
 }
+
+#[test]
+fn warps_that_store_the_same_matrix_race_harmlessly() {
+    let stores = [
+        "wmma.store.d.sync.aligned.row.m8n8k32.shared.s32 [s], {x, x}, 8;",
+        "and.b32 y, t, 7; mov.u32 z, s; mad.lo.u32 z, y, 16, z;
+         stmatrix.sync.aligned.m8n8.x1.shared.b16 [z], {x};",
+    ];
+    for store in stores {
+        for (value, expected) in [("and.b32 x, t, 31;", HARMLESS), ("mov.u32 x, t;", ERROR)] {
+            let body = format!("{value} {store}");
+            assert_eq!(verdict(&run(1, 1, 64, &body)), expected, "{body}");
+        }
+    }
+}

@@ -1,19 +1,27 @@
-//! What a caller can ask a run to watch, and to leave unwatched.
+//! What a run leaves unwatched, by itself or at its caller's word, and what it must still see.
 
 use syncwise_ir::{Program, Rule};
-use syncwise_sim::{Buffer, Executable, Fill, Launch, Options, RaceFree, Run, buffer_address};
+use syncwise_sim::{
+    Buffer, Executable, Fill, Launch, Options, Outcome, RaceFree, Run, buffer_address,
+};
 
-/// `g` points to a buffer of zeros, and `own` to the word of it that has the thread's number.
 fn run(body: &str, options: Options) -> Run {
+    run_threads(64, body, options)
+}
+
+/// `g` and `h` point to buffers of zeros, and `own` to the word of the first that has the thread's number.
+fn run_threads(threads: u32, body: &str, options: Options) -> Run {
     let text = format!(
         ".version 8.0
          .target sm_90
          .address_size 64
-         .entry k(.param .u64 buffer) {{
-             .reg .u32 t, x;
-             .reg .u64 g, own;
+         .entry k(.param .u64 buffer, .param .u64 other) {{
+             .reg .u32 t, x, n, slot;
+             .reg .u64 g, h, own;
+             .reg .pred p;
              .shared .align 4 .b8 s[256];
              ld.param.u64 g, [buffer];
+             ld.param.u64 h, [other];
              mov.u32 t, %tid.x;
              mad.wide.u32 own, t, 4, g;
              {body}
@@ -21,12 +29,17 @@ fn run(body: &str, options: Options) -> Run {
     );
     let program = Program::new(syncwise_ptx::parse(&text).unwrap());
     let launch = Launch {
-        params: vec![buffer_address(0).to_le_bytes().into()],
-        buffers: vec![Buffer {
-            bytes: 4096,
-            fill: Fill::Zeros,
-        }],
-        ..Launch::new([1; 3], [64, 1, 1])
+        params: [0, 1]
+            .map(|index| buffer_address(index).to_le_bytes().into())
+            .into(),
+        buffers: vec![
+            Buffer {
+                bytes: 4096,
+                fill: Fill::Zeros
+            };
+            2
+        ],
+        ..Launch::new([1; 3], [threads, 1, 1])
     };
     Executable::new(&program.build("k").unwrap()).run(&launch, options)
 }
@@ -72,4 +85,56 @@ fn the_footprint_is_exact_to_the_byte() {
         (2048..2052, true, true),
     ];
     assert_eq!(found, expected);
+}
+
+fn has_race(threads: u32, body: &str) -> bool {
+    let run = run_threads(threads, body, Options::default());
+    assert_eq!(run.outcome, Outcome::Ok, "{:?}", run.cause);
+    run.faults.iter().any(|fault| fault.race().is_some())
+}
+
+#[test]
+fn a_stray_access_still_races_with_atomics() {
+    let count = "red.global.add.u32 [g], 1;";
+    let look = |offset: i64| {
+        format!("add.s64 h, h, {offset}; ld.global.u32 x, [h]; st.shared.u32 [s], x;")
+    };
+    let races = |body: String| {
+        let faults = run(&body, Options::default()).faults;
+        faults.iter().any(|fault| fault.rule == Rule::GlobalRace)
+    };
+    assert!(!races(format!("{count} {}", look(0))));
+    let distance = buffer_address(0) as i64 - buffer_address(1) as i64;
+    assert!(races(format!("{count} {}", look(distance))));
+}
+
+#[test]
+fn a_read_behind_a_barrier_races_once_barriers_pair_wrongly() {
+    let body = "setp.lt.u32 p, t, 32; @p bra reader;
+                bar.sync 0; setp.eq.u32 p, t, 32; @p st.shared.u32 [s], 1; ret;
+                reader: bar.sync 0; ld.shared.u32 x, [s]; st.global.u32 [own], x;";
+    assert!(has_race(64, body));
+}
+
+/// The lists and the clock that spare the shadow cells are small, and these loops outlast them.
+#[test]
+fn a_race_shows_after_a_long_quiet_time() {
+    for (threads, sync, trips) in [
+        (32, "bar.warp.sync -1;", 140_000),
+        (64, "bar.warp.sync -1;", 5000),
+        (64, "bar.sync 0;", 70_000),
+    ] {
+        let exchanges = format!(
+            "mov.u32 n, 0; mov.u32 slot, s; mad.lo.u32 slot, t, 4, slot;
+             again: {sync} st.shared.u32 [slot], t; {sync}
+             xor.b32 x, slot, 4; ld.shared.u32 x, [x]; st.global.u32 [own], x;
+             add.u32 n, n, 1; setp.lt.u32 p, n, {trips}; @p bra again;"
+        );
+        let overwrite = "st.shared.u32 [slot], n;";
+        assert!(!has_race(
+            threads,
+            &format!("{exchanges} {sync} {overwrite}")
+        ));
+        assert!(has_race(threads, &format!("{exchanges} {overwrite}")));
+    }
 }

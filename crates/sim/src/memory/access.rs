@@ -387,7 +387,7 @@ impl Execution<'_> {
 
     /// Enters an access in the shadow, and reports the races that it makes. A write gives its value.
     pub fn watch(&mut self, actor: Actor, place: Place, written: Option<u64>) {
-        for conflict in self.conflicts(actor, place, written.is_some(), None) {
+        for &conflict in &self.conflicts(actor, place, written.is_some(), None) {
             let keeps_value = written.map(|value| value == self.peek(actor, place).value);
             self.race(actor, place, keeps_value, conflict);
         }

@@ -39,6 +39,20 @@ struct Claim {
 }
 
 impl Claim {
+    /// The usual case of [`Claim::on`], in which no other thread has used the cell since the barrier.
+    #[inline(always)]
+    fn on_own(self, old: u32, lane: usize) -> (u32, u32) {
+        let own = self.tag | lane as u32;
+        let old = if old < self.barrier { own } else { old };
+        let others = (old ^ own) & (WARP | LANE);
+        if self.is_write {
+            (own | WRITTEN, others)
+        } else {
+            // A read after a `__syncwarp` must also forget the write before it.
+            (old.max(own | old & WRITTEN), others | self.sync)
+        }
+    }
+
     /// A cell's next tag, and a word that is not zero if the access may race.
     #[inline(always)]
     fn on(self, old: u32, lane: usize) -> (u32, u32) {
@@ -69,6 +83,26 @@ impl Claim {
         let tag = time | own & !TIME | old & WRITTEN | shared & (WARP | LANE);
         (tag, old & shared & WRITTEN)
     }
+}
+
+/// Gives these lanes' consecutive cells their next tags, unless one may race.
+#[inline(always)]
+fn update(
+    simd: Simd,
+    tags: &mut [u32; 32],
+    lanes: u32,
+    next: impl Fn(u32, usize) -> (u32, u32),
+) -> bool {
+    let (mut all, mut new, mut risks) = (Lanes(*tags), Lanes::default(), Lanes::default());
+    for lane in 0..32 {
+        (new.0[lane], risks.0[lane]) = next(all.0[lane], lane);
+    }
+    if simd.nonzero(&risks) & lanes != 0 {
+        return false;
+    }
+    all.blend(&new, &Lanes::of_mask(lanes));
+    *tags = all.0;
+    true
 }
 
 impl Owners {
@@ -109,14 +143,19 @@ impl Owners {
             Offsets::Consecutive(start) if bytes == 1 << grain => {
                 let tags = self.tags[(start >> grain) as usize..].first_chunk_mut();
                 let tags = tags.expect("the tags are padded by a warp's worth");
-                let (mut old, mut new, mut risks) =
-                    (Lanes(*tags), Lanes::default(), Lanes::default());
-                for lane in 0..32 {
-                    (new.0[lane], risks.0[lane]) = claim.on(old.0[lane], lane);
-                }
-                old.blend(&new, &Lanes::of_mask(event.lanes));
-                *tags = old.0;
-                simd.nonzero(&risks) & event.lanes == 0
+                update(
+                    simd,
+                    tags,
+                    event.lanes,
+                    #[inline(always)]
+                    |old, lane| claim.on_own(old, lane),
+                ) || update(
+                    simd,
+                    tags,
+                    event.lanes,
+                    #[inline(always)]
+                    |old, lane| claim.on(old, lane),
+                )
             }
             Offsets::Consecutive(start) => {
                 let offsets = Lanes::new(|lane| start + lane as u32 * bytes);

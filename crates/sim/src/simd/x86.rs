@@ -45,6 +45,16 @@ pub(super) mod avx2 {
     }
 
     #[inline(always)]
+    pub unsafe fn flip(words: &Lanes, bits: u32) -> Lanes {
+        let mut all = quarters(words);
+        for part in &mut all {
+            // SAFETY: the caller has checked the features.
+            *part = unsafe { _mm256_xor_si256(*part, _mm256_set1_epi32(bits as i32)) };
+        }
+        joined(all)
+    }
+
+    #[inline(always)]
     pub unsafe fn nonzero(words: &Lanes) -> u32 {
         let mut zeros = 0;
         for (quarter, eight) in quarters(words).into_iter().enumerate() {
@@ -122,6 +132,16 @@ pub(super) mod avx512 {
     fn joined(halves: [__m512i; 2]) -> Lanes {
         // SAFETY: as above.
         unsafe { transmute(halves) }
+    }
+
+    #[inline(always)]
+    pub unsafe fn flip(words: &Lanes, bits: u32) -> Lanes {
+        let mut all = halves(words);
+        for part in &mut all {
+            // SAFETY: the caller has checked the features.
+            *part = unsafe { _mm512_xor_si512(*part, _mm512_set1_epi32(bits as i32)) };
+        }
+        joined(all)
     }
 
     #[inline(always)]

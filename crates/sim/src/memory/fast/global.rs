@@ -29,10 +29,12 @@ impl Execution<'_> {
                 &warp.regs[address[1] as usize],
             );
             let page = warp.get(address, first(rest)) / PAGE * PAGE;
-            let offsets = Lanes::new(|lane| low.0[lane] ^ page as u32);
-            let strays = Lanes::new(|lane| {
-                (offsets.0[lane] / PAGE as u32) | high.0[lane] ^ (page >> 32) as u32
-            });
+            let (offsets, elsewhere) = (
+                simd.flip(low, page as u32),
+                simd.flip(high, (page >> 32) as u32),
+            );
+            let strays =
+                Lanes::new(|lane| offsets.0[lane] & !(PAGE as u32 - 1) | elsewhere.0[lane]);
             let lanes = rest & !simd.nonzero(&strays);
             if may_read_each && lanes != rest && lanes.count_ones() < MIN_LANES_IN_PAGE {
                 (rest, may_read_each) = (self.read_unwatched(request.only(rest)), false);
