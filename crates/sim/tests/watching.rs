@@ -100,7 +100,7 @@ fn a_stray_access_still_races_with_atomics() {
         format!("add.s64 h, h, {offset}; ld.global.u32 x, [h]; st.shared.u32 [s], x;")
     };
     let races = |body: String| {
-        let faults = run(&body, Options::default()).faults;
+        let faults = run_threads(32, &body, Options::default()).faults;
         faults.iter().any(|fault| fault.rule == Rule::GlobalRace)
     };
     assert!(!races(format!("{count} {}", look(0))));
@@ -137,4 +137,12 @@ fn a_race_shows_after_a_long_quiet_time() {
         ));
         assert!(has_race(threads, &format!("{exchanges} {overwrite}")));
     }
+}
+
+#[test]
+fn a_syncwarp_orders_a_write_for_its_own_warp_alone() {
+    let body = "setp.eq.u32 p, t, 0; @p st.shared.u32 [s], 1; bar.warp.sync -1;
+                ld.shared.u32 x, [s]; st.global.u32 [own], x;";
+    assert!(!has_race(32, body));
+    assert!(has_race(64, body));
 }
