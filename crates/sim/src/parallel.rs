@@ -25,8 +25,8 @@ impl Executable<'_> {
 
     /// Runs, on one thread, with the memory that an earlier launch left.
     ///
-    /// Such a run cannot be repeated. So if a write leaves the allocation that its address came from, for one that the
-    /// kernel otherwise only reads, its races with earlier reads are missed.
+    /// Such a run cannot be repeated. So if an access leaves the allocation that its address came from, for one that
+    /// the kernel otherwise only reads or only updates atomically, its races with earlier accesses are missed.
     pub fn run_on(&self, device: Device, launch: &Launch, options: Options) -> Run {
         let mut execution = Execution::new(self, device, launch, options, Watch::Written);
         let _ = execution.run_clusters(0..launch.clusters());
