@@ -2,6 +2,7 @@
 
 use crate::form::Fidelity;
 use crate::proof::{Analysis, Proof};
+use crate::protocol::is_part_of_protocol;
 use crate::shape::{Family, Layout};
 use crate::threads::{Agreement, ThreadSet};
 use crate::uniformity::Uniformity;
@@ -158,6 +159,10 @@ impl Claims<'_> {
         for doubt in self.0.doubts() {
             let protocol = protocol_of(function[doubt.site].op);
             doubted.push(doubt.site);
+            if doubt.is_of_protocol {
+                let parts = function.values();
+                doubted.extend(parts.filter(|&site| is_part_of_protocol(function[site].op)));
+            }
             if protocol.is_some() && matches!(doubt.rule, Rule::BarrierMismatch | Rule::Deadlock) {
                 doubted.extend(
                     analysis
@@ -172,6 +177,14 @@ impl Claims<'_> {
             }
         }
         doubted
+    }
+
+    /// The instructions that a proof of the kernel's protocol takes not to overflow.
+    pub fn protocol_arithmetic(&self) -> &[Value] {
+        match self.0.family.layout {
+            Layout::Exact(shape) => self.0.analysis.protocol_arithmetic(shape),
+            _ => &[],
+        }
     }
 
     fn sharing(&self, agreement: Agreement) -> Sharing {

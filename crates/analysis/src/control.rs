@@ -22,6 +22,9 @@ pub(crate) struct Control {
     pub repeaters: Vec<Vec<Block>>,
     /// Whether the block traps without synchronising first.
     pub doomed: SecondaryMap<Block, bool>,
+    /// The next block that all paths from each come to, unless they trap. One past the last block stands for the end.
+    pub post_dominator: SecondaryMap<Block, Block>,
+    forward: Graph,
 }
 
 pub(crate) fn synchronises(op: Op) -> bool {
@@ -61,7 +64,7 @@ impl Control {
         let is_doomed = |block: Block| traps[block] && !exits[block] && !syncs[block];
 
         let graph = forward_graph(kernel, |block| !is_doomed(block));
-        let deciders = dependences(kernel, &graph);
+        let (deciders, post_dominator) = dependences(kernel, &graph);
         let (mut joins, frontiers) = (Graph::new(), frontiers(kernel, &graph));
         for branch in function
             .block_ids()
@@ -76,7 +79,9 @@ impl Control {
                 .iter()
                 .map(|this| repeaters(this, &deciders))
                 .collect(),
-            live_deciders: dependences(kernel, &forward_graph(kernel, |block| syncs[block])),
+            live_deciders: dependences(kernel, &forward_graph(kernel, |block| syncs[block])).0,
+            post_dominator,
+            forward: graph,
             deciders,
             joins,
             doomed: function
@@ -84,6 +89,18 @@ impl Control {
                 .map(|block| (block, is_doomed(block)))
                 .collect(),
         }
+    }
+
+    /// Whether a thread in one block may come to another without going round a loop that holds both.
+    pub fn leads_to(&self, from: Block, to: Block) -> bool {
+        let mut open = BTreeSet::from([from]);
+        while let Some(block) = open.pop_first().filter(|&block| block <= to) {
+            if block == to {
+                return true;
+            }
+            open.extend(&self.forward[block]);
+        }
+        false
     }
 
     /// Whether the other side of the branch that leads to `side` can only trap.
@@ -128,8 +145,8 @@ fn repeaters(this: &Loop, deciders: &Graph) -> Vec<Block> {
     found.into_iter().collect()
 }
 
-/// Control dependence (Ferrante et al. 1987) of an acyclic graph in topological order.
-fn dependences(kernel: &Kernel, graph: &Graph) -> Graph {
+/// Control dependence (Ferrante et al. 1987) of an acyclic graph in topological order, and its post-dominators.
+fn dependences(kernel: &Kernel, graph: &Graph) -> (Graph, SecondaryMap<Block, Block>) {
     let end = Block(kernel.function.blocks.len() as u32);
     let mut post_dominator = SecondaryMap::with_default(end);
     let mut deciders = Graph::new();
@@ -153,7 +170,7 @@ fn dependences(kernel: &Kernel, graph: &Graph) -> Graph {
             }
         }
     }
-    deciders
+    (deciders, post_dominator)
 }
 
 /// The dominance frontiers of an acyclic graph in topological order.

@@ -16,6 +16,12 @@ impl Analysis<'_> {
         if best.doubts.is_empty() {
             return best;
         }
+        if best.doubts.iter().any(|doubt| doubt.is_of_protocol) {
+            return match may_guess_shape {
+                true => self.infer_for_protocol(best),
+                false => best,
+            };
+        }
         if best.doubts.iter().any(|doubt| doubt.rule == Rule::WarpMask) {
             let families = self.families_by_rows(&mut best);
             if !families.is_empty() {
@@ -81,7 +87,7 @@ impl Analysis<'_> {
     }
 
     /// The block that fills `__launch_bounds__`, where the axes that the kernel reads make one plausible.
-    fn shape_at_launch_bounds(&self) -> Option<Family> {
+    pub(crate) fn shape_at_launch_bounds(&self) -> Option<Family> {
         let most = self
             .kernel
             .max_threads

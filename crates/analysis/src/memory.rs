@@ -1,5 +1,6 @@
 //! Which writes a load may observe out of step with other threads.
 
+use crate::parameter_copies::reads_copied_parameter;
 use crate::phases::Phases;
 use rustc_hash::FxHashMap;
 use syncwise_ir::{Interval, Kernel, ObjectId, Op, Region, Space, Target, Value};
@@ -134,6 +135,10 @@ impl<'k> Memory<'k> {
             let Some(region) = kernel.function[inst].op.effects().writes else {
                 continue;
             };
+            // A tensor map describes a buffer of its own, which lies apart from those that pointers lead to.
+            if kernel.function[inst].op.tensor_map().is_some() && region.operand.is_none() {
+                continue;
+            }
             let mut write = Footprint::new(kernel, inst, region);
             write.is_unordered |= reaches_other_blocks && write.may_be_in(Space::Shared);
             for &target in write.targets {
@@ -200,7 +205,13 @@ impl<'k> Memory<'k> {
         };
         match read.space {
             Some(Space::Param | Space::Const) => return Sources::Fixed,
-            Some(Space::Local) => return Sources::Private(self.writers(load)),
+            Some(Space::Local) => {
+                let writers = self.writers(load);
+                return match reads_copied_parameter(self.kernel, load, &writers) {
+                    true => Sources::Fixed,
+                    false => Sources::Private(writers),
+                };
+            }
             Some(Space::Shared) => {}
             // Other blocks write it too, or the program would not say so.
             _ if self.kernel.function[load].op.is_strong() => return Sources::Changing(None),

@@ -3,6 +3,7 @@
 use crate::control::{Control, synchronises};
 use crate::memory::{Memory, Sources};
 use crate::premises::{Premise, premises};
+use crate::protocol::Protocol;
 use crate::shape::{Family, Layout, Requirement};
 use crate::sites::Doubt;
 use crate::sizes::Sizes;
@@ -49,6 +50,7 @@ pub struct Analysis<'k> {
     pub(crate) meetings: Vec<Value>,
     pub(crate) waits: Vec<Wait>,
     pub(crate) premises: Vec<Premise>,
+    pub(crate) protocol: Protocol,
     /// The values that branches and sites depend on, in layout order.
     pub(crate) steering: Vec<Value>,
     sites: Vec<Value>,
@@ -79,6 +81,7 @@ impl<'k> Analysis<'k> {
         );
         let mut analysis = Analysis {
             premises,
+            protocol: Protocol::default(),
             kernel,
             control,
             memory,

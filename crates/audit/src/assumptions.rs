@@ -1,8 +1,8 @@
 //! Notices when a launch goes outside what a proof assumes.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use syncwise_ir::{Alu, IntOp, Kernel, Op, Relation, Rule, Special, Value, signed};
-use syncwise_sim::{Outcome, Run};
+use syncwise_ir::{Alu, Async, IntOp, Kernel, Op, Relation, Rule, Special, Value, signed};
+use syncwise_sim::{Fault, FaultKind, Outcome, Run};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Assumption {
@@ -18,6 +18,23 @@ pub enum Assumption {
     BlocksKeepApart,
     /// A loop that waits for nobody never ended.
     LoopsEnd,
+    /// Tensor copies moved other bytes than their mbarrier expected.
+    BoxesFit,
+}
+
+/// Whether a run hangs at an mbarrier whose bytes depend on the launch's tensor maps.
+pub(crate) fn has_misfit_boxes(kernel: &Kernel, run: &Run) -> bool {
+    let lacks_bytes = |fault: &Fault| match &fault.kind {
+        FaultKind::Deadlock(deadlock) => {
+            let mut phases = deadlock.waiters.iter().filter_map(|waiter| waiter.awaits);
+            phases.any(|phase| phase.pending == 0 && phase.bytes != 0)
+        }
+        _ => false,
+    };
+    kernel
+        .ops()
+        .any(|op| matches!(op, Op::Async(Async::TensorLoad(_))))
+        && run.faults.iter().any(lacks_bytes)
 }
 
 pub(crate) fn broken_by(run: &Run) -> Option<Assumption> {
@@ -52,7 +69,8 @@ pub(crate) struct Overflows {
 }
 
 impl Overflows {
-    pub fn new(kernel: &Kernel) -> Overflows {
+    /// `of_protocol` are the values that a proof of the kernel's protocol follows.
+    pub fn new(kernel: &Kernel, of_protocol: &[Value]) -> Overflows {
         let (ingredients, read_as_signed) = (ingredients(kernel), read_as_signed(kernel));
         let (mut sizes, mut assumed) = (EntitySet::new(), EntitySet::new());
         for value in kernel.function.values() {
@@ -73,6 +91,13 @@ impl Overflows {
                 sizes.insert(value);
                 assumed.extend(is_assumed.then_some(value));
             }
+        }
+        for &value in of_protocol
+            .iter()
+            .filter(|&&value| kernel.function[value].bits >= 32)
+        {
+            sizes.insert(value);
+            assumed.insert(value);
         }
         Overflows { sizes, assumed }
     }

@@ -82,7 +82,7 @@ impl<'k> Auditor<'k> {
                 .map(|block| claims.block(block))
                 .collect(),
             doubted: claims.doubted(),
-            overflows: Overflows::new(kernel),
+            overflows: Overflows::new(kernel, claims.protocol_arithmetic()),
             races: None,
         }
     }
@@ -159,6 +159,9 @@ impl<'k> Auditor<'k> {
         }
         if first.is_none() || run.faults.iter().any(is_endless_loop) {
             return Some(Judgement::Outside(Assumption::LoopsEnd));
+        }
+        if assumptions::has_misfit_boxes(self.kernel, run) {
+            return Some(Judgement::Outside(Assumption::BoxesFit));
         }
         let (rule, pos) = first?;
         let message = format!("the run has a {rule}, and every site that it involves was proved");

@@ -142,7 +142,8 @@ impl<'k> Analysis<'k> {
             let shapes = proved.map_or(&[][..], |free| &free.shapes);
             prover.on_every_shape(proof, launches, shapes, question, plan)
         };
-        let shared = prove(&in_shared.0, &in_shared.1, None);
+        let shared = prove(&in_shared.0, &in_shared.1, None)
+            .or_else(|obstacle| self.order_by_protocol(proof, launches.blocks, obstacle));
         let are_accessed = |pair: &&[u16; 2]| pair.iter().all(|&index| self.accesses_buffer(index));
         let global = match launches.aliases.iter().find(are_accessed) {
             Some(&pair) => Err(Obstacle::SameBuffer(pair)),
@@ -189,6 +190,9 @@ impl<'k> Analysis<'k> {
     /// Phases mean something only if all threads pass the same barriers.
     fn check_barriers(&self, proof: &Proof) -> Result<(), Obstacle> {
         let function = &self.kernel.function;
+        if let Some(barrier) = self.loose_barrier(proof) {
+            return Err(Obstacle::Barrier(barrier));
+        }
         let is_on_barrier = |doubt: &&Doubt| {
             matches!(
                 function[doubt.site].op,

@@ -2,12 +2,12 @@
 
 use super::Doubt;
 use crate::uniformity::Uniformity;
-use syncwise_ir::{Matrix, Value};
+use syncwise_ir::{Group, Matrix, Op, Value};
 
 impl Uniformity<'_> {
-    pub(super) fn aligned(&mut self, site: Value, matrix: Matrix) -> Result<(), Doubt> {
+    pub(super) fn aligned(&mut self, site: Value) -> Result<(), Doubt> {
         let inst = &self.kernel.function[site];
-        let (width, group) = if matrix.needs_warpgroup() {
+        let (width, group) = if inst.op.effects().meets == Some(Group::Warpgroup) {
             (128, "warpgroup")
         } else {
             (32, "warp")
@@ -33,7 +33,10 @@ impl Uniformity<'_> {
             );
             return Err(self.blame(doubt, needed, true));
         }
-        if !matches!(matrix, Matrix::FragmentLoad(_) | Matrix::FragmentStore(_)) {
+        if !matches!(
+            inst.op,
+            Op::Matrix(Matrix::FragmentLoad(_) | Matrix::FragmentStore(_))
+        ) {
             return Ok(());
         }
         for &operand in &inst.args[..2] {

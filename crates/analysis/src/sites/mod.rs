@@ -9,10 +9,14 @@ mod registers;
 mod warp;
 
 use crate::cause::Step;
+use crate::protocol::is_part_of_protocol;
+use crate::shape::Layout;
 use crate::threads::Agreement;
 use crate::uniformity::Uniformity;
 use crate::waits::Wait;
-use syncwise_ir::{Block, Op, Rule, Scope, Value};
+use syncwise_ir::{Block, Group, Op, Rule, Scope, Value};
+
+const NEEDS_SHAPE: &str = "this protocol is proved only where the block's shape is known";
 
 /// Why one site is not proved.
 #[derive(Debug, Clone)]
@@ -22,18 +26,21 @@ pub struct Doubt {
     pub reason: String,
     /// It is worth a warning even with no witness.
     pub is_suspect: bool,
+    /// A proof of the whole protocol, for a known block, would settle it.
+    pub(crate) is_of_protocol: bool,
     /// The branch that may split the threads.
     pub branch: Option<Block>,
     pub steps: Vec<Step>,
 }
 
 impl Doubt {
-    fn new(site: Value, rule: Rule, reason: impl Into<String>) -> Doubt {
+    pub(crate) fn new(site: Value, rule: Rule, reason: impl Into<String>) -> Doubt {
         Doubt {
             site,
             rule,
             reason: reason.into(),
             is_suspect: false,
+            is_of_protocol: false,
             branch: None,
             steps: Vec::new(),
         }
@@ -45,6 +52,13 @@ impl Doubt {
 
     fn warp_mask(site: Value, reason: impl Into<String>) -> Doubt {
         Doubt::new(site, Rule::WarpMask, reason)
+    }
+
+    fn of_protocol(self) -> Doubt {
+        Doubt {
+            is_of_protocol: true,
+            ..self
+        }
     }
 
     fn suspect(self) -> Doubt {
@@ -68,11 +82,61 @@ impl From<&Wait> for Doubt {
 
 impl Uniformity<'_> {
     pub fn doubts(&mut self) -> Vec<Doubt> {
+        let mut doubts = self.local_doubts();
+        let Layout::Exact(shape) = self.family.layout else {
+            return doubts;
+        };
+        if !doubts.iter().any(|doubt| doubt.is_of_protocol) {
+            return doubts;
+        }
+        let is_named =
+            |doubt: &Doubt| matches!(self.kernel.function[doubt.site].op, Op::Barrier(_));
+        match self.analysis.prove_protocol(shape) {
+            Ok(_) => {
+                let named = doubts
+                    .iter()
+                    .find(|doubt| doubt.is_of_protocol && is_named(doubt));
+                self.analysis
+                    .note_loose_barrier(shape, named.map(|doubt| doubt.site));
+                doubts.retain(|doubt| {
+                    !doubt.is_of_protocol && !self.analysis.reads_response(doubt.site)
+                })
+            }
+            Err(failure) => {
+                let failure = Doubt::from(failure).of_protocol();
+                doubts.retain(|doubt| doubt.reason != NEEDS_SHAPE);
+                doubts.retain(|doubt| {
+                    doubt.site != failure.site || doubt.is_suspect || !doubt.is_of_protocol
+                });
+                if doubts
+                    .iter()
+                    .all(|doubt| doubt.site != failure.site || !doubt.is_of_protocol)
+                {
+                    doubts.insert(0, failure);
+                }
+            }
+        }
+        doubts
+    }
+
+    /// What is left in doubt when each site is looked at by itself.
+    fn local_doubts(&mut self) -> Vec<Doubt> {
         let function = &self.kernel.function;
         let mut sites = self.analysis.meetings.clone();
         sites.retain(|&site| !self.reach[function[site].block].is_empty());
         let mut doubts = self.counted_barriers(&sites);
         doubts.extend(self.cluster_pairing(&sites).err());
+        for doubt in &mut doubts {
+            let is_named = matches!(function[doubt.site].op, Op::Barrier(_));
+            doubt.is_of_protocol = is_named || self.kernel.required_cluster.is_some();
+        }
+        let needs_protocol = |&&site: &&Value| {
+            let op = function[site].op;
+            let is_barrier = matches!(op.effects().meets, Some(Group::Block | Group::Cluster));
+            is_part_of_protocol(op) && !is_barrier
+        };
+        let first = sites.iter().find(needs_protocol);
+        doubts.extend(first.map(|&site| Doubt::mismatch(site, NEEDS_SHAPE).of_protocol()));
         doubts.extend(self.register_pool(&sites).err());
         for &site in &sites {
             doubts.extend(self.prove_site(site).err());
@@ -96,14 +160,17 @@ impl Uniformity<'_> {
             Op::Barrier(barrier) => self.block_barrier(site, barrier),
             Op::ClusterArrive { .. } | Op::ClusterWait { .. } => {
                 let is_group_sync = self.kernel.toolkit_scope(inst.pos).is_some();
-                self.needs_everyone(site, Scope::Cluster, is_group_sync)
+                let is_of_protocol = !is_group_sync && self.kernel.required_cluster.is_some();
+                let proved = self.needs_everyone(site, Scope::Cluster, is_group_sync);
+                proved.map_err(|doubt| Doubt {
+                    is_of_protocol,
+                    ..doubt
+                })
             }
             Op::Warp(collective) => self.warp_collective(site, collective),
-            Op::Matrix(matrix) => self.aligned(site, matrix),
-            Op::Mbarrier(_) => Err(Doubt::mismatch(
-                site,
-                "mbarrier protocols are searched, not proved",
-            )),
+            Op::Matrix(_) | Op::TensorMemory(_) => self.aligned(site),
+            // Those are proved together, as one protocol.
+            op if is_part_of_protocol(op) => Ok(()),
             Op::Unmodelled { name, .. } => {
                 let what = &self.kernel.unmodelled[name as usize];
                 Err(Doubt::new(

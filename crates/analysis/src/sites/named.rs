@@ -154,7 +154,7 @@ impl Uniformity<'_> {
         match groups.iter().find(|group| !is_the_team(group)) {
             Some(group) => Err(Doubt::mismatch(
                 group.site,
-                "this named barrier's protocol is searched, not proved",
+                "this named barrier has no fixed team",
             )),
             None => Ok(()),
         }

@@ -4,7 +4,7 @@ use super::Doubt;
 use crate::control::reaching;
 use crate::phases::is_block_barrier;
 use crate::uniformity::Uniformity;
-use syncwise_ir::{Awaited, Group, Matrix, Op, Rule, Value};
+use syncwise_ir::{Awaited, Group, Matrix, Mbarrier, Op, Rule, TensorMemory, Value};
 
 fn doubt(site: Value, reason: impl Into<String>) -> Doubt {
     Doubt::new(site, Rule::Deadlock, reason)
@@ -78,16 +78,29 @@ impl Uniformity<'_> {
         let (function, cfg) = (&self.kernel.function, &self.kernel.cfg);
         let order = |site: Value| (function[site].block, site);
         let leads_there = reaching(self.kernel, |block| block == function[release].block);
+        let has_releasers = |site: Value| {
+            let [own, releasers] = [site, release].map(|site| &self.reach[function[site].block]);
+            !own.intersection(releasers).is_empty()
+        };
         let earlier = sites
             .iter()
             .copied()
-            .filter(|&site| leads_there[function[site].block] && order(site) < order(release));
+            .filter(|&site| leads_there[function[site].block] && order(site) < order(release))
+            .filter(|&site| has_releasers(site));
         let waits_for_other_warps = |site: &Value| {
             let effects = function[*site].op.effects();
-            effects.waits == Some(Awaited::Group)
-                && !matches!(
-                    effects.meets,
-                    Some(Group::Mask | Group::Warp | Group::Warpgroup)
+            let is_within_warpgroup = matches!(
+                effects.meets,
+                Some(Group::Mask | Group::Warp | Group::Warpgroup)
+            );
+            (effects.waits == Some(Awaited::Group) && !is_within_warpgroup)
+                || matches!(
+                    function[*site].op,
+                    Op::Mbarrier(Mbarrier::Test { .. })
+                        | Op::TensorMemory(
+                            TensorMemory::Allocate { is_paired: true }
+                                | TensorMemory::Deallocate { is_paired: true }
+                        )
                 )
         };
         let precedes_all_requests = |site: Value| {
@@ -95,7 +108,9 @@ impl Uniformity<'_> {
                 cfg.dominates(function[site].block, function[raiser].block)
                     && order(site) < order(raiser)
             };
-            is_block_barrier(self.kernel, site) && raisers.iter().all(precedes)
+            let is_for_all = is_block_barrier(self.kernel, site)
+                || matches!(function[site].op, Op::ClusterWait { .. });
+            is_for_all && raisers.iter().all(precedes)
         };
         earlier
             .filter(waits_for_other_warps)

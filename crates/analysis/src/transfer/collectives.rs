@@ -1,10 +1,25 @@
 //! Who agrees on what a warp collective returns.
 
+use crate::form::{Fidelity, Form};
 use crate::threads::Agreement;
 use crate::uniformity::Uniformity;
 use syncwise_ir::{Collective, Inst, Op, Shuffle, Value};
 
 impl Uniformity<'_> {
+    /// A shuffle of a known number that each warp shares, such as its own index, gives that number.
+    pub(super) fn broadcast(&mut self, result: Value) -> Option<Form> {
+        let function = &self.kernel.function;
+        let inst = &function[function.producer(result)];
+        let (Op::Warp(Collective::Shuffle(_)), Op::Result(0)) = (inst.op, function[result].op)
+        else {
+            return None;
+        };
+        let form = self.form(inst.args[1]).clone();
+        let agreement = self.form_agreement(&form, inst.block);
+        let is_known = form.is_concrete() && self.fidelity[inst.args[1]] == Fidelity::Exact;
+        (is_known && self.threads.satisfies(agreement, self.threads.warp)).then_some(form)
+    }
+
     /// For one result of an instruction that has several.
     pub(super) fn collective(&mut self, result: Value) -> Agreement {
         let function = &self.kernel.function;

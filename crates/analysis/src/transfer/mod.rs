@@ -72,7 +72,10 @@ impl Uniformity<'_> {
                 Agreement::BLOCK
             }
             Op::Barrier(_) => self.threads.warp,
-            Op::Result(_) => self.collective(value),
+            Op::Result(_) => match self.broadcast(value) {
+                Some(form) => return form,
+                None => self.collective(value),
+            },
             _ => self.threads.nobody,
         };
         self.fresh(value, agreement, Multiple::ONE)
