@@ -12,11 +12,12 @@ mod shapes;
 pub(crate) use plan::is_part_of_protocol;
 
 use crate::proof::Analysis;
+use crate::shape::{Family, Layout};
 use crate::sites::Doubt;
-use plan::{Action, Plan, Source};
+use plan::{Action, Plan, Source, Step};
 use rustc_hash::FxHashMap;
 use std::cell::{OnceCell, RefCell};
-use syncwise_ir::{Rule, Value};
+use syncwise_ir::{Op, Rule, Value};
 
 /// Why a protocol is not proved.
 #[derive(Debug, Clone)]
@@ -122,6 +123,24 @@ impl Analysis<'_> {
         let plan = self.protocol.plan.get().and_then(|plan| plan.as_ref().ok());
         let mut steps = plan.into_iter().flat_map(Plan::steps);
         steps.any(|step| step.site == read && step.action == Action::Read(Source::Response))
+    }
+
+    /// Whether a proved protocol keeps every write apart from a load, so that lanes which make it together agree.
+    pub(crate) fn guards_read(&self, load: Value, family: Family) -> bool {
+        let Layout::Exact(shape) = family.layout else {
+            return false;
+        };
+        let has_mbarrier = |&site: &Value| matches!(self.kernel.function[site].op, Op::Mbarrier(_));
+        let is_followed = |step: &Step| {
+            step.site == load
+                && matches!(
+                    step.action,
+                    Action::Read(Source::Response | Source::Mailbox)
+                )
+        };
+        self.meetings.iter().any(has_mbarrier)
+            && self.plan().is_ok_and(|plan| plan.steps().any(is_followed))
+            && self.prove_protocol(shape).is_ok()
     }
 
     /// The arithmetic that a proof of the protocol takes not to overflow.

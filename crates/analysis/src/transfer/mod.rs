@@ -190,6 +190,9 @@ impl Uniformity<'_> {
         let of_content = match self.analysis.sources(load) {
             Sources::Fixed => Agreement::GRID,
             Sources::Settled => Agreement::BLOCK,
+            Sources::Changing(_) if self.analysis.guards_read(load, self.family) => {
+                self.threads.warp
+            }
             Sources::Changing(_) => self.threads.nobody,
             Sources::Private(writes) => writes.iter().fold(Agreement::GRID, |all, &write| {
                 let is_store = matches!(function[write].op, Op::Store(_));

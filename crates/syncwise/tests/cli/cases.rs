@@ -171,19 +171,12 @@ fn check_finds_each_fault_with_a_witness_that_replays() {
 }
 
 #[test]
-fn idioms_without_a_protocol_are_proved() {
+fn idioms_that_do_not_poll_memory_are_proved() {
     let is_plain = |case: &&Case| {
         case.name.starts_with("idioms/")
-            && ![
-                "cuda/barrier",
-                "mbarrier",
-                "bar.",
-                "barrier.sync",
-                "while (flag",
-                "volatile int",
-            ]
-            .iter()
-            .any(|word| case.text.contains(word))
+            && !["while (flag", "volatile int"]
+                .iter()
+                .any(|word| case.text.contains(word))
     };
     let cases = recorded("h100.tsv");
     let verdicts: Vec<_> = cases
