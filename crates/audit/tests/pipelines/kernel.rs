@@ -81,7 +81,7 @@ impl Writer<'_> {
             Some(Bug::FewerArrivalsExpected) if count > 1 => count / 2,
             _ => count,
         };
-        let counts = if self.design.bad_turn % 2 == 0 {
+        let counts = if self.design.bad_turn.is_multiple_of(2) {
             [change(full), empty]
         } else {
             [full, change(empty)]
