@@ -81,7 +81,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             "-pthread",
             "-Wl,-soname,libcuda.so.1,-z,now,-z,nodelete",
         ])
-        .args(["library/calls.c", "library/faults.c", "library/stubs.S"])
+        .args([
+            "library/calls.c",
+            "library/faults.c",
+            "library/files.c",
+            "library/stubs.S",
+            "-ldl",
+        ])
         .args(["-Xlinker", "--version-script", "-Xlinker"])
         .arg(script)
         .arg("-I")

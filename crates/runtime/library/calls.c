@@ -44,6 +44,7 @@ static pthread_key_t closer;
 static int anchor = -1;
 static uint64_t session, parent_session;
 
+__thread int is_asking;
 static __thread int channel = -1;
 static __thread struct configuration configurations[NESTED_LAUNCHES];
 static __thread int pushed;
@@ -105,14 +106,18 @@ static uint64_t converse(int socket, const struct request* request) {
         report_done(socket, (uint64_t)mmap(0, order.a, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
         break;
       case UNMAP:
-        munmap((void*)order.a, order.b);
+        handle_faults();
+        mmap((void*)order.a, order.b, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
         break;
       case PROTECT:
         handle_faults();
+        note_protected(order.a, order.b);
         mprotect((void*)order.a, order.b, order.c);
         break;
       case CALL:
+        is_asking = 0;
         ((void (*)(uint64_t, uint64_t, uint64_t))order.a)(order.b, order.c, order.d);
+        is_asking = 1;
         report_done(socket, 0);
         break;
       case PRINT:
@@ -140,6 +145,7 @@ static int open_channel(void) {
 
 uint64_t ask(const struct request* request) {
   int saved = errno;
+  is_asking = 1;
   if (channel < 0) {
     pthread_mutex_lock(&joining);
     if (anchor < 0) anchor = open_channel();
@@ -148,6 +154,7 @@ uint64_t ask(const struct request* request) {
     pthread_setspecific(closer, &channel);
   }
   uint64_t answer = converse(channel, request);
+  is_asking = 0;
   errno = saved;
   return answer;
 }

@@ -25,5 +25,7 @@ struct request {
 
 // Sends a request, and does as it is told until the answer comes.
 INTERNAL uint64_t ask(const struct request* request);
+INTERNAL extern __thread int is_asking;
 INTERNAL void handle_faults(void);
+INTERNAL void note_protected(uint64_t address, uint64_t bytes);
 #endif

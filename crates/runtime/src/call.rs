@@ -10,7 +10,7 @@ use crate::memory::{Memory, Storage};
 use crate::modules::Modules;
 use crate::order::{Clock, Guard, History};
 use crate::streams::Streams;
-use crate::work::Origin;
+use crate::work::{Operation, Origin};
 use crate::{Gpu, Server};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
@@ -42,6 +42,8 @@ pub struct Process {
     pub options: FxHashMap<(u64, u32), u64>,
     pub history: History,
     pub guard: Guard,
+    /// What callbacks came after. One may have told the host so, by a flag or a semaphore.
+    pub called_back: Clock,
     pub reported: FxHashSet<(u64, u64)>,
     /// A kernel has failed. The program learns of it when it next waits, and from then on the error is sticky.
     pub failure: Option<Code>,
@@ -74,6 +76,7 @@ impl Process {
             options: FxHashMap::default(),
             history: History::default(),
             guard: Guard::default(),
+            called_back: Clock::default(),
             reported: FxHashSet::default(),
             failure: None,
             knows_of_failure: false,
@@ -116,8 +119,8 @@ pub struct Thread {
     /// Its per-thread default stream, or 0 until that is used.
     pub own_stream: u64,
     pub capture_mode: u32,
-    /// While it runs a host callback, what that comes after.
-    pub callback: Option<Clock>,
+    /// The host callback that it is running.
+    pub callback: Option<Arc<Operation>>,
 }
 
 impl Thread {
@@ -186,8 +189,7 @@ impl<'a> Call<'a> {
 
     fn dispatch(&mut self) -> Result {
         if self.request.subject() == Subject::Fault {
-            let clock = self.thread.callback.clone().unwrap_or_default();
-            self.result = Some(self.judge_fault(&clock));
+            self.result = Some(self.judge_fault());
             return Ok(());
         }
         let Some(handler) = self.function.handler else {
@@ -343,6 +345,7 @@ impl<'a> Call<'a> {
         Arc::new(Origin {
             call: self.function.name,
             frames: self.request.frames().into(),
+            within: None,
         })
     }
 

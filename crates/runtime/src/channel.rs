@@ -19,7 +19,7 @@ pub enum Subject {
     Hello,
     /// An order has been carried out.
     Done,
-    /// The thread has touched a protected page.
+    /// The thread has touched a protected page, or is about to in a system call.
     Fault,
 }
 
@@ -69,6 +69,7 @@ pub enum Order<'a> {
     Return(u64),
     /// This many bytes. The thread answers with their address.
     Map(u64),
+    /// The addresses stay taken, so that a later access faults.
     Unmap(Range<u64>),
     Protect(Range<u64>, Protection),
     /// The thread answers when the function has returned.

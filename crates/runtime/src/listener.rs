@@ -65,10 +65,18 @@ pub struct Party<'a> {
     /// `None` for the host's own access.
     pub stream: Option<String>,
     pub issued: Issued,
+    /// The call that issued the callback in which the host makes its access.
+    pub within: Option<Issued>,
     /// The kernel, and the instruction.
     pub site: Option<(&'a Kernel, Value)>,
     /// Such as `reads` or `frees`.
     pub verb: &'static str,
+}
+
+impl Party<'_> {
+    pub fn is_in_graph(&self) -> bool {
+        self.stream == crate::work::Place::Graph.name()
+    }
 }
 
 pub struct Conflict<'a> {

@@ -200,7 +200,10 @@ impl Memory {
         if self.freed.len() == REMEMBERED_FREES {
             self.freed.pop_front();
         }
-        self.freed.push_back((allocation.range.clone(), origin));
+        // What was registered is the program's own again. No other address is used twice.
+        if allocation.kind != Kind::Registered {
+            self.freed.push_back((allocation.range.clone(), origin));
+        }
         Some(allocation)
     }
 

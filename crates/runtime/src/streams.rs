@@ -182,12 +182,12 @@ impl Call<'_> {
 
     /// The host waits for what a clock comes after, or with `None` for everything.
     pub fn wait_for(&mut self, clock: Option<&Clock>) -> Result {
-        self.check_snapshots(&Clock::default());
+        self.check_snapshots();
         match clock {
             Some(clock) => self.process.history.finish(clock),
             None => self.process.history.finish_all(),
         }
-        self.protect(&Clock::default());
+        self.protect();
         self.release_finished_frees();
         self.flush_printed();
         self.process.knows_of_failure = self.process.failure.is_some();

@@ -137,11 +137,9 @@ fn check_region(call: &mut Call, region: Region, needs_device: bool, is_write: b
             INVALID_VALUE,
         );
     }
-    if call.guest().read(region.address, &mut [0]).is_err() {
-        call.report_if_freed(region.address, is_write);
-        return Err(INVALID_VALUE.into());
-    }
-    require(!needs_device, INVALID_VALUE)
+    let is_freed = call.report_if_freed(&call.origin(), region.address, is_write);
+    require(!is_freed && !needs_device, INVALID_VALUE)?;
+    call.guest().read(region.address, &mut [0])
 }
 
 pub fn checked_copy(call: &mut Call, transfer: Transfer, direction: u64) -> Result<Work> {

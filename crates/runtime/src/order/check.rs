@@ -3,19 +3,10 @@
 use super::history::Overlap;
 use super::{Access, Clock, Stamp, Use};
 use crate::call::Call;
-use crate::channel::{Order, Protection};
-use crate::guest::HOST_PAGE;
 use crate::listener::{Conflict, Hazard, Party};
-use crate::memory::Kind;
 use crate::work::{Operation, Origin, Place};
 use std::hash::BuildHasher;
 use std::sync::Arc;
-use syncwise_ir::{AtomicOp, Op};
-
-/// What `library/faults.c` is told to do about a fault.
-const FOREIGN: u64 = 0;
-const RETRY: u64 = 1;
-const STEP: u64 = 2;
 
 /// A party to a conflict, with what it does.
 pub type Side<'a> = (&'a Operation, Access);
@@ -37,16 +28,6 @@ fn is_handshake(overlap: &Overlap) -> bool {
         .as_ref()
         .is_some_and(|kernel| kernel.publishes);
     publishes && overlap.earlier.is_strong && overlap.earlier.is_write && overlap.later.is_strong
-}
-
-/// Whether the host's access is atomic or volatile cannot be told. It is taken to be where the kernel's looks like a
-/// signal, which a plain `atomicAdd` into a result does not.
-fn is_meant_for_host(overlap: &Overlap) -> bool {
-    let Some((kernel, site)) = overlap.operation.kernel.as_ref().zip(overlap.earlier.site) else {
-        return false;
-    };
-    let is_update = matches!(kernel.kernel().function[site].op, Op::Atomic(_, update, _) if update != AtomicOp::Exchange);
-    overlap.earlier.is_strong && (kernel.publishes || !is_update)
 }
 
 impl Call<'_> {
@@ -147,6 +128,27 @@ impl Call<'_> {
         });
     }
 
+    /// For work that is given an address which no allocation holds. Says whether one used to.
+    pub fn report_if_freed(&mut self, user: &Arc<Origin>, address: u64, is_write: bool) -> bool {
+        let memory = &self.process.memory;
+        let Some(free) = memory
+            .freed_by(address)
+            .filter(|_| memory.at(address).is_none())
+        else {
+            return false;
+        };
+        let [free, user] =
+            [free, user].map(|origin| Operation::unordered(origin.clone(), Place::Host));
+        let access = Use::plain(0..0, is_write).access;
+        self.report(
+            Hazard::UseAfterFree,
+            (&free, Access::default()),
+            (&user, access),
+            address,
+        );
+        true
+    }
+
     fn party<'o>(&self, side: Side<'o>) -> Party<'o> {
         let (operation, access) = side;
         let kernel = operation.kernel.as_ref().zip(access.site);
@@ -154,76 +156,12 @@ impl Call<'_> {
             stream: operation.place.name(),
             issued: self.issued(&operation.origin),
             site: kernel.map(|(kernel, site)| (kernel.kernel(), site)),
+            within: operation
+                .origin
+                .within
+                .as_ref()
+                .map(|callback| self.issued(callback)),
             verb: verb(side),
         }
-    }
-
-    fn host_operation(&self) -> Operation {
-        let frames = self.request.frames().into();
-        Operation::unordered(Arc::new(Origin { call: "", frames }), Place::Host)
-    }
-
-    /// Reports the host's writes to the edges of registered memory. `clock` is what it came after when it made them.
-    pub fn check_snapshots(&mut self, clock: &Clock) {
-        for (operation, access, address) in self.process.guard.changes(&self.process.memory) {
-            if !self.process.history.is_before(operation.stamp, clock) {
-                // The write's own line is not known.
-                let host = Operation::unordered(Arc::default(), Place::Host);
-                let write = Use::plain(0..0, true).access;
-                self.report(
-                    Hazard::Unordered,
-                    (&operation, access),
-                    (&host, write),
-                    address,
-                );
-            }
-        }
-    }
-
-    /// The thread has touched a protected page, having come after `clock`.
-    pub fn judge_fault(&mut self, clock: &Clock) -> u64 {
-        let [address, is_write] = self.request.arguments();
-        let Some(protection) = self.process.guard.protection_at(address) else {
-            // Another thread has waited meanwhile, or a step has put back a protection that was lifted.
-            let page = address / HOST_PAGE * HOST_PAGE;
-            if !self
-                .process
-                .memory
-                .kind_at(page)
-                .is_some_and(Kind::is_in_host)
-            {
-                return FOREIGN;
-            }
-            self.thread
-                .channel
-                .order(Order::Protect(page..page + HOST_PAGE, Protection::Open));
-            return RETRY;
-        };
-        let used = [Use::plain(address..address + 1, is_write != 0)];
-        let overlaps = self.process.history.overlaps(clock, &used);
-        if overlaps.is_empty() && self.process.guard.may_step() {
-            return STEP + protection as u64;
-        }
-        let host = self.host_operation();
-        for overlap in overlaps {
-            if !is_meant_for_host(&overlap) {
-                let earlier = (&*overlap.operation, overlap.earlier);
-                self.report(Hazard::Unordered, earlier, (&host, overlap.later), address);
-            } else if overlap.earlier.is_write {
-                let mut polled = overlap.operation.after.clone();
-                polled.add(overlap.operation.stamp);
-                self.process.history.finish(&polled);
-            }
-        }
-        self.process.guard.give_up_on(address);
-        self.protect(clock);
-        RETRY
-    }
-
-    pub fn protect(&mut self, clock: &Clock) {
-        let process = &mut *self.process;
-        process
-            .guard
-            .apply(&process.history, clock, &mut self.thread.channel);
     }
 }

@@ -52,6 +52,10 @@ pub fn merged(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
     ranges
 }
 
+pub fn meet(a: &Range<u64>, b: &Range<u64>) -> bool {
+    a.start < b.end && b.start < a.end
+}
+
 fn forget_oldest<T>(list: &mut Vec<T>, most: usize) {
     list.drain(..list.len().saturating_sub(most));
 }
@@ -182,16 +186,14 @@ impl Guard {
         self.applied = wanted;
     }
 
-    pub fn protection_at(&self, address: u64) -> Option<Protection> {
-        let strictest = self
-            .applied
-            .iter()
-            .rfind(|(pages, _)| pages.contains(&address));
+    /// The strictest that applies to any of the bytes.
+    pub fn protection_in(&self, bytes: &Range<u64>) -> Option<Protection> {
+        let strictest = self.applied.iter().rfind(|(pages, _)| meet(pages, bytes));
         strictest.map(|(_, protection)| *protection)
     }
 
-    pub fn give_up_on(&mut self, address: u64) {
-        self.watches.retain(|watch| !watch.pages.contains(&address));
+    pub fn give_up_on(&mut self, bytes: &Range<u64>) {
+        self.watches.retain(|watch| !meet(&watch.pages, bytes));
     }
 
     pub fn may_step(&mut self) -> bool {

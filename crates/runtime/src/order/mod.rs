@@ -6,7 +6,8 @@ mod check;
 mod clock;
 mod guard;
 mod history;
+mod host;
 
 pub use clock::{Clock, Stamp};
-pub use guard::{Guard, merged};
+pub use guard::{Guard, meet, merged};
 pub use history::{Access, History, Use};

@@ -150,9 +150,7 @@ impl Call<'_> {
             let mut writes = touches
                 .iter()
                 .filter(|touch| touch.is_write && touch.site != poll);
-            writes.any(|write| {
-                write.bytes.start < flag.bytes.end && flag.bytes.start < write.bytes.end
-            })
+            writes.any(|write| crate::order::meet(&write.bytes, &flag.bytes))
         };
         let has_other_streams = self.process.streams.all.len() > 1;
         let may_be_set = |flag: &Touch| {

@@ -10,15 +10,12 @@ pub use kernel::KernelLaunch;
 pub use transfer::{Fill, Region, Transfer};
 
 use crate::call::Call;
-use crate::channel::Order;
-use crate::error::{Failure, Result};
+use crate::error::{INVALID_VALUE, Result, require};
 use crate::graph::Plan;
 use crate::modules::Prepared;
 use crate::order::{Clock, Stamp};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-
-const CALLBACK_PATIENCE: Duration = Duration::from_secs(60);
+use std::time::Instant;
 
 #[derive(Clone)]
 pub enum Work {
@@ -39,11 +36,36 @@ pub enum Work {
     Nothing,
 }
 
+impl Work {
+    /// Where each buffer of a copy, a fill or a product starts, and whether it is written.
+    fn buffers(&self) -> Vec<(u64, bool)> {
+        match self {
+            Work::Copy(transfer) => {
+                vec![(transfer.from.address, false), (transfer.to.address, true)]
+            }
+            Work::Fill(fill) => vec![(fill.to.address, true)],
+            Work::Gemm(gemm) => {
+                let start = |matrix: &Matrix| match matrix.stack {
+                    Stack::Strided(address, _) | Stack::Listed(address) => address,
+                };
+                vec![
+                    (start(&gemm.a), false),
+                    (start(&gemm.b), false),
+                    (start(&gemm.c), true),
+                ]
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
 /// The call that issued some work.
-#[derive(Default, Hash)]
+#[derive(Hash)]
 pub struct Origin {
     pub call: &'static str,
     pub frames: Box<[u64]>,
+    /// For the host's own access, the callback that makes it.
+    pub within: Option<Arc<Origin>>,
 }
 
 #[derive(Clone, Copy)]
@@ -52,14 +74,12 @@ pub enum Place {
     /// By its number, which is 0 for the default one.
     Stream(u64),
     Graph,
-    /// A free that is long over.
-    Past,
 }
 
 impl Place {
     pub fn name(self) -> Option<String> {
         match self {
-            Place::Host | Place::Past => None,
+            Place::Host => None,
             Place::Stream(0) => Some("the default stream".into()),
             Place::Stream(number) => Some(format!("stream {number}")),
             Place::Graph => Some("a graph".into()),
@@ -103,7 +123,13 @@ impl Call<'_> {
         if self.process.failure.is_some() {
             return Ok(None);
         }
-        self.check_snapshots(&Clock::default());
+        self.check_snapshots();
+        for (address, is_write) in work.buffers() {
+            require(
+                !self.report_if_freed(origin, address, is_write),
+                INVALID_VALUE,
+            )?;
+        }
         let launch = match work {
             Work::Kernel(launch) => Some(launch),
             _ => None,
@@ -133,7 +159,7 @@ impl Call<'_> {
                 self.process
                     .guard
                     .watch(&self.process.memory, &operation, &uses);
-                self.protect(&Clock::default());
+                self.protect();
             }
             self.process.history.record(&operation, uses);
         }
@@ -149,7 +175,9 @@ impl Call<'_> {
         clock: &mut Clock,
     ) -> Result {
         match *work {
-            Work::Callback(function, arguments) => self.call_back(function, arguments, clock)?,
+            Work::Callback(function, arguments) => {
+                self.call_back(operation, function, arguments)?
+            }
             Work::Allocate(address) => self.begin_lifetime(address, operation),
             Work::Free(address) => self.end_lifetime(address, operation, clock),
             Work::Record(event) => {
@@ -170,27 +198,6 @@ impl Call<'_> {
             }
             _ => {}
         }
-        Ok(())
-    }
-
-    /// The thread runs the function as if it were the stream.
-    fn call_back(&mut self, function: u64, arguments: [u64; 3], clock: &Clock) -> Result {
-        self.flush_printed();
-        self.protect(clock);
-        self.thread.callback = Some(clock.clone());
-        self.thread.channel.order(Order::Call(function, arguments));
-        let be_patient = |call: &Call, patience| {
-            call.thread
-                .channel
-                .set_patience(patience)
-                .map_err(|_| Failure::Gone)
-        };
-        be_patient(self, Some(CALLBACK_PATIENCE))?;
-        self.await_done()?;
-        be_patient(self, None)?;
-        self.thread.callback = None;
-        self.check_snapshots(clock);
-        self.protect(&Clock::default());
         Ok(())
     }
 }

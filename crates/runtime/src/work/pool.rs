@@ -3,9 +3,8 @@
 
 use super::Operation;
 use crate::call::Call;
-use crate::listener::Hazard;
 use crate::memory::Kind;
-use crate::order::{Access, Clock, Use};
+use crate::order::{Clock, Use};
 use std::sync::Arc;
 
 const MAX_PENDING_FREES: usize = 64;
@@ -75,22 +74,6 @@ impl Call<'_> {
                     .memory_mut()
                     .remove(address, free.origin.clone());
             }
-        }
-    }
-
-    /// For a call that was given an address which no allocation holds.
-    pub fn report_if_freed(&mut self, address: u64, is_write: bool) {
-        let freed_by = self.process.memory.freed_by(address).cloned();
-        if let Some(origin) = freed_by.filter(|_| self.shared.settings.checks_order) {
-            let [free, user] = [origin, self.origin()]
-                .map(|origin| Operation::unordered(origin, super::Place::Past));
-            let access = Use::plain(0..0, is_write).access;
-            self.report(
-                Hazard::UseAfterFree,
-                (&free, Access::default()),
-                (&user, access),
-                address,
-            );
         }
     }
 }

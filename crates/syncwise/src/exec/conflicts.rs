@@ -14,6 +14,7 @@ pub fn call_name(call: &str) -> &str {
 fn subject(party: &Party) -> String {
     match party.site {
         Some((kernel, _)) => format!("`{}`", bare(&demangle(&kernel.symbol))),
+        None if party.within.is_some() => "a host callback".into(),
         None if party.issued.call.is_empty() => "the host".into(),
         None => format!("`{}`", call_name(party.issued.call)),
     }
@@ -33,6 +34,9 @@ fn help(conflict: &Conflict) -> &'static str {
         Hazard::Unordered if conflict.later.stream.is_none() => {
             "have the host wait for the stream, or for an event recorded after the work, first"
         }
+        Hazard::Unordered if conflict.later.is_in_graph() && conflict.earlier.is_in_graph() => {
+            "make one node depend on the other. Under capture, record an event after the first and have the second wait for it"
+        }
         Hazard::Unordered => {
             "put both in one stream, or record an event after the first and have the second wait for it"
         }
@@ -44,10 +48,17 @@ impl Collector {
     fn places_of(&self, party: &Party) -> [Option<Location>; 2] {
         let (subject, verb) = (subject(party), party.verb);
         let Some((kernel, site)) = party.site else {
+            let access = self
+                .host_lines
+                .place(&party.issued.frames, &format!("{subject} {verb} it"));
+            let callback = party
+                .within
+                .as_ref()
+                .map_or(&[][..], |issued| &issued.frames);
             return [
+                access,
                 self.host_lines
-                    .place(&party.issued.frames, &format!("{subject} {verb} it")),
-                None,
+                    .place(callback, "the callback is issued here"),
             ];
         };
         let pos = kernel.function[site].pos;

@@ -1,4 +1,7 @@
 // Each case is run twice: without the step that orders it, and with it. A marked line must be named only without.
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <cstdio>
 #include <cstring>
 #include <thread>
@@ -97,6 +100,35 @@ struct Case {
     {"callback", [] {
        cudaMemcpyAsync(pinned, device, 128, cudaMemcpyDeviceToHost, left);
        cudaLaunchHostFunc(is_mended ? left : right, [](void*) { pinned[0]++; }, nullptr);  // callback: stream-race
+     }},
+    {"callback-writes", [] {
+       cudaLaunchHostFunc(left, [](void*) { pinned[0] = 7; }, nullptr);  // callback-writes: stream-race
+       cudaMemcpyAsync(device, pinned, 128, cudaMemcpyHostToDevice, is_mended ? left : right);
+     }},
+    {"callback-tells", [] {
+       static volatile bool is_done;
+       cudaMemcpyAsync(pinned, device, 128, cudaMemcpyDeviceToHost, left);
+       cudaLaunchHostFunc(is_mended ? left : right, [](void*) { is_done = true; }, nullptr);
+       while (!is_done) {}
+       printf("%d\n", pinned[0]);  // callback-tells: stream-race
+     }},
+    {"file", [] {
+       cudaMemcpyAsync(device, pinned, 128, cudaMemcpyHostToDevice, left);
+       if (read(open("/dev/zero", O_RDONLY), pinned + (is_mended ? 32 : 31), 128) != 128) abort();  // file: stream-race
+     }},
+    {"host-after-free", [] {
+       if (!is_mended) cudaFreeHost(pinned);  // host-after-free: out-of-bounds
+       printf("%d\n", pinned[0]);
+     }},
+    {"graph-after-free", [] {
+       cudaGraph_t graph;
+       cudaGraphExec_t instance;
+       cudaStreamBeginCapture(left, cudaStreamCaptureModeGlobal);
+       cudaMemsetAsync(device, 0, 4, left);  // graph-after-free: out-of-bounds
+       cudaStreamEndCapture(left, &graph);
+       cudaGraphInstantiate(&instance, graph);
+       if (!is_mended) cudaFree(device);
+       cudaGraphLaunch(instance, left);
      }},
     {"polled-flag", [] {
        signal<<<1, 1, 0, left>>>(pinned, pinned + 1);
