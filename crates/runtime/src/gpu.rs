@@ -8,6 +8,19 @@ const H100: &str = include_str!("h100.tsv");
 const ABSENT: &str = "PageableMemoryAccess PageableMemoryAccessUsesHostPageTables IpcEventSupport \
     MemoryPoolSupportedHandleTypes GPUDirectRDMASupported SparseCudaArraySupported DeferredMappingCudaArraySupported \
     TimelineSemaphoreInteropSupported";
+/// The attributes that only the driver has, by number. This device has virtual memory (102), and none of the other features.
+const DRIVER_ONLY: [(u32, u32); 10] = [
+    (44, 0),
+    (102, 1),
+    (103, 0),
+    (104, 0),
+    (105, 0),
+    (107, 0),
+    (110, 0),
+    (136, 0),
+    (137, 0),
+    (146, 0),
+];
 /// The PTX does not say how many registers a kernel needs. This many never limit occupancy.
 pub const REGISTERS: u32 = 32;
 
@@ -81,7 +94,9 @@ impl Gpu {
     }
 
     pub(crate) fn numbered(&self, number: u32) -> Option<u32> {
-        self.names.get(&number).map(|name| self.values[name])
+        let own = DRIVER_ONLY.iter().find(|(known, _)| *known == number);
+        let named = self.names.get(&number).map(|name| self.values[name]);
+        named.or(own.map(|&(_, value)| value))
     }
 
     /// By the name that follows `cudaDevAttr`.

@@ -184,8 +184,9 @@ fn a_hang_ends_the_program_and_its_launch_can_be_run_again() {
         __constant__ int width;
         struct Pair { int* data; int extra; };
         __global__ void wait(int* data, int* inside, Pair pair) {
-          if (threadIdx.x < width + *inside + pair.data[0] + pair.extra) __syncthreads();
-          else { data[0] = 0; __syncthreads(); }
+          if (threadIdx.x < width + *inside + pair.data[0] + pair.extra)
+            for (int i = 0; i < width; i++) __syncthreads();
+          __syncthreads();
         }
         int main() {
           int *data, value = 4;
