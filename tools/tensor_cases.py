@@ -46,16 +46,6 @@ class Map:
         rows = math.prod(-(-extent // step) for extent, step in zip(self.box[1:], steps[1:], strict=True))
         return self.box[0] * BITS[self.element] // 8 * rows
 
-    def spec(self, buffer: str) -> str:
-        def listed(numbers: tuple[int, ...] | list[int]) -> str:
-            return "x".join(map(str, numbers))
-
-        words = ["tensormap", self.element, listed(self.sizes), listed(self.box), f"swizzle={self.swizzle}"]
-        words += [f"steps={listed(self.all_steps)}", f"fill={'nan' if self.fills_nan else 'zero'}"]
-        words += [f"strides={listed(self.strides[:-1])}"] if len(self.sizes) > 1 else []
-        words += ["im2col=" + "/".join(map(listed, self.corners))] if self.corners else []
-        return ":".join([*words, buffer])
-
 
 @dataclass(frozen=True)
 class Case:

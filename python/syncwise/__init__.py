@@ -7,6 +7,7 @@ from ._check import check
 from ._command import Error
 from ._report import Finding, Kernel, Location, Partial, Report, RunReport, Skipped, Uninstantiated
 from ._run import LaunchError, run
+from ._tensor_map import TensorMap
 
 __all__ = [
     "Error",
@@ -18,6 +19,7 @@ __all__ = [
     "Report",
     "RunReport",
     "Skipped",
+    "TensorMap",
     "Uninstantiated",
     "check",
     "run",

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from ._command import Error
+from ._tensor_map import TensorMap
 
 
 class Tensor(Protocol):
@@ -18,7 +19,7 @@ class Tensor(Protocol):
     def __dlpack__(self) -> Any: ...
 
 
-Argument = NDArray[Any] | Tensor | np.generic | int | float | str | None
+Argument = NDArray[Any] | Tensor | TensorMap | np.generic | int | float | str | None
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,25 @@ def as_buffer(value: Any) -> Buffer | None:
     return Buffer(array, array.dtype.name)
 
 
+def mapped_buffer(tensor_map: TensorMap) -> Buffer:
+    buffer = as_buffer(tensor_map.array)
+    if buffer is None:
+        raise TypeError(f"a tensor map needs an array or a tensor, not {type(tensor_map.array).__name__}")
+    return buffer
+
+
+def map_prefix(value: Any) -> str:
+    """What stands ahead of an argument's buffer."""
+    if not isinstance(value, TensorMap):
+        return ""
+    buffer = mapped_buffer(value)
+    return value.prefix(buffer.array, buffer.element)
+
+
 def as_pointer_argument(value: Any) -> Any:
     """A tensor is passed as its own library would pass it, by its first element's address."""
+    if isinstance(value, TensorMap):
+        return mapped_buffer(value).as_laid_out()
     buffer = as_buffer(value)
     if buffer is None:
         return value
@@ -122,6 +140,7 @@ class Arguments:
     def __init__(self, values: Sequence[Any]) -> None:
         self.values = [as_pointer_argument(value) for value in values]
         self.buffers = {index: value for index, value in enumerate(self.values) if isinstance(value, Buffer)}
+        self.prefixes = [map_prefix(value) for value in values]
         self.homes = self.find_homes()
 
     def find_homes(self) -> dict[int, tuple[int, int]]:
@@ -158,8 +177,9 @@ class Arguments:
                     specs.append(f"alias:{owner}:{offset}")
                 case _:
                     specs.append(saved(self.contents(index), scratch / f"given{index}.npy"))
-        elements = [f"--element={index}={buffer.element}" for index, buffer in self.buffers.items()]
-        return [f"--arg={spec}" for spec in specs] + elements
+        pointers = {index: buffer for index, buffer in self.buffers.items() if not self.prefixes[index]}
+        elements = [f"--element={index}={buffer.element}" for index, buffer in pointers.items()]
+        return [f"--arg={prefix}{spec}" for prefix, spec in zip(self.prefixes, specs, strict=True)] + elements
 
     def write_back(self, dumps: Path) -> None:
         changed = {}

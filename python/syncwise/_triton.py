@@ -7,9 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from ._arguments import Buffer, as_buffer
+from ._arguments import Buffer, as_buffer, mapped_buffer
 from ._launch import Launchable, capability
+from ._tensor_map import TensorMap
 
 ELEMENTS = {
     "bool": "u1",
@@ -21,6 +23,7 @@ ELEMENTS = {
     **{f"uint{bits}": f"u{bits}" for bits in (8, 16, 32, 64)},
 }
 COMPILER_OPTIONS = ("num_warps", "num_ctas", "num_stages", "maxnreg", "enable_fp_fusion", "debug")
+SWIZZLES = (0, 32, 64, 128)
 SCRATCH = "zeros:1048576"
 
 
@@ -29,10 +32,37 @@ def from_compiled(kernel: Any, args: Sequence[Any]) -> Launchable:
     ptx = kernel.asm["ptx"]
     if not hasattr(kernel, "metadata"):
         return Launchable(ptx, args)
-    count = len(re.findall(r"^\s*\.param .*_param_\d+,?$", ptx.split(".entry")[1].split("{")[0], re.MULTILINE))
+    count = len(re.findall(r"^\s*\.param .*_param_\d+(?:\[\d+\])?,?$", ptx.split(".entry")[1].split("{")[0], re.MULTILINE))
+    layouts = iter(getattr(kernel.metadata, "tensordesc_meta", None) or [])
+    lowered = [descriptor_arguments(arg, next(layouts, None)) if is_descriptor(arg) else [arg] for arg in args]
     declared = sum(kind != "constexpr" for kind in kernel.src.signature.values())
-    given = [*args, *[SCRATCH] * (count - declared)]
+    declared += sum(len(parts) - 1 for parts in lowered)
+    given = [*(part for parts in lowered for part in parts), *[SCRATCH] * (count - declared)]
     return Launchable(ptx, given, block=32 * kernel.metadata.num_warps, shared=kernel.metadata.shared)
+
+
+def is_descriptor(value: Any) -> bool:
+    return isinstance(value, TensorMap) or hasattr(value, "block_shape")
+
+
+def as_tensor_map(descriptor: Any) -> TensorMap:
+    """Takes Triton's own `TensorDescriptor` too."""
+    if isinstance(descriptor, TensorMap):
+        return descriptor
+    base = mapped_buffer(TensorMap(descriptor.base, ()))
+    strides = [stride * base.array.itemsize for stride in descriptor.strides]
+    view = Buffer(as_strided(base.array, descriptor.shape, strides), base.element)
+    return TensorMap(view, descriptor.block_shape, fills_nan=getattr(descriptor, "padding", None) == "nan")
+
+
+def descriptor_arguments(descriptor: Any, layout: Mapping[str, Any] | None) -> list[Any]:
+    """A map with the box and the swizzle that the compiler chose, and then the tensor's sizes and strides."""
+    if layout is None:
+        raise TypeError("a tensor descriptor needs sm_90 or later")
+    given = as_tensor_map(descriptor)
+    array, element = mapped_buffer(given).array, "b4p" if layout["fp4_padded"] else given.element
+    chosen = dataclasses.replace(given, box=layout["block_size"], swizzle=SWIZZLES[layout["swizzle"]], element=element)
+    return [chosen, *array.shape, *(stride // array.itemsize for stride in array.strides)]
 
 
 def from_function(
@@ -67,6 +97,10 @@ def compiled(function: Any, args: Sequence[Any], keywords: Mapping[str, Any], ar
         value = bound.arguments[parameter.name]
         if parameter.is_constexpr or value is None:
             signature[parameter.name], constants[parameter.name] = "constexpr", value
+        elif is_descriptor(value):
+            given = as_tensor_map(value)
+            signature[parameter.name] = f"tensordesc<{element_type(mapped_buffer(given))}{list(given.box)}>"
+            values.append(given)
         elif buffer := as_buffer(value):
             signature[parameter.name] = "*" + element_type(buffer)
             if buffer.address % 16 == 0:
