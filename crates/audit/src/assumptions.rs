@@ -26,7 +26,10 @@ pub enum Assumption {
 pub(crate) fn has_misfit_boxes(kernel: &Kernel, run: &Run) -> bool {
     let lacks_bytes = |fault: &Fault| match &fault.kind {
         FaultKind::Deadlock(deadlock) => {
-            let mut phases = deadlock.waiters.iter().filter_map(|waiter| waiter.awaits);
+            let mut phases = deadlock
+                .waiters
+                .iter()
+                .filter_map(|waiter| waiter.awaits.as_ref());
             phases.any(|phase| phase.pending == 0 && phase.bytes != 0)
         }
         _ => false,

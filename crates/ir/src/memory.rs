@@ -62,3 +62,16 @@ pub struct Object {
     /// Leading bytes; the rest is zero.
     pub init: Vec<u8>,
 }
+
+impl Object {
+    /// Without the namespaces and the function that it lies in.
+    pub fn source_name(&self) -> String {
+        let symbol = cpp_demangle::Symbol::new(&self.name)
+            .ok()
+            .filter(|_| self.name.starts_with("_Z"));
+        let qualified = symbol
+            .and_then(|symbol| symbol.demangle().ok())
+            .unwrap_or_else(|| self.name.clone());
+        qualified.rsplit("::").next().unwrap_or_default().into()
+    }
+}

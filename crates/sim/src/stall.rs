@@ -41,11 +41,6 @@ impl Execution<'_> {
     pub fn stall(&mut self) -> Flow {
         let stalled = self.stalled_strands();
         self.ending.waiting = self.waiters(&stalled).iter().map(Waiter::note).collect();
-        for block in 0..self.blocks.len() {
-            self.record(block, TraceKind::Hang, |execution| {
-                execution.hang_occasions(&stalled, block)
-            });
-        }
         for strand in &stalled {
             if let Some(site) = strand.site {
                 let awaited = self
@@ -53,6 +48,11 @@ impl Execution<'_> {
                     .map(|awaited| (awaited.offset, awaited.phase));
                 self.trace_stage(strand.at, site, StageAction::Stuck, awaited);
             }
+        }
+        for block in 0..self.blocks.len() {
+            self.record(block, TraceKind::Hang, |execution| {
+                execution.hang_occasions(&stalled, block)
+            });
         }
         self.running = stalled.first().map_or(0, |strand| strand.at.block);
         self.report_cause(&stalled);

@@ -139,7 +139,9 @@ impl<'a> Decoder<'_, 'a> {
             "cvta" if narrows && space? == Space::Shared => self.resize(address, 32, false),
             "cvta" if narrows => address,
             // An offset that was widened by hand has lost its window.
-            "cvta" if space? == Space::Local => self.alu(Alu::Window(Space::Local), &[address], 64),
+            "cvta" if matches!(space?, Space::Local | Space::Param) => {
+                self.alu(Alu::Window(space?), &[address], 64)
+            }
             "cvta" => self.generic(address, space),
             "mapa" => {
                 let args = [

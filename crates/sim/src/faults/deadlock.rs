@@ -29,9 +29,19 @@ impl Violation for Deadlock {
     }
 
     fn help(&self) -> &'static str {
+        let mut phases = self
+            .waiters
+            .iter()
+            .filter_map(|waiter| waiter.awaits.as_ref());
         match self.registers {
             Some(_) => {
                 "ask for no more registers than the other warpgroups give back with `setmaxnreg.dec`"
+            }
+            None if phases.clone().any(|phase| phase.pending == 0) => {
+                "give `expect_tx` the bytes that the phase's copies bring"
+            }
+            None if phases.next().is_some() => {
+                "check each mbarrier's count against the threads that arrive, and the parity that each wait asks for"
             }
             None => "send each signal before its sender waits for the threads that need it",
         }

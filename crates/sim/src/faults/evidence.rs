@@ -66,7 +66,7 @@ impl Occasion {
 }
 
 /// Threads that never get past a place.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Waiter {
     pub pos: Pos,
     pub threads: BlockThreads,
@@ -76,11 +76,12 @@ pub struct Waiter {
 }
 
 /// The phase of an mbarrier that never completes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct AwaitedPhase {
     /// In shared memory.
     pub offset: u32,
-    pub location: Location,
+    /// As the source would spell it, such as `full[1]`.
+    pub name: String,
     /// Its place among the mbarriers that the same wait has tested, if there are several.
     pub stage: Option<usize>,
     pub phase: u64,
@@ -94,7 +95,7 @@ pub struct AwaitedPhase {
 }
 
 impl AwaitedPhase {
-    fn describe(&self, name: &str) -> String {
+    fn describe(&self) -> String {
         let mut wants = Vec::new();
         match (self.pending, self.expected) {
             (0, _) => {}
@@ -113,8 +114,9 @@ impl AwaitedPhase {
             .map(|stage| format!(" (stage {stage})"))
             .unwrap_or_default();
         format!(
-            "phase {} of {name}{stage}, which {}",
+            "phase {} of `{}`{stage}, which {}",
             self.phase,
+            self.name,
             wants.join(" and ")
         )
     }
@@ -127,10 +129,10 @@ impl Waiter {
         } else {
             self.threads.set.verb("waits", "wait")
         };
-        let awaited = self.awaits.map(|awaited| {
-            let name = format!("the mbarrier at byte {}", awaited.location.offset);
-            format!(" for {}", awaited.describe(&name))
-        });
+        let awaited = self
+            .awaits
+            .as_ref()
+            .map(|awaited| format!(" for {}", awaited.describe()));
         Note::new(
             self.pos,
             format!(
@@ -143,12 +145,11 @@ impl Waiter {
 
     pub(super) fn notes(all: &[Waiter]) -> Vec<Note> {
         let mut notes: Vec<Note> = all.iter().map(Waiter::note).collect();
-        for awaited in all.iter().filter_map(|waiter| waiter.awaits) {
+        for awaited in all.iter().filter_map(|waiter| waiter.awaits.as_ref()) {
             if let Some(ThreadsAt { pos, threads }) = awaited.absent {
-                let byte = awaited.location.offset;
                 let note = Note::new(
                     pos,
-                    format!("{threads} should have arrived here, at the mbarrier at byte {byte}"),
+                    format!("{threads} should have arrived at `{}` here", awaited.name),
                 );
                 notes.extend((!notes.contains(&note)).then_some(note));
             }

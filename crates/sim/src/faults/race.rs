@@ -31,6 +31,8 @@ pub enum Excuse {
     CollectiveBetween,
     /// A volatile read follows an atomic poll, and only the writer fences.
     VolatileAfterPoll,
+    /// A lane writes what its own warp read with an `ldmatrix`, which all its lanes finish together.
+    ReadByWholeWarp,
     /// Only a proxy fence is missing, and the ordinary access is a read.
     ReadBeforeProxy,
     /// Only `tcgen05.wait::ld` is missing.
@@ -185,7 +187,7 @@ impl Violation for Race {
 
     fn severity(&self) -> Severity {
         match self.excuse {
-            Some(Excuse::EqualValues) => Severity::Harmless,
+            Some(Excuse::EqualValues | Excuse::ReadByWholeWarp) => Severity::Harmless,
             Some(
                 Excuse::CollectiveBetween
                 | Excuse::VolatileAfterPoll
@@ -214,6 +216,9 @@ impl Violation for Race {
             }
             Some(Excuse::VolatileAfterPoll) => {
                 "the read is volatile, so today's hardware gives the intended result"
+            }
+            Some(Excuse::ReadByWholeWarp) => {
+                "the warp reads as one, so today's hardware gives the intended result"
             }
             Some(Excuse::ReadBeforeProxy) => {
                 "a barrier orders the read, so today's hardware gives the intended result"

@@ -124,7 +124,11 @@ impl Execution<'_> {
         if turn == trail.len() {
             trail.push(meeting.clone());
         }
-        if trail[turn] != meeting || block.warps.len() <= (at.warp | 3) {
+        // Code in use gives each role of a warpgroup its own `setmaxnreg`, with the same count.
+        let [theirs, ours] = [trail[turn].pc, pc]
+            .map(|pc| self.exe.details[self.exe.steps[pc as usize].aux as usize].op);
+        let is_alike = theirs == ours && matches!(ours, Op::Matrix(Matrix::SetRegisters { .. }));
+        if trail[turn] != meeting && !is_alike || block.warps.len() <= (at.warp | 3) {
             self.report_mask_misuse(at, self.detail_at(pc).inst, MaskMisuse::PartOfWarpgroup);
         }
     }

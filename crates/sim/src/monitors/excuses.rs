@@ -7,7 +7,7 @@ use crate::faults::Excuse;
 use crate::lanes::first;
 use crate::memory::{Actor, Address, Place};
 use rustc_hash::{FxHashMap, FxHashSet};
-use syncwise_ir::{Function, Op, Order, Source, Value};
+use syncwise_ir::{Function, Matrix, Op, Order, Source, Value};
 
 /// Forgetting only makes a harmless race look like any other.
 const MAX_EQUAL_PLACES: usize = 1 << 16;
@@ -78,7 +78,14 @@ impl Execution<'_> {
             return Some(Excuse::EqualValues);
         }
         let op = self.exe.kernel.function[actor.site].op;
-        if keeps_value.is_some() {
+        let earlier_op = self.exe.kernel.function[earlier.site].op;
+        let is_tile_load = matches!(
+            earlier_op,
+            Op::Matrix(Matrix::Load { .. } | Matrix::LoadBytes { .. })
+        );
+        if is_tile_load && earlier.event.agent == actor.agent {
+            Some(Excuse::ReadByWholeWarp)
+        } else if keeps_value.is_some() {
             let is_spared = !earlier.is_write && self.has_collective_between(actor, earlier);
             is_spared.then_some(Excuse::CollectiveBetween)
         } else {

@@ -1,12 +1,12 @@
 //! What a run's pipelines do: how often each mbarrier turns, who waits for which, and who feeds it.
 
 use crate::execution::{At, Execution};
-use crate::faults::{AwaitedPhase, ThreadsAt};
+use crate::faults::{AwaitedPhase, Location, ThreadsAt};
 use crate::tensor::MapSurvey;
 use crate::{BlockThreads, ThreadSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
-use syncwise_ir::{Pos, Space, Value};
+use syncwise_ir::{Kernel, ObjectId, Pos, Space, Value};
 
 /// A trace leaves out the events past this many.
 const MAX_EVENTS: usize = 20_000;
@@ -16,10 +16,33 @@ const MAX_EVENTS: usize = 20_000;
 pub struct PipelineUse {
     /// The most phases that a wait saw completed, by the mbarrier's offset.
     pub phases: BTreeMap<u32, u64>,
+    /// The offsets of all mbarriers that were initialised.
+    pub mbarriers: BTreeSet<u32>,
     /// Some copy went through a tensor map that has no box.
     pub has_blank_maps: bool,
     /// Empty unless the run is traced.
     pub events: Vec<StageEvent>,
+}
+
+impl PipelineUse {
+    /// As the source would spell it: `full`, `full[1]`, or `smem + 176`.
+    pub fn mbarrier_name(&self, kernel: &Kernel, offset: u32) -> String {
+        let arrays = kernel
+            .objects
+            .iter()
+            .filter(|object| object.space == Space::Shared && object.address != 0);
+        let before = arrays.filter(|array| array.address as u32 <= offset);
+        let Some(array) = before.max_by_key(|array| array.address) else {
+            return format!("shared + {offset}");
+        };
+        let name = array.source_name();
+        let (start, bytes) = (array.address as u32, array.bytes as u32);
+        match self.mbarriers.range(start..start + bytes).count() as u32 {
+            1 if bytes == 8 => name,
+            count if count > 0 && bytes == 8 * count => format!("{name}[{}]", (offset - start) / 8),
+            _ => format!("{name} + {}", offset - start),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -137,7 +160,7 @@ impl Execution<'_> {
         }
         Some(AwaitedPhase {
             offset,
-            location: self.shared_location(offset, None),
+            name: self.pipelines.usage.mbarrier_name(self.exe.kernel, offset),
             stage: (ring.len() > 1).then(|| ring.range(..offset).count()),
             absent: absent.filter(|_| state.pending > 0),
             phase: state.phase,
@@ -148,16 +171,12 @@ impl Execution<'_> {
     }
 
     /// An offset in shared memory, as seen from the array that holds it.
-    pub fn shared_location(
-        &self,
-        offset: u32,
-        likely: Option<syncwise_ir::ObjectId>,
-    ) -> crate::faults::Location {
-        let holds = |&id: &syncwise_ir::ObjectId| {
+    pub fn shared_location(&self, offset: u32, likely: Option<ObjectId>) -> Location {
+        let holds = |&id: &ObjectId| {
             self.exe.kernel.objects[id.index()].space == Space::Shared
                 && self.bounds(Space::Shared, Some(id)).contains(&offset)
         };
-        let all = (0..self.exe.kernel.objects.len() as u32).map(syncwise_ir::ObjectId);
+        let all = (0..self.exe.kernel.objects.len() as u32).map(ObjectId);
         let holder = likely.into_iter().chain(all).find(holds);
         self.on_chip_location(Space::Shared, holder, offset)
     }

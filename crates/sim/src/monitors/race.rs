@@ -76,7 +76,7 @@ impl Execution<'_> {
         is_proxied
             && !actor.agent.is_warp()
             && earlier.event.agent.is_warp()
-            && !matches!(theirs, Op::Mbarrier(_))
+            && !matches!(theirs, Op::Mbarrier(_) | Op::TensorMemory(_))
     }
 
     pub fn describe_race(

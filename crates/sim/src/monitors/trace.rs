@@ -21,6 +21,8 @@ pub struct TraceEvent {
     pub block: u32,
     pub kind: TraceKind,
     pub occasions: Vec<Occasion>,
+    /// How many of [`crate::PipelineUse::events`] came before it.
+    pub stage_events: usize,
 }
 
 impl Execution<'_> {
@@ -38,6 +40,7 @@ impl Execution<'_> {
                 block: self.blocks[block].id,
                 kind,
                 occasions: occasions(self),
+                stage_events: self.pipelines.usage.events.len(),
             });
         }
     }

@@ -88,6 +88,21 @@ impl Execution<'_> {
         if !copy.bytes.is_multiple_of(CHUNK) {
             return self.refuse_access(actor, BadAccess::BulkSize { bytes: copy.bytes });
         }
+        // A size that has gone negative is told from the shared side at once.
+        let shared = if Space::of(copy.to) == Space::Shared {
+            copy.to
+        } else {
+            copy.from
+        };
+        self.locate(
+            Actor {
+                object: None,
+                ..actor
+            },
+            shared,
+            copy.bytes as u32,
+            1,
+        )?;
         self.check_alignment(actor, copy.to | copy.from, CHUNK as u32)
     }
 

@@ -122,6 +122,7 @@ impl Execution<'_> {
         };
         let tensor = |copy, map: usize| TensorAccess {
             copy,
+            is_store: matches!(op, Async::TensorStore(..)),
             shared: args[0],
             map: args[map],
             operands: &args[map + 1..],

@@ -161,6 +161,7 @@ impl Execution<'_> {
     }
 
     fn initialise_mbarrier(&mut self, block: usize, offset: u32, count: u64) -> Checked {
+        self.pipelines.usage.mbarriers.insert(offset);
         let block = &mut self.blocks[block];
         let known = &mut block.shared.mbarriers;
         let fresh = Agent::mbarrier(block.id, known.len());

@@ -73,8 +73,15 @@ impl FenceLog {
 impl Execution<'_> {
     /// With no space it covers all of them.
     pub fn async_proxy_fence(&mut self, at: At, space: Option<Space>) {
+        // In what the lanes release, their own event would hide that they had met each other before.
+        let met = self.warp(at).views.joined(at.lanes);
         let (view, event) = (self.release(at), self.event(at));
-        let past = view.events().filter(|known| *known != event).collect();
+        let own = met.events().filter(|known| known.agent == event.agent);
+        let past = view
+            .events()
+            .filter(|known| *known != event)
+            .chain(own)
+            .collect();
         let fence = ProxyFence { event, past };
         for covered in [Space::Shared, Space::Global] {
             if space.is_none_or(|space| space == covered) {

@@ -96,8 +96,14 @@ impl Execution<'_> {
             self.steps += u64::from(length).div_ceil(cost::BULK_BYTES_PER_STEP);
             let place = self.locate(actor, address, length, 1)?;
             let mut conflicts = self.conflicts(actor, place, is_write, worker.proxied.as_ref());
-            conflicts.dedup_by_key(|conflict| {
-                (conflict.site, conflict.event.agent, conflict.event.time)
+            // Lanes that read together need not all be ordered alike.
+            conflicts.dedup_by(|next, kept| {
+                let is_same = (next.site, next.event.agent, next.event.time)
+                    == (kept.site, kept.event.agent, kept.event.time);
+                if is_same {
+                    kept.event.lanes |= next.event.lanes;
+                }
+                is_same
             });
             for conflict in conflicts {
                 self.race(actor, place, is_write.then_some(false), conflict);

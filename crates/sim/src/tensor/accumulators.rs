@@ -7,7 +7,7 @@ use crate::execution::{At, Execution};
 use crate::faults::BusyAccumulator;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
-use syncwise_ir::{Alu, Kernel, Matrix, Op, Space, Value};
+use syncwise_ir::{Alu, Block, Kernel, Matrix, Op, Space, Value};
 
 /// A warp's multiplications that no wait has covered.
 #[derive(Default)]
@@ -80,9 +80,10 @@ impl AccumulatorUses {
 impl Uses {
     fn of(kernel: &Kernel, users: &[Vec<Value>], site: Value) -> Uses {
         let function = &kernel.function;
-        let (mut uses, mut seen, mut open) =
-            (Uses::default(), FxHashSet::default(), vec![(site, true)]);
-        while let Some((value, is_direct)) = open.pop() {
+        let (mut uses, mut seen) = (Uses::default(), FxHashSet::default());
+        // Each value that may hold the results, with the first block in which it surely holds the latest ones.
+        let mut open = vec![(site, Some(function[site].block))];
+        while let Some((value, from)) = open.pop() {
             for &user in users[value.index()]
                 .iter()
                 .filter(|&&user| seen.insert(user))
@@ -91,9 +92,18 @@ impl Uses {
                 match inst.op {
                     Op::Result(_)
                     | Op::Alu(Alu::Extract { .. } | Alu::Concat { .. } | Alu::ZeroExtend) => {
-                        open.push((user, is_direct))
+                        open.push((user, from))
                     }
-                    Op::Phi | Op::Alu(Alu::Select) => open.push((user, false)),
+                    // Within a loop, its phi holds those of the trip before.
+                    Op::Phi if let Some(id) = kernel.cfg.loop_headed_by(inst.block) => {
+                        let after = Block(kernel.cfg.loops[id].latch.0 + 1);
+                        open.push((
+                            user,
+                            from.filter(|_| inst.args[1] == value)
+                                .map(|from| from.max(after)),
+                        ));
+                    }
+                    Op::Phi | Op::Alu(Alu::Select) => open.push((user, None)),
                     op if is_multiply(op) => {}
                     op => {
                         uses.possible.get_or_insert(user);
@@ -103,6 +113,7 @@ impl Uses {
                                 .pointers
                                 .space(inst.args[0], &kernel.objects)
                                 .is_none_or(|space| space == Space::Local);
+                        let is_direct = from.is_some_and(|from| inst.block >= from);
                         uses.direct.extend((is_direct && !is_spill).then_some(user));
                     }
                 }

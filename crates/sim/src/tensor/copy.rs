@@ -21,6 +21,7 @@ const NAN_FILL: u128 = 0x7ff7_7ff7_7ff7_7ff7_7ff7_7ff7_7ff7_7ff7;
 /// One instruction's operands.
 pub(crate) struct TensorAccess<'o> {
     pub copy: TensorCopy,
+    pub is_store: bool,
     pub shared: u64,
     pub map: u64,
     /// The coordinates, and then any offsets.
@@ -107,6 +108,11 @@ impl Execution<'_> {
                 Err("a copy has as many coordinates as its tensor map has axes")
             } else if operands[0] % per_chunk as i64 != 0 {
                 Err("a box starts at a multiple of 16 bytes along its first axis")
+            } else if access.is_store
+                && access.copy.mode == TensorMode::Tiled
+                && operands.iter().any(|&index| index < 0)
+            {
+                Err("a store's coordinates are not negative")
             } else if map.row_count() * (map.row_length() / per_chunk) > MAX_BOX_BYTES / CHUNK {
                 Err("a box fits in shared memory")
             } else {
@@ -280,6 +286,18 @@ impl Execution<'_> {
     ) -> Flow {
         let mut pieces = self.pieces(actor, map, access)?;
         pieces.retain(|piece| piece.bytes_inside > 0);
+        let in_row: Vec<u64> = pieces.iter().map(|piece| piece.bytes_inside).collect();
+        // An H100 writes the whole of a row's last chunk. Its allocations have room for that, and a buffer here may not.
+        for piece in pieces
+            .iter_mut()
+            .filter(|piece| piece.bytes_inside < map.chunk_bytes())
+        {
+            let room = self
+                .device
+                .location(piece.global)
+                .map_or(0, |at| at.holder_bytes.saturating_sub(at.offset as u64));
+            piece.bytes_inside = piece.bytes_inside.max(room.min(map.chunk_bytes()));
+        }
         let landing = reduces.map_or(Landing::PLAIN, |op| Landing::Reduced(op, map.element.ty()));
         let agent = actor.agent.queue(Queue::Bulk);
         let writer = self
@@ -291,11 +309,16 @@ impl Execution<'_> {
             false,
         )?;
         self.watch_tensor(&writer, &pieces, true)?;
-        for piece in pieces {
-            let chunk = stored(
+        for (piece, in_row) in pieces.into_iter().zip(in_row) {
+            let mut chunk = stored(
                 map.element,
                 self.peek_chunk(reader.actor, piece.shared, CHUNK)?,
             );
+            // What lands between the rows need not be defined.
+            let in_row = !u128::MAX.unbounded_shl(8 * in_row as u32);
+            chunk.undefined = chunk
+                .undefined
+                .map(|(bits, origin)| (bits & in_row, origin));
             self.land(&writer, piece.global, piece.bytes_inside, chunk, landing)?;
         }
         Ok(())

@@ -218,7 +218,8 @@ impl Accumulation {
             spoiled = spoiled.or(old.undefined.map(|(_, origin)| origin));
         }
         Content {
-            value: bits_of(sum, self.ty, self.saturates),
+            // The hardware's sums have no negative zero.
+            value: bits_of(sum + 0.0, self.ty, self.saturates),
             undefined: spoiled.map(|origin| (mask(self.ty.bits()), origin)),
         }
     }
