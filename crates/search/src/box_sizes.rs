@@ -36,7 +36,9 @@ struct Room {
     limit: u32,
     /// The sizes with which it ends where something else starts, smallest first.
     tight: Vec<u32>,
-    /// Matrix instructions read all of the smallest of those.
+    /// Matrix instructions read this much of it.
+    least: u32,
+    /// Matrix instructions read all of the smallest tight size.
     is_read_whole: bool,
 }
 
@@ -46,7 +48,7 @@ impl Room {
         match () {
             _ if self.tight.contains(&bytes) => Some(cost::FILLS_ITS_ROOM),
             _ if self.is_read_whole
-                || bytes == 0
+                || bytes < self.least.max(1)
                 || bytes > self.limit
                 || !bytes.is_multiple_of(CHUNK) =>
             {
@@ -141,6 +143,7 @@ impl Layout<'_> {
                 .map(counted)
                 .filter(|&bytes| bytes > 0)
                 .collect(),
+            least: counted(read.min(nearest)),
             is_read_whole: read >= nearest,
         }
     }

@@ -39,7 +39,7 @@ impl Searcher<'_> {
     /// Settles on the first cluster with the fewest faults in a round launch, or else on the usual pair of blocks.
     fn guess_cluster(&mut self, block: [u32; 3]) {
         self.is_cluster_guessed = true;
-        let candidate = self.without_optional(&self.round_candidate(block, [1; 3]));
+        let candidate = self.without_optional(&self.plain_round_candidate(block, [1; 3]));
         let may_be_alone = self
             .request
             .kernel

@@ -9,7 +9,7 @@ use crate::trial::{Searcher, Trial, sites};
 use rustc_hash::FxHashSet;
 use syncwise_ir::{Alu, Block, Op, Relation, Rule, Special, Value};
 use syncwise_sim::Fault;
-use syncwise_sim::faults::Severity;
+use syncwise_sim::faults::{Excuse, Severity};
 
 /// How deep two addresses are compared.
 const MAX_DEPTH: u32 = 16;
@@ -18,6 +18,7 @@ const MAX_DEPTH: u32 = 16;
 pub enum Filter {
     EqualValues,
     UnusedRead,
+    WarpRead,
     OtherShape,
     UnfitSizes,
     PaddedSize,
@@ -47,6 +48,10 @@ impl Filter {
             Filter::UnusedRead => (
                 "unused-read",
                 "the thread whose read races does not use the value",
+            ),
+            Filter::WarpRead => (
+                "warp-read",
+                "the warp reads a tile as one, and only then does a lane of it write there",
             ),
             Filter::OtherShape => (
                 "other-shape",
@@ -110,9 +115,15 @@ impl Searcher<'_> {
             {
                 Some(Filter::Toolkit)
             }
+            _ if fault
+                .race()
+                .is_some_and(|race| race.excuse == Some(Excuse::ReadByWholeWarp)) =>
+            {
+                Some(Filter::WarpRead)
+            }
             _ if fault.severity() == Severity::Harmless => Some(Filter::EqualValues),
             _ if !trial.is_valid => Some(Filter::InvalidLaunch),
-            _ if self.is_dead_read(fault) || self.is_unused_read(fault, all) => {
+            _ if self.is_dead_read(fault) || self.is_unused_read(fault, all, candidate.block) => {
                 Some(Filter::UnusedRead)
             }
             _ if is_made_up => Some(Filter::MadeUpIndices),

@@ -199,6 +199,7 @@ impl Grading<'_> {
             self.check_layout()?;
         }
         self.check_sorted_data()?;
+        self.check_filled_stages()?;
         self.vary_grid();
         self.confirm_on_whole_grid()?;
         self.add_standing_guesses();
@@ -522,6 +523,7 @@ impl Grading<'_> {
         } else {
             0
         };
+        let repeating = repeating | searcher.lone_trip_count();
         let mut relevant: Vec<usize> = searcher.inputs.members(self.relevant_slots()).collect();
         relevant.retain(|&slot| searcher.is_guessed_input(slot) && !self.slots.contains(&slot));
         for &slot in &relevant {
@@ -564,6 +566,18 @@ impl Grading<'_> {
             Err(Filter::MadeUpIndices)
         } else {
             Ok(())
+        }
+    }
+
+    /// A pipeline works in whole tiles, so sizes that the host would not give leave parts of them unwritten.
+    fn check_filled_stages(&self) -> Result<(), Filter> {
+        let searcher = self.searcher;
+        let needs_sizes = !self.slots.is_empty()
+            || !searcher.unvaried_pipeline_inputs().is_empty()
+            || searcher.maps.borrow().is_ambiguous;
+        match self.fault.rule {
+            Rule::UninitShared if needs_sizes && searcher.is_pipeline() => Err(Filter::UnfitSizes),
+            _ => Ok(()),
         }
     }
 
@@ -632,6 +646,14 @@ impl Grading<'_> {
         }
         if self.fault.rule == Rule::Deadlock && self.start.candidate.seed != 0 {
             self.add(Guess::BlockOrder);
+        }
+        if self.slots.is_empty() {
+            self.slots.extend(
+                searcher
+                    .unvaried_pipeline_inputs()
+                    .into_iter()
+                    .take(MAX_NAMED),
+            );
         }
         let polled = searcher
             .polled_address(self.fault.site)

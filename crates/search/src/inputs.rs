@@ -62,6 +62,8 @@ pub(crate) struct Inputs {
     pub indices: Slots,
     /// Buffers of several counters, whose starting values the host must have set apart.
     pub counter_arrays: Slots,
+    /// What ends the loops of a pipeline, and all that decides whether its steps run.
+    pub pipeline: [Slots; 2],
     /// Which axes of `threadIdx` and `blockIdx` the kernel reads.
     pub thread_axes: [bool; 3],
     pub block_axes: [bool; 3],
@@ -114,6 +116,7 @@ impl Inputs {
         inputs.follow(kernel);
         inputs.assign_roles(kernel);
         inputs.find_ramps(&kernel.function);
+        inputs.find_pipeline(kernel);
         inputs
     }
 

@@ -10,6 +10,7 @@ mod inputs;
 mod probe;
 mod ramps;
 mod roles;
+mod thread_tests;
 
 // One launch.
 mod box_sizes;
@@ -22,6 +23,7 @@ mod trial;
 // Which launches to try.
 mod cluster;
 mod explore;
+mod rings;
 mod round;
 mod settings;
 mod shapes;

@@ -45,6 +45,15 @@ impl Searcher<'_> {
     }
 
     pub fn round_candidate(&self, block: [u32; 3], grid: [u32; 3]) -> Candidate {
+        if !self.is_pipeline() {
+            return self.plain_round_candidate(block, grid);
+        }
+        let filled = self.fill_rings(self.plain_round_candidate(block, [1; 3]));
+        filled.with_grid([0, 1, 2].map(|axis| filled.grid[axis].max(grid[axis])))
+    }
+
+    /// One that takes no launch to find.
+    pub fn plain_round_candidate(&self, block: [u32; 3], grid: [u32; 3]) -> Candidate {
         let usual = Candidate {
             block,
             grid,

@@ -9,7 +9,7 @@ use syncwise_host::Part;
 use syncwise_ir::{Alu, Group, IntOp, Op, Space, Special};
 
 const MAX_SHAPES: usize = 10;
-const WARPGROUP: u32 = 128;
+pub(crate) const WARPGROUP: u32 = 128;
 
 /// Why a shape is tried, the best reason first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -155,8 +155,36 @@ impl Searcher<'_> {
         if self.host.is_none() || shapes.iter().any(|shape| self.is_covered(shape)) {
             shapes.retain(|shape| self.is_covered(shape));
         }
+        if self.is_pipeline() {
+            self.keep_pipeline_shape(&mut shapes);
+        }
         shapes.truncate(MAX_SHAPES);
         shapes
+    }
+
+    /// A pipeline is made for one block: that of its launch bounds, or else the one that suits its roles best.
+    fn keep_pipeline_shape(&self, shapes: &mut Vec<Shape>) {
+        if let Some(&bound) = shapes.first().filter(|shape| shape.origin == Origin::Bound) {
+            return *shapes = vec![bound];
+        }
+        let for_roles = self
+            .role_blocks()
+            .into_iter()
+            .filter_map(|block| self.shape(block, Origin::Implied));
+        let implied = shapes.iter().copied().filter(|shape| shape.is_implied());
+        let all: Vec<Shape> = implied.chain(for_roles).collect();
+        let likeliest = self.likeliest_block(all.iter().map(|shape| shape.block));
+        if let Some(&shape) = all.iter().find(|shape| Some(shape.block) == likeliest) {
+            // A block that lacks a role runs cleanly, and says nothing.
+            let has_roles = !self.role_blocks().is_empty()
+                && self
+                    .request
+                    .kernel
+                    .ops()
+                    .any(|op| op.signalled_mbarrier().is_some());
+            shapes.retain(|other| other.block != shape.block && !has_roles);
+            shapes.insert(0, shape);
+        }
     }
 
     pub fn widest_shape(&self) -> Option<Shape> {

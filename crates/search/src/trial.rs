@@ -43,6 +43,8 @@ pub(crate) struct Trial {
     pub has_unfit_sizes: bool,
     /// For each block of the kernel's code.
     pub reached: Vec<bool>,
+    /// How many phases of each mbarrier were waited for.
+    pub phases: Vec<u64>,
 }
 
 /// A fault's rule and places in the source. Unrolled copies of one fault share it.
@@ -147,6 +149,7 @@ impl Searcher<'_> {
             cost: 0,
             is_valid: false,
             has_unfit_sizes: false,
+            phases: Vec::new(),
             reached: vec![false; self.function().blocks.len()],
         };
         if trial.launch.check(self.request.kernel).is_ok() && self.is_admitted(&candidate) {
@@ -185,6 +188,7 @@ impl Searcher<'_> {
             matches!(run.outcome, Outcome::Trap | Outcome::MemoryFault) || run.divided_by_zero;
         let is_made_up_hang = run.outcome == Outcome::Hang && self.guesses_cluster_schedule();
         trial.is_valid = !has_failed && !is_made_up_hang && overruns().next().is_none();
+        trial.phases = run.pipeline.phases.into_values().collect();
         trial.waiting = run.waiting;
         for fault in &run.faults {
             // The sizes of buffers are made up, so leaving one is no fault of the kernel's.

@@ -24,7 +24,7 @@ impl Searcher<'_> {
 
     /// Whether only threads that go on to write a cell use what they read from it. As no two of them race with each
     /// other, a thread whose read races is not one of them.
-    pub fn is_unused_read(&self, fault: &Fault, all: &[Fault]) -> bool {
+    pub fn is_unused_read(&self, fault: &Fault, all: &[Fault], block: [u32; 3]) -> bool {
         let function = self.function();
         let load = sites(fault).find(|&site| matches!(function[site].op, Op::Load(_)));
         let store = sites(fault).find(|&site| matches!(function[site].op, Op::Store(_)));
@@ -38,7 +38,17 @@ impl Searcher<'_> {
         fault.race().is_some()
             && has_one_writer
             && places.is_some_and(|(from, to)| self.is_same_value(from, to, 0))
-            && self.is_used_only_on_way_to(load, function[store].block)
+            && (self.is_used_only_on_way_to(load, function[store].block)
+                || self.is_used_only_by_writers(load, store, block))
+    }
+
+    /// The same where the thread's index decides both who writes and who picks the value that was read.
+    fn is_used_only_by_writers(&self, load: Value, store: Value, block: [u32; 3]) -> bool {
+        let is_harmless =
+            |thread| self.surely_goes_on(load, store, thread) || !self.may_use(load, thread, 0);
+        let has_idle_readers =
+            || (0..block[0]).any(|thread| !self.surely_goes_on(load, store, thread));
+        block[1..] == [1, 1] && (0..block[0]).all(is_harmless) && has_idle_readers()
     }
 
     fn is_used_only_on_way_to(&self, load: Value, goal: Block) -> bool {
