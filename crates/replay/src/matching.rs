@@ -7,7 +7,8 @@ use crate::objects::object_at;
 use crate::record::{Event, ThreadRecord};
 use crate::{Allowances, Step};
 use syncwise_ir::{
-    Access, Async, BarrierKind, Collective, Kernel, Op, Order, Queue, Scope, Space, Value,
+    Access, Async, BarrierKind, Collective, Kernel, Matrix, Op, Order, Scope, Space, TensorMemory,
+    Value,
 };
 
 /// A step that the original thread is about to take.
@@ -133,12 +134,11 @@ impl Versions<'_> {
         match inst.op {
             Op::Barrier(_) => whole_block_barrier(inst.op, event.operands).is_some(),
             Op::Warp(Collective::Sync | Collective::Ballot) | Op::Fence(_) => true,
-            Op::Async(
-                Async::Commit(Queue::Copy)
-                | Async::Wait {
-                    queue: Queue::Copy, ..
-                },
-            ) => true,
+            // These only wait for the thread's own work, or order it.
+            Op::Async(Async::Commit(_) | Async::Wait { .. })
+            | Op::ProxyFence { .. }
+            | Op::Matrix(Matrix::GroupControl)
+            | Op::TensorMemory(TensorMemory::Wait { .. }) => true,
             Op::Load(_) if space == Some(Space::Const) => true,
             op if is_plain_load(op) && !self.is_used[1][event.inst.index()] => true,
             Op::Load(_) | Op::Store(_) => space == Some(Space::Shared) && is_spare(),

@@ -10,5 +10,5 @@ mod sources;
 pub use expression::Expression;
 pub use file::{Definition, Parameter, SourceFile};
 pub use macros::Macros;
-pub use rewrite::{Code, Liberties, LineFacts, Mark, Proposal, Proposals, RaceHints};
+pub use rewrite::{Code, Completion, Liberties, LineFacts, Mark, Proposal, Proposals, RaceHints};
 pub use sources::Sources;

@@ -22,6 +22,10 @@ pub enum Mark {
     Atomic,
     /// It has a fence for the whole grid.
     Fence,
+    /// It arrives at a barrier of any kind.
+    Signal,
+    /// It puts bulk stores or matrix instructions in a group.
+    Commit,
     /// Its own branch may split a block.
     SplitsBlock,
     /// Its own branch may split a warp.

@@ -3,6 +3,7 @@
 //! No rewrite changes the order in which a thread does things. Where one lets other threads work out an expression too,
 //! that must be shown to be harmless: by the rules of the language, or by what the compiler made of its line.
 
+mod completion;
 mod constants;
 mod effects;
 mod facts;
@@ -24,6 +25,7 @@ mod writer;
 use crate::{Macros, SourceFile};
 use tree_sitter::Node;
 
+pub use completion::Completion;
 pub use facts::{LineFacts, Mark};
 pub use races::RaceHints;
 pub(crate) use survey::Survey;

@@ -347,6 +347,16 @@ impl<'t> Writer<'t> {
 
     /// A statement with new lines in some of its bodies. `contents` has an entry for each body.
     pub fn with_bodies(&self, node: Node<'t>, contents: &[Option<String>]) -> String {
+        self.with_some_bare(node, contents, |_| false)
+    }
+
+    /// The same, where some bodies are still one statement and get no braces.
+    fn with_some_bare(
+        &self,
+        node: Node<'t>,
+        contents: &[Option<String>],
+        is_bare: impl Fn(Node) -> bool,
+    ) -> String {
         let (mut text, mut at) = (String::new(), node.start_byte());
         for (body, lines) in scopes(node).into_iter().zip(contents) {
             let Some(lines) = lines else { continue };
@@ -354,7 +364,9 @@ impl<'t> Writer<'t> {
             let ends_in_comment = body
                 .prev_sibling()
                 .is_some_and(|before| before.kind() == "comment");
-            text += &if is_block(body) || ends_in_comment {
+            text += &if is_bare(body) {
+                header + lines
+            } else if is_block(body) || ends_in_comment {
                 header + &self.braced("", lines)
             } else {
                 self.braced(header.trim_ascii_end(), lines)
@@ -383,7 +395,15 @@ impl<'t> Writer<'t> {
         if contents.iter().all(Option::is_none) {
             self.text(node)
         } else {
-            self.with_bodies(node, &contents)
+            let stays_else_if = |body: Node| {
+                body.kind() == "if_statement"
+                    && body
+                        .prev_sibling()
+                        .is_some_and(|before| before.kind() == "else")
+                    && !self.file.starts_line(body)
+                    && changes.iter().all(|(at, _)| at.id() != body.id())
+            };
+            self.with_some_bare(node, &contents, stays_else_if)
         }
     }
 

@@ -8,7 +8,9 @@ use crate::propose::{Facts, real_path};
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use syncwise_analysis::{Explanation, Level};
-use syncwise_ir::{Alu, Frame, Inst, Kernel, Op, Pos, Scope, Space};
+use syncwise_ir::{
+    Alu, Async, Collective, Frame, Inst, Kernel, Mbarrier, Op, Pos, Queue, Scope, Space,
+};
 use syncwise_source::{LineFacts, Mark};
 
 /// A position, then the calls that lead to it, in the user's own files.
@@ -58,6 +60,11 @@ fn marks_of(kernel: &Kernel, inst: &Inst) -> Vec<Mark> {
         Op::Alu(Alu::Compare(_, ty, _)) if ty.is_float() => vec![Mark::FloatTest],
         Op::Atomic(..) if space != Some(Space::Shared) => vec![Mark::Effect, Mark::Atomic],
         Op::Fence(fence) if fence.scope >= Scope::Grid => vec![Mark::Effect, Mark::Fence],
+        Op::Barrier(_)
+        | Op::ClusterArrive { .. }
+        | Op::Warp(Collective::Sync)
+        | Op::Mbarrier(Mbarrier::Arrive { .. }) => vec![Mark::Effect, Mark::Signal],
+        Op::Async(Async::Commit(Queue::Bulk | Queue::Matrix)) => vec![Mark::Effect, Mark::Commit],
         Op::Phi | Op::Result(_) => Vec::new(),
         op if op.is_pure() || space == Some(Space::Param) => Vec::new(),
         _ => vec![Mark::Effect],

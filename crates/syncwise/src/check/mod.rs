@@ -8,6 +8,7 @@ mod kernel;
 mod line_facts;
 mod options;
 mod part;
+mod pipeline_story;
 mod prove;
 mod races;
 mod replay;

@@ -67,6 +67,7 @@ impl Subject<'_> {
                     Options {
                         model,
                         max_steps,
+                        seed: witness.seed,
                         traces: true,
                         ..Options::default()
                     },
@@ -124,6 +125,13 @@ impl Subject<'_> {
             steps_left_out: 0,
             pairing: None,
         };
+        let stage_events = climax.map_or(0, |place| volta.trace[place].stage_events);
+        if rule > Rule::SkippedBarrier
+            && stage_events > 0
+            && let Some(story) = self.draw_pipeline(story.clone(), witness, &volta, stage_events)
+        {
+            return story;
+        }
         if let Some(race) = witness.fault.race() {
             return self.draw_race(story, witness, &race, &releases);
         }
@@ -166,6 +174,7 @@ impl Subject<'_> {
         if let [Some(first), Some(second)] = race.accesses.each_ref().map(passed) {
             story.steps_left_out = releases.len() - 1;
             story.steps.push(Scene {
+                phase: None,
                 kind: "barrier".into(),
                 is_intended: false,
                 caption: format!("the last barrier that both pass is on line {}", first.line),
@@ -193,6 +202,7 @@ impl Subject<'_> {
                 "read"
             };
             story.steps.push(Scene {
+                phase: None,
                 kind: kind.into(),
                 is_intended: false,
                 caption,
@@ -288,6 +298,7 @@ impl Subject<'_> {
                 _ => None,
             };
             story.steps.push(Scene {
+                phase: None,
                 kind: kind.into(),
                 is_intended: kind == "barrier" && witness.fault.rule <= Rule::SkippedBarrier,
                 caption: told.chain(remark).collect::<Vec<_>>().join("; "),

@@ -5,16 +5,21 @@ use std::collections::{HashMap, HashSet};
 use syncwise_ir::Rule;
 
 impl Finding {
-    fn condition(&self) -> Option<(&str, u32)> {
-        let condition = self.locations.iter().find(|at| at.role == Role::Condition);
-        condition.map(Location::line_key)
+    /// The condition that leads to it, or for a hang the call that waits.
+    fn reason(&self) -> Option<(&str, u32)> {
+        let role = match self.rule {
+            Rule::Deadlock => Role::Call,
+            _ => Role::Condition,
+        };
+        let reason = self.locations.iter().find(|at| at.role == role);
+        reason.map(Location::line_key)
     }
 
     /// A helper that several kernels share can be misused by each for a reason of its own.
     fn has_same_reason(&self, other: &Finding) -> bool {
         let is_helper = self.locations.iter().any(|at| at.role == Role::Call);
-        let conditions = self.condition().zip(other.condition());
-        !is_helper || conditions.is_none_or(|(mine, theirs)| mine == theirs)
+        let reasons = self.reason().zip(other.reason());
+        !is_helper || reasons.is_none_or(|(mine, theirs)| mine == theirs)
     }
 
     fn absorb(&mut self, other: Finding) {

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
-use syncwise_ir::{Async, Kernel, Op};
-use syncwise_sim::faults::{FaultKind, WarpMask};
+use syncwise_ir::{Async, Kernel, Matrix, Op, Space, TensorMemory};
+use syncwise_sim::faults::{FaultKind, Holder, Performer, RacingAccess, WarpMask};
 use syncwise_sim::{Fault, Race};
+use syncwise_source::Completion;
 
 /// A place in the user's code, then the calls that lead to it.
 pub type Chain = Vec<(PathBuf, u32)>;
@@ -35,9 +36,38 @@ pub enum Remedy {
     },
     /// Order two blocks through the atomic that they use.
     Fence,
+    /// Fence or wait for one of a race's two accesses.
+    Complete {
+        access: usize,
+        with: Completion,
+    },
     ZeroFill,
     /// No edit fits, and this is what a person should do.
     ByHand(&'static str),
+}
+
+/// The access of a race that an instruction of its own thread can end, and that instruction.
+fn completion(kernel: &Kernel, race: &Race) -> Option<(usize, Completion)> {
+    let needed = |access: &RacingAccess| {
+        let is_ordinary = matches!(access.performer, Performer::Thread(_));
+        match kernel.function[access.site].op {
+            _ if race.lacks_proxy_fence => is_ordinary.then_some(Completion::ProxyFence {
+                is_shared: race.location.space == Space::Shared && !race.crosses_blocks,
+            }),
+            Op::Async(Async::BulkStore | Async::BulkReduce(..) | Async::TensorStore(..)) => {
+                Some(Completion::BulkStore {
+                    reads_only: !access.kind.is_write(),
+                })
+            }
+            Op::Matrix(Matrix::GroupMultiply(_)) => Some(Completion::GroupMultiply),
+            Op::TensorMemory(TensorMemory::Load(_)) => Some(Completion::TensorLoad),
+            Op::TensorMemory(TensorMemory::Store(_)) => Some(Completion::TensorStore),
+            _ => None,
+        }
+    };
+    (0..)
+        .zip(&race.accesses)
+        .find_map(|(place, access)| Some((place, needed(access)?)))
 }
 
 impl Remedy {
@@ -49,6 +79,12 @@ impl Remedy {
             }
             FaultKind::UninitShared(_) => Remedy::ZeroFill,
             FaultKind::Race(race) if race.has_equal_values() => Remedy::ByHand(fault.help()),
+            FaultKind::Race(race) if let Some((access, with)) = completion(kernel, race) => {
+                Remedy::Complete { access, with }
+            }
+            FaultKind::Race(race) if race.location.holder == Holder::TensorMemory => {
+                Remedy::ByHand(fault.help())
+            }
             FaultKind::Race(race) if race.crosses_blocks || race.lacks_acquire => Remedy::Fence,
             FaultKind::Race(race) => {
                 let write = kernel.function[race.accesses[0].site].op;

@@ -27,7 +27,7 @@ pub struct Ending {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Scene {
-    /// `barrier`, `fault`, `hang`, or a race's `write` or `read`.
+    /// `barrier`, `fault`, `hang`, a race's `write` or `read`, or a pipeline's `wait`, `arrive`, `load`, `store` or `multiply`.
     pub kind: String,
     /// The source asks for it. Otherwise it is what the hardware does.
     #[serde(default)]
@@ -35,6 +35,9 @@ pub struct Scene {
     pub caption: String,
     /// One for each lane. `None` where it takes no part.
     pub cells: Vec<Option<Cell>>,
+    /// The mbarrier and the phase that a step of a pipeline waits for or feeds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phase: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

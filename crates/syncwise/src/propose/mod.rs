@@ -11,7 +11,7 @@ use crate::paths::shown;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use syncwise_ir::Rule;
-use syncwise_source::{Code, Liberties, LineFacts, Proposal, Proposals, RaceHints};
+use syncwise_source::{Code, Completion, Liberties, LineFacts, Proposal, Proposals, RaceHints};
 
 /// Or why there are none.
 pub type Candidates = Result<Vec<Candidate>, String>;
@@ -22,6 +22,8 @@ pub const ONLY_SOURCE: &str =
 const NO_BARRIER_FITS: &str = "no barrier can come between these accesses: give each thread its own slot, use an atomic, or let the writer wait for a signal from the readers";
 const BETWEEN_BLOCKS: &str =
     "no block barrier orders two blocks: use an atomic, a cluster or grid sync, or a second launch";
+/// How many places for a barrier are tried before a wait is.
+const LIKELY_BARRIERS: usize = 3;
 const SPLIT_OUT_OF_SIGHT: &str = "what splits the threads is in a macro or a library: make all of them reach the barrier by hand";
 
 #[derive(Clone)]
@@ -98,6 +100,15 @@ impl Proposer<'_> {
                     attempts.push(self.in_file(path, |code| code.race_repairs(hints)));
                 }
             }
+            Remedy::Complete { access, with } => {
+                otherwise = NO_BARRIER_FITS;
+                let (own, other) = if access == 0 {
+                    (site, other)
+                } else {
+                    (other, site)
+                };
+                attempts = self.completions(own, other, with);
+            }
             Remedy::Fence => {
                 otherwise = BETWEEN_BLOCKS;
                 for (path, lines) in partings(site, other) {
@@ -114,6 +125,31 @@ impl Proposer<'_> {
                 .unwrap_or(otherwise.into()));
         }
         Ok(found)
+    }
+
+    /// Where the work is waited for already, a barrier is all that is missing, and it keeps the work in flight.
+    fn completions(&self, own: &Chain, other: &Chain, with: Completion) -> Vec<Candidates> {
+        let (mut attempts, mut last_resorts) = (Vec::new(), Vec::new());
+        for (path, lines) in partings(own, other) {
+            let hints = RaceHints {
+                lines: [lines[1], lines[0]],
+                within_warp: false,
+                awaits_copy: false,
+            };
+            let mut barriers = match with {
+                Completion::BulkStore { .. } | Completion::GroupMultiply => self
+                    .in_file(path, |code| code.race_repairs(hints))
+                    .unwrap_or_default(),
+                _ => Vec::new(),
+            };
+            last_resorts.push(Ok(barriers.split_off(barriers.len().min(LIKELY_BARRIERS))));
+            attempts.extend([
+                Ok(barriers),
+                self.in_file(path, |code| code.completion_repairs(lines, with)),
+            ]);
+        }
+        attempts.extend(last_resorts);
+        attempts
     }
 
     /// Gives the rewriter one file, if that may be edited.
@@ -231,6 +267,11 @@ pub fn advise(module: &Module, findings: &mut [Finding], facts: &Facts) {
             // A barrier fits such a race only if the work is waited for somewhere, which only a trial can show.
             (_, Remedy::Barrier { awaits_copy: false })
                 if finding.lead.race.is_some_and(|race| race.is_asynchronous) =>
+            {
+                None
+            }
+            (_, Remedy::Complete { with, .. })
+                if !matches!(with, Completion::ProxyFence { .. }) =>
             {
                 None
             }

@@ -86,7 +86,7 @@ function picture(story, locations) {
   const caption = make("p", { id: "caption", ariaLive: "polite" });
   const mark = (step, cell) => {
     const what = { barrier: `call ${cell.call}`, hang: "stuck" }[step.kind] ?? step.kind;
-    return make("span", { className: `call ${step.kind} ${step.is_intended ? "intended" : ""}` }, `${what}\nline ${cell.line}`);
+    return make("span", { className: `call ${step.kind} ${step.is_intended ? "intended" : ""}` }, [what, step.phase, `line ${cell.line}`].filter(Boolean).join("\n"));
   };
   const heads = story.steps.map((_, index) => make("th", { scope: "col" }, button("", () => go(index), index + 1)));
   const lanes = story.lanes.map((lane, row) => {
@@ -111,7 +111,7 @@ function picture(story, locations) {
     const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (move) go(current + move), event.preventDefault();
   };
-  const leftOut = [[story.steps_left_out, "barriers"], [story.lanes_left_out, "groups of threads"]].filter(([count]) => count);
+  const leftOut = [[story.steps_left_out, story.steps.some((step) => step.phase) ? "steps" : "barriers"], [story.lanes_left_out, "groups of threads"]].filter(([count]) => count);
   select(Math.max(0, story.steps.findIndex((step) => step.kind === "write")));
   const key = "A dashed step is intended: the source asks for it, if each barrier waited for just the threads that reach it. " +
     "A solid step really happens, on sm_70 and later.";
