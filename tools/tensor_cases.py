@@ -115,7 +115,9 @@ def product(
     # Where A and B differ in type, each byte must be exact as either.
     mixed = bytes(rng.choices([0, 0x38, 0x40, 0xB8, 0xC0], k=SHARED_BYTES + 2048))
     operands = mixed if "e4m3" in types and "e5m2" in types else numbers(left, len(mixed), rng, is_exact)
-    old = struct.pack("<i", 2**31 - 5000) * 128 * count if "sat" in types else numbers(total, 512 * count, rng, is_exact)
+    old = (
+        struct.pack("<i", 2**31 - 5000) * 128 * count if "sat" in types else numbers(total, 512 * count, rng, is_exact)
+    )
     return Case(name, kernel(body, False), operands + old, 512 * count, is_rounded=not is_exact)
 
 

@@ -32,7 +32,9 @@ def from_compiled(kernel: Any, args: Sequence[Any]) -> Launchable:
     ptx = kernel.asm["ptx"]
     if not hasattr(kernel, "metadata"):
         return Launchable(ptx, args)
-    count = len(re.findall(r"^\s*\.param .*_param_\d+(?:\[\d+\])?,?$", ptx.split(".entry")[1].split("{")[0], re.MULTILINE))
+    count = len(
+        re.findall(r"^\s*\.param .*_param_\d+(?:\[\d+\])?,?$", ptx.split(".entry")[1].split("{")[0], re.MULTILINE)
+    )
     layouts = iter(getattr(kernel.metadata, "tensordesc_meta", None) or [])
     lowered = [descriptor_arguments(arg, next(layouts, None)) if is_descriptor(arg) else [arg] for arg in args]
     declared = sum(kind != "constexpr" for kind in kernel.src.signature.values())
@@ -92,7 +94,8 @@ def compiled(function: Any, args: Sequence[Any], keywords: Mapping[str, Any], ar
         raise TypeError(f"{function.__name__}(): {error} ({hint})") from None
     bound.apply_defaults()
 
-    signature, constants, attributes, values = {}, {}, {}, []
+    signature, constants, attributes = {}, {}, {}
+    values: list[Any] = []
     for index, parameter in enumerate(function.params):
         value = bound.arguments[parameter.name]
         if parameter.is_constexpr or value is None:

@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -145,3 +146,15 @@ def test_an_unproven_kernel_has_a_link_and_a_next_step(command, open_page, tmp_p
     page.locator("#detail .link").click()
     expect(page.locator(".line.now")).to_have_count(1)
     expect(page.locator("#detail")).to_contain_text("What to try")
+
+
+def test_a_pipeline_has_a_lane_for_each_role(command, open_page, tmp_path):
+    kernels = Path(__file__).parent / "kernels"
+    shutil.copy(kernels / "pipeline.cuh", tmp_path)
+    (tmp_path / "k.cu").write_text(
+        (kernels / "ring.cu").read_text().replace("init(&empty[t], 128)", "init(&empty[t], 129)")
+    )
+    command("check", "k.cu", "--arch", "sm_90a", "--block", "256", "--html", "report.html")
+    page = open_page()
+    expect(page.locator("#picture th[scope=row]")).to_have_text(["thread 0 (load)", "threads 128..255 (multiply)"])
+    expect(page.locator("#picture .hang")).to_have_text(["stuck\nempty[0] #0\nline 13", "stuck\nfull[0] #1\nline 21"])

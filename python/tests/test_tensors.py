@@ -7,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import syncwise
 from numpy.lib.stride_tricks import as_strided
 from tensor_cases import BITS, all_cases
-
-import syncwise
 
 RECORDED = json.loads((Path(__file__).parent / "h100/tensors.json").read_text())
 FAULTS = {"715": "illegal-instruction", "716": "memory-fault"}
@@ -20,8 +19,9 @@ HALF_ERROR = 2**-10
 
 
 def run(case):
-    output, tensor = np.zeros(case.output_bytes, np.uint8), np.frombuffer(case.tensor, np.uint8).copy()
-    args = [output, np.frombuffer(case.data, np.uint8)]
+    # The tensor lies in the input's buffer, so that what lands after its last row comes back too.
+    output, memory = np.zeros(case.output_bytes, np.uint8), np.frombuffer(case.data + case.tensor, np.uint8).copy()
+    args, tensor = [output, memory], memory[len(case.data) :]
     if map := case.map:
         size = BITS[map.element] // 8
         view = as_strided(tensor.view(f"u{size}"), map.sizes[::-1], [size, *map.strides[:-1]][::-1])
