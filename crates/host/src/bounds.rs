@@ -61,7 +61,7 @@ impl Bounds {
     }
 
     /// The nearest value inside, rounding up.
-    pub(crate) fn nearest(self, value: i64) -> i64 {
+    pub fn nearest(self, value: i64) -> i64 {
         let step = self.multiple_of.max(1);
         let raised = (i128::from(value).max(self.low) + step - 1).div_euclid(step) * step;
         raised.min(self.high.div_euclid(step) * step) as i64

@@ -6,6 +6,8 @@ use rustc_hash::FxHashMap;
 /// Loops that work out a shape are short. A longer one has no value.
 const MAX_TRIPS: i128 = 70;
 const MAX_STEPS: u32 = 5000;
+/// Room for this many values spares most expressions a growing table.
+const USUAL_NODES: usize = 48;
 
 #[derive(Debug, Clone, Copy)]
 enum Number {
@@ -65,7 +67,9 @@ impl Graph {
         let fixed = fixed
             .iter()
             .map(|&(expr, value)| (expr, Number::Integer(value)));
-        let value = evaluator.value(expr, &mut fixed.collect());
+        let mut known = Values::with_capacity_and_hasher(USUAL_NODES, Default::default());
+        known.extend(fixed);
+        let value = evaluator.value(expr, &mut known);
         (value.map(Number::integer), evaluator.steps)
     }
 }
@@ -126,15 +130,22 @@ impl Evaluator<'_> {
         for &[name, first, _] in &around.variables {
             current.push((name, self.value(first, known)?));
         }
+        // What is known of the loop's last trip does not hold on the others.
+        let is_input = |expr: Expr| {
+            matches!(
+                self.graph.node(expr),
+                Node::Unknown { .. } | Node::Carried { .. }
+            )
+        };
+        let inputs: Vec<_> = known
+            .iter()
+            .map(|(&expr, &value)| (expr, value))
+            .filter(|entry| is_input(entry.0))
+            .collect();
+        let mut inside = Values::with_capacity_and_hasher(USUAL_NODES, Default::default());
         for trip in 1..MAX_TRIPS {
-            // What is known of the loop's last trip does not hold on this one.
-            let mut inside = known.clone();
-            inside.retain(|&expr, _| {
-                matches!(
-                    self.graph.node(expr),
-                    Node::Unknown { .. } | Node::Carried { .. }
-                )
-            });
+            inside.clear();
+            inside.extend(inputs.iter().copied());
             inside.extend(current.iter().copied());
             if trip >= last_trip || !self.all_hold(&around.repeats, &mut inside)? {
                 known.extend(current);

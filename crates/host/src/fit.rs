@@ -2,6 +2,7 @@
 
 use crate::expression::Expr;
 use crate::launch::{Launch, Part, Term};
+use rustc_hash::FxHashMap;
 use std::cell::Cell;
 
 /// How many of a term's unknowns are tried.
@@ -11,6 +12,9 @@ const MAX_CANDIDATES: usize = 40;
 const MAX_STEPS: u32 = 12_000;
 /// Searches for a value stay below this, where sums of `int`s do not overflow.
 const LARGEST: i128 = 1 << 30;
+
+/// The value of a term and the steps that it took, by the values of its unknowns.
+pub(crate) type Evaluated = FxHashMap<(Expr, Vec<i128>), (Option<i128>, u32)>;
 
 /// The values of a launch's unknowns, and the parts that are settled.
 struct Fit<'a> {
@@ -80,7 +84,21 @@ fn distance(value: i128, wish: i128) -> (bool, i128) {
 
 impl<'a> Fit<'a> {
     fn value(&self, term: &Term) -> Option<i128> {
-        self.evaluate(term.expr)
+        let inputs = term
+            .variables
+            .iter()
+            .map(|&variable| self.variables[variable]);
+        let mut known = self.launch.evaluated.lock().ok()?;
+        let &mut (value, steps) = known
+            .entry((term.expr, inputs.collect()))
+            .or_insert_with(|| {
+                self.launch
+                    .graph
+                    .evaluate_counting(term.expr, &self.variables, &[])
+            });
+        // Charged each time, so that an answer does not depend on earlier questions.
+        self.spent.set(self.spent.get().saturating_add(steps));
+        value
     }
 
     fn evaluate(&self, expr: Expr) -> Option<i128> {
@@ -213,11 +231,35 @@ impl<'a> Fit<'a> {
     fn try_setting(&mut self, variable: usize, value: i128) -> bool {
         let before = self.variables.clone();
         self.variables[variable] = value;
-        let is_kept = !self.disturbs_settled(variable) && self.repair(Some(variable));
+        let is_kept = !self.disturbs_settled(variable)
+            && (self.repair(Some(variable)) || self.carry_along(variable));
         if !is_kept {
             self.variables = before;
         }
         is_kept
+    }
+
+    /// Gives a variable's value to those that failing checks chain to it, as in `assert(a <= b && b <= c)`.
+    fn carry_along(&mut self, first: usize) -> bool {
+        let mut moved = vec![first];
+        while let Some(test) = moved
+            .iter()
+            .find_map(|&variable| self.failing(Some(variable)).pop())
+        {
+            let next = test
+                .variables
+                .iter()
+                .find(|variable| !moved.contains(variable));
+            let Some(&next) = next.filter(|_| moved.len() < MAX_VARIABLES) else {
+                return false;
+            };
+            self.variables[next] = self.variables[first];
+            if self.disturbs_settled(next) {
+                return false;
+            }
+            moved.push(next);
+        }
+        true
     }
 
     fn approach(&mut self, term: &Term, wish: i128) {

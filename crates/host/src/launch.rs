@@ -2,7 +2,8 @@
 
 use crate::bounds::{Bounds, Knowledge};
 use crate::expression::{Condition, Expr, Graph, Node, Unary};
-use std::sync::Arc;
+use crate::fit::Evaluated;
+use std::sync::{Arc, Mutex};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Part {
@@ -48,6 +49,8 @@ pub struct Launch {
     pub(crate) conditions: Vec<(Term, bool)>,
     /// Values of the unknowns that meet the conditions, if any were found.
     pub(crate) solution: Option<Vec<i128>>,
+    /// The search asks for many launches that are nearly alike.
+    pub(crate) evaluated: Arc<Mutex<Evaluated>>,
 }
 
 impl Launch {
@@ -78,6 +81,7 @@ impl Launch {
             bounds,
             graph,
             solution: None,
+            evaluated: Arc::default(),
         };
         launch.solution = launch.solve();
         launch

@@ -84,7 +84,7 @@ pub(crate) fn examined<'t>(
         // A block with no way on is known to end the program, and its test is a condition of the launch.
         for call in ahead
             .filter(may_not_return)
-            .filter(|_| !this.successors.is_empty())
+            .filter(|_| block == site || !this.successors.is_empty())
         {
             texts.extend(&call.arguments);
             let mut inner = block;

@@ -16,6 +16,8 @@ pub(crate) const DOUBT_FACTOR: u64 = 4;
 const MAX_TRIALS: usize = 400;
 /// How many candidates may be looked at, most of which repeat a launch where the host fixes the inputs.
 const MAX_CANDIDATES: usize = 1200;
+/// What it costs, in steps, to fit a candidate to the host and find that it was tried.
+const REPEAT_COST: u64 = 500;
 /// Once a divergent barrier has shown, this many trials are enough to grade it.
 const ENOUGH_AFTER_DIVERGENCE: usize = 8;
 /// A kernel's first launch may take the budget for each so many of its instructions.
@@ -162,6 +164,7 @@ impl Explorer<'_> {
             self.queue_retry(&trial, is_repeat);
         }
         if is_repeat {
+            self.spent += REPEAT_COST;
             return;
         }
         self.spent += trial.cost;

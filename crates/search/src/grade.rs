@@ -515,6 +515,24 @@ impl Grading<'_> {
         values
     }
 
+    /// Whether no launch was found that gets another value past the host's checks. The guess is then untested.
+    fn could_not_vary(&self, slot: usize, values: &[i64]) -> bool {
+        let (searcher, start) = (self.searcher, &self.start.candidate);
+        let Some((host, part)) = searcher.host.zip(searcher.host_part(slot)) else {
+            return false;
+        };
+        let now = start.values[slot];
+        let is_allowed = |value: &&i64| {
+            host.bounds(part)
+                .is_none_or(|bounds| bounds.nearest(**value) != now)
+        };
+        let mut others = values.iter().filter(is_allowed).peekable();
+        !searcher.inputs.slots[slot].role.is_pointer()
+            && !(0..3).any(|axis| host.relates(part, Part::Block(axis)))
+            && others.peek().is_some()
+            && others.all(|&value| searcher.conform(&start.with(slot, value)).0.values[slot] == now)
+    }
+
     fn vary_inputs(&mut self) {
         let (searcher, start) = (self.searcher, self.start.candidate.clone());
         let in_address = self.address_sources();
@@ -535,9 +553,9 @@ impl Grading<'_> {
                 in_address.all() & bit(slot) != 0,
                 repeating & bit(slot) == 0,
             );
-            if values
-                .into_iter()
-                .any(|value| self.is_cleared_by(&start.with(slot, value)))
+            let mut changed = values.iter().map(|&value| start.with(slot, value));
+            if changed.any(|candidate| self.is_cleared_by(&candidate))
+                || self.could_not_vary(slot, &values)
             {
                 self.slots.push(slot);
             }

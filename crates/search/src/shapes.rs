@@ -198,9 +198,7 @@ impl Searcher<'_> {
         let host = self
             .host
             .filter(|host| host.is_reachable() && !host.is_passed_on(Part::Block(0)))?;
-        let most = u32::try_from(host.bounds(Part::Block(0))?.high)
-            .ok()
-            .filter(|&most| most <= 1024)?;
+        let most = Some(nearest_block(host, [4096, 1, 1])[0]).filter(|&most| most <= 1024)?;
         self.shape([most, 1, 1], Origin::Computed)
             .filter(|shape| shape.block == [most, 1, 1] && self.is_covered(shape))
     }

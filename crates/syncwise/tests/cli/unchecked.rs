@@ -100,7 +100,7 @@ fn a_header_with_a_kernel_that_nothing_includes_is_named() {
         .write("src/qualifier.h", "#define KERNEL __global__")
         .write(
             "src/orphan.inl",
-            "KERNEL void k(int* out) { *out = threadIdx.x; }",
+            "#include \"qualifier.h\"\nKERNEL void k(int* out) { *out = threadIdx.x; }",
         )
         .write("src/other.cu", REDUCE);
     for shard in 1..=2 {

@@ -313,3 +313,17 @@ void run(int* out, int n, int r, int width) {
         ]
     );
 }
+
+#[test]
+fn strides_that_the_host_only_orders_may_be_large() {
+    let source = "#include <cassert>
+__global__ void k(char* out, size_t row, size_t plane, size_t volume) {
+  ((int*)(out + threadIdx.y * row + blockIdx.x * volume))[threadIdx.x] = threadIdx.y;
+}
+void run(char* out, const size_t* strides) {
+  assert(4 <= strides[0] && strides[0] <= strides[1] && strides[1] <= strides[2]);
+  k<<<1, dim3(32, 8)>>>(out, strides[0], strides[1], strides[2]);
+}";
+    let report = Project::with("k.cu", source).json("check k.cu");
+    assert_eq!(findings(&report), [] as [&str; 0]);
+}
