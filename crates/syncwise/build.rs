@@ -25,6 +25,7 @@ fn main() {
         "analysis",
         "audit",
         "sim",
+        "host",
         "search",
         "source",
         "toolchain",
