@@ -158,7 +158,9 @@ impl Launch {
         };
         !self.is_passed_on(part)
             || self.parts.get(part.index()).is_some_and(is_checked)
-            || (0..3).any(|axis| self.relates(part, Part::Block(axis)))
+            || (0..3)
+                .map(Part::Block)
+                .any(|extent| extent != part && self.relates(part, extent))
     }
 
     /// Whether two parts are one value, such as a pointer that is passed twice.

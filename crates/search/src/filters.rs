@@ -83,7 +83,7 @@ impl Filter {
             ),
             Filter::FollowsDivergence => (
                 "follows-divergence",
-                "it needs a guess, and shows only in launches where a barrier diverges too",
+                "it needs a guess, and shows only in launches where a barrier diverges too, or the same branch splits an earlier collective",
             ),
             Filter::TooMany => (
                 "too-many",
@@ -264,14 +264,27 @@ impl Searcher<'_> {
             != 0
     }
 
-    /// Whether a fault in memory never shows without a barrier's fault, which is reported in its place.
+    /// Whether a fault never shows without another, which is reported in its place.
     pub fn follows_from_divergence(&self, fault: &Fault, found: &Exploration) -> bool {
-        // A skipped barrier is tolerated, so there the fault in memory is the harm.
-        let is_of_barrier = |other: &Fault| other.rule == Rule::DivergentBarrier;
+        let blamed = |fault: &Fault| {
+            let mut doubts = self.request.proof.doubts.iter();
+            doubts.find(|doubt| doubt.site == fault.site)?.branch
+        };
+        let place = |fault: &Fault| (self.function()[fault.site].block, fault.site);
+        let leads = |other: &Fault| match fault.rule {
+            Rule::WarpMask => {
+                other.rule == Rule::WarpMask
+                    && place(other) < place(fault)
+                    && self.source_key(other) != self.source_key(fault)
+                    && blamed(fault).is_some_and(|branch| blamed(other) == Some(branch))
+            }
+            // A skipped barrier is tolerated, so there the fault in memory is the harm.
+            rule => !rule.is_convergence() && other.rule == Rule::DivergentBarrier,
+        };
         let mut failing = found
             .valid()
             .filter(|trial| self.occurrence(trial, fault).is_some());
-        !fault.rule.is_convergence() && failing.all(|trial| trial.faults.iter().any(is_of_barrier))
+        failing.all(|trial| trial.faults.iter().any(leads))
     }
 
     /// Whether threads that pass a size are then tested against a second one, as in

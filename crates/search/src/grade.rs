@@ -659,7 +659,7 @@ impl Grading<'_> {
         if searcher.needs_inferred_maps(&self.start, self.fault) {
             self.add(Guess::TensorMaps);
         }
-        if searcher.host.is_some_and(|host| !host.is_reachable()) {
+        if searcher.guesses_host_checks() {
             self.add(Guess::HostChecks);
         }
         if self.fault.rule == Rule::Deadlock && self.start.candidate.seed != 0 {

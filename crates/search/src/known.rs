@@ -65,6 +65,11 @@ impl Searcher<'_> {
             .map(Part::Argument)
     }
 
+    /// Whether a launch may break checks of the host's that could not be solved.
+    pub fn guesses_host_checks(&self) -> bool {
+        self.is_host_unsolved || self.host.is_some_and(|host| !host.is_reachable())
+    }
+
     /// Whether nothing known fixes a scalar.
     pub fn is_guessed(&self, slot: usize) -> bool {
         let constant = self

@@ -122,7 +122,7 @@ impl Searcher<'_> {
         {
             return Some(Guess::Grid);
         }
-        if self.host.is_some_and(|host| !host.is_reachable()) {
+        if self.guesses_host_checks() {
             return Some(Guess::HostChecks);
         }
         let may_keep_it_small = |&slot: &usize| {

@@ -13,6 +13,8 @@ pub(crate) struct Setting<'a> {
     pub block: Option<[u32; 3]>,
     /// An earlier setting has the same block.
     pub is_repeat: bool,
+    /// There is a launch, but no usable block got past its checks, so it is left aside.
+    pub is_unsolved: bool,
 }
 
 /// What a launch makes of a few wishes. Sites that agree on this are searched once.
@@ -28,6 +30,15 @@ fn behaviour(launch: &Launch, parameters: usize) -> Vec<i64> {
         launch.nearest(&wishes)
     };
     [answer(3), answer(1001)].concat()
+}
+
+/// Whether a block's width is an unknown that keeps the value which the solving of the host's checks began with.
+fn is_stuck_at_one_thread(launch: &Launch) -> bool {
+    let width = Part::Block(0);
+    launch.is_passed_on(width)
+        && [32, 128]
+            .iter()
+            .all(|&wish| launch.nearest(&[(width, wish)]) == [1])
 }
 
 pub(crate) fn settings<'a>(request: &Request<'a>) -> Vec<Setting<'a>> {
@@ -73,8 +84,10 @@ pub(crate) fn settings<'a>(request: &Request<'a>) -> Vec<Setting<'a>> {
         );
         if !seen.contains(&described) {
             seen.push(described);
+            let is_unsolved = block.is_none() && host.is_some_and(is_stuck_at_one_thread);
             settings.push(Setting {
-                host,
+                host: host.filter(|_| !is_unsolved),
+                is_unsolved,
                 block,
                 is_repeat: earlier > 0,
             });

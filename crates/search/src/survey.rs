@@ -8,6 +8,7 @@ use crate::shapes::{Origin, Shape};
 use crate::trial::{Searcher, SourceKey};
 use crate::{Filter, Guess, Request, Search, Witness};
 use syncwise_analysis::Doubt;
+use syncwise_host::Part;
 use syncwise_ir::{Block, Op, Rule, Special, Value};
 use syncwise_sim::{Executable, Fault, Outcome};
 
@@ -93,6 +94,7 @@ pub fn search(request: &Request) -> Search {
             inputs: &inputs,
             executable: &executable,
             host: setting.host,
+            is_host_unsolved: setting.is_unsolved,
             cluster: [1; 3],
             is_cluster_guessed: false,
             trials: Default::default(),
@@ -210,7 +212,7 @@ impl Searcher<'_> {
             && test.is_some_and(|test| self.is_known_value(test, MAX_TEST_DEPTH))
     }
 
-    /// Whether the branch that the proof blames hangs only on arguments, of which the host constrains one.
+    /// Whether the branch that the proof blames hangs only on arguments and the block, of which the host constrains one.
     fn is_constrained(&self, doubt: &Doubt, explored: &[Explored]) -> bool {
         let test = doubt
             .branch
@@ -219,10 +221,15 @@ impl Searcher<'_> {
         let has_run = |(_, found): &Explored| {
             found.has_finished() && found.reached[self.function()[doubt.site].block.index()]
         };
-        let mut parts = self
+        let arguments = self
             .inputs
             .members(sources.scalars)
             .filter_map(|slot| self.host_part(slot));
+        let is_open_extent = |part: &Part| self.host.is_some_and(|host| host.is_passed_on(*part));
+        let extents = (0..3)
+            .filter(|axis| sources.thread >> axis & 1 == 1)
+            .map(Part::Block);
+        let mut parts = arguments.chain(extents.filter(is_open_extent));
         sources.contents == 0
             && explored.iter().any(has_run)
             && self
