@@ -29,6 +29,11 @@ impl Phase {
         }
     }
 
+    pub fn excludes(&self, other: &Phase) -> bool {
+        let mut decisions = self.decisions.iter();
+        decisions.any(|&(symbol, holds)| other.decisions.contains(&(symbol, !holds)))
+    }
+
     fn starts_with(&self, other: &Phase) -> bool {
         (self.opened, self.opened_before_trimming) == (other.opened, other.opened_before_trimming)
     }

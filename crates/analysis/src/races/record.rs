@@ -101,7 +101,7 @@ impl Walker<'_, '_> {
         }
         met.sort_unstable();
         met.dedup();
-        self.spend(met.len())?;
+        self.spend(met.len() * record.phases.len())?;
         for earlier in met {
             let other = &self.records[earlier];
             if !self.may_meet(other, &record) || !self.may_conflict(other, &record) {
@@ -153,13 +153,9 @@ impl Walker<'_, '_> {
     /// When barriers are to be trimmed, only the pairs that one of them ordered are of interest.
     fn may_meet(&self, a: &Record, b: &Record) -> bool {
         let meet_in = |x: &Phase, y: &Phase| {
-            let are_exclusive = x
-                .decisions
-                .iter()
-                .any(|&(symbol, holds)| y.decisions.contains(&(symbol, !holds)));
             let is_of_interest = self.question.changes.is_empty()
                 || x.opened_before_trimming != y.opened_before_trimming;
-            x.opened == y.opened && is_of_interest && !are_exclusive
+            x.opened == y.opened && is_of_interest && !x.excludes(y)
         };
         a.phases
             .iter()
