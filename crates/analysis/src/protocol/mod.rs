@@ -14,8 +14,8 @@ pub(crate) use plan::is_part_of_protocol;
 use crate::proof::Analysis;
 use crate::shape::{Family, Layout};
 use crate::sites::Doubt;
-use plan::{Action, Plan, Source, Step};
-use rustc_hash::FxHashMap;
+use plan::{Action, Plan, Source};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::{OnceCell, RefCell};
 use syncwise_ir::{Op, Rule, Value};
 
@@ -78,10 +78,12 @@ impl From<Failure> for Doubt {
 }
 
 /// A protocol that is proved for one shape.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(crate) struct Sound {
     /// Some thread may run each of its steps, so the shape leaves out no role.
     has_every_role: bool,
+    /// The loads that may read one message twice.
+    repeated_reads: FxHashSet<Value>,
 }
 
 /// What has been worked out of a kernel's protocol.
@@ -89,8 +91,7 @@ pub(crate) struct Sound {
 pub(crate) struct Protocol {
     plan: OnceCell<Result<Plan, Failure>>,
     by_shape: RefCell<FxHashMap<[u32; 3], Result<Sound, Failure>>>,
-    /// For each shape, a named barrier that is sound only as a part of the protocol.
-    loose_barriers: RefCell<FxHashMap<[u32; 3], Value>>,
+    loose_shapes: RefCell<Vec<[u32; 3]>>,
 }
 
 impl Analysis<'_> {
@@ -118,11 +119,40 @@ impl Analysis<'_> {
         known.entry(shape).or_insert_with(prove).clone()
     }
 
-    /// Whether a read gets an answer of `try_cancel`. The grid runs out of clusters, so a loop that it steers ends.
-    pub(crate) fn reads_response(&self, read: Value) -> bool {
-        let plan = self.protocol.plan.get().and_then(|plan| plan.as_ref().ok());
-        let mut steps = plan.into_iter().flat_map(Plan::steps);
-        steps.any(|step| step.site == read && step.action == Action::Read(Source::Response))
+    /// Whether the loops that a read steers take a new message on each trip, from a sender that runs out of them.
+    pub(crate) fn runs_out_of_messages(&self, read: Value, sound: &Sound) -> bool {
+        let (function, cfg) = (&self.kernel.function, &self.kernel.cfg);
+        let loops = |is_wanted: &dyn Fn(Value) -> bool| {
+            let waits = self.waits.iter().filter(|wait| is_wanted(wait.site));
+            waits
+                .map(|wait| &cfg.loops[wait.waiting_loop])
+                .collect::<Vec<_>>()
+        };
+        let is_in_wait = |&store: &Value| {
+            loops(&|_| true)
+                .iter()
+                .any(|this| this.contains(function[store].block))
+        };
+        let is_finite = match self.source_of(read) {
+            // The grid has only so many clusters.
+            Some(Source::Response) => true,
+            Some(Source::Mailbox) => !self.memory.writers(read).iter().any(is_in_wait),
+            _ => false,
+        };
+        let mut steered = loops(&|site| site == read).into_iter();
+        is_finite
+            && !sound.repeated_reads.contains(&read)
+            && steered.all(|this| cfg.dominates(function[read].block, this.latch))
+    }
+
+    fn source_of(&self, read: Value) -> Option<Source> {
+        self.plan()
+            .ok()?
+            .steps()
+            .find_map(|step| match step.action {
+                Action::Read(source) if step.site == read => Some(source),
+                _ => None,
+            })
     }
 
     /// Whether a proved protocol keeps every write apart from a load, so that lanes which make it together agree.
@@ -131,15 +161,12 @@ impl Analysis<'_> {
             return false;
         };
         let has_mbarrier = |&site: &Value| matches!(self.kernel.function[site].op, Op::Mbarrier(_));
-        let is_followed = |step: &Step| {
-            step.site == load
-                && matches!(
-                    step.action,
-                    Action::Read(Source::Response | Source::Mailbox)
-                )
-        };
+
         self.meetings.iter().any(has_mbarrier)
-            && self.plan().is_ok_and(|plan| plan.steps().any(is_followed))
+            && matches!(
+                self.source_of(load),
+                Some(Source::Response | Source::Mailbox)
+            )
             && self.prove_protocol(shape).is_ok()
     }
 

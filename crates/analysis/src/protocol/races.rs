@@ -1,24 +1,19 @@
 //! Proves shared memory free of races with the order that a protocol establishes.
 
-use super::{Plan, machine};
+use super::{Plan, TOO_LARGE, machine};
 use crate::proof::{Analysis, Proof};
 use crate::races::{Obstacle, RaceFree};
 use crate::shape::Layout;
-use syncwise_ir::Value;
+use syncwise_ir::{Async, Op};
 
 impl Analysis<'_> {
-    pub(crate) fn note_loose_barrier(&self, shape: [u32; 3], barrier: Option<Value>) {
-        let mut known = self.protocol.loose_barriers.borrow_mut();
-        known.extend(barrier.map(|barrier| (shape, barrier)));
+    pub(crate) fn note_loose_barriers(&self, shape: [u32; 3]) {
+        self.protocol.loose_shapes.borrow_mut().push(shape);
     }
 
-    /// A named barrier that is proved, though it has no fixed team.
-    pub(crate) fn loose_barrier(&self, proof: &Proof) -> Option<Value> {
-        let known = self.protocol.loose_barriers.borrow();
-        let covered = known
-            .iter()
-            .filter(|(shape, _)| proof.requires.admits(**shape));
-        covered.map(|(_, &barrier)| barrier).min()
+    /// Whether some named barrier has no fixed team, and is proved only as a part of the protocol.
+    pub(crate) fn has_loose_barriers(&self, shape: [u32; 3]) -> bool {
+        self.protocol.loose_shapes.borrow().contains(&shape)
     }
 
     /// Whether some site of a proof rests on the protocol, and not on the threads' coming together.
@@ -48,7 +43,14 @@ impl Analysis<'_> {
         } else {
             known.to_vec()
         };
-        if !proof.doubts.is_empty() || !self.rests_on_protocol(proof) {
+        if let Some(doubt) = proof.doubts.iter().find(|doubt| doubt.is_of_protocol) {
+            return Err(Obstacle::Barrier(doubt.site));
+        }
+        let stores_in_bulk = self
+            .kernel
+            .ops()
+            .any(|op| matches!(op, Op::Async(Async::BulkStore | Async::BulkReduce(..))));
+        if !proof.doubts.is_empty() || !(stores_in_bulk || self.rests_on_protocol(proof)) {
             return Err(obstacle);
         }
         let site = self.first_protocol_site();
@@ -61,7 +63,8 @@ impl Analysis<'_> {
             };
             found.get_or_insert(match failure.rival {
                 Some(rival) => Obstacle::Pair([rival, failure.site], false),
-                None => Obstacle::TooLarge,
+                None if failure.reason == TOO_LARGE => Obstacle::TooLarge,
+                None => Obstacle::Unmodelled(failure.site),
             });
             false
         });

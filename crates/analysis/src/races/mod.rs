@@ -190,9 +190,7 @@ impl<'k> Analysis<'k> {
     /// Phases mean something only if all threads pass the same barriers.
     fn check_barriers(&self, proof: &Proof) -> Result<(), Obstacle> {
         let function = &self.kernel.function;
-        if let Some(barrier) = self.loose_barrier(proof) {
-            return Err(Obstacle::Barrier(barrier));
-        }
+
         let is_on_barrier = |doubt: &&Doubt| {
             matches!(
                 function[doubt.site].op,

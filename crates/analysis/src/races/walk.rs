@@ -236,6 +236,7 @@ impl Walker<'_, '_> {
             Op::Barrier(_) if is_block_barrier(self.kernel, value) => {
                 self.pass_barrier(value, state)
             }
+            Op::Barrier(_) if self.facts.analysis.has_loose_barriers(self.shape) => {}
             Op::Barrier(_) if inst.op.effects().waits.is_some() => self.meet(value, state),
             Op::Warp(Collective::Sync) => self.meet(value, state),
             Op::Async(Async::Commit(Queue::Copy)) => {

@@ -27,7 +27,7 @@ pub struct Doubt {
     /// It is worth a warning even with no witness.
     pub is_suspect: bool,
     /// A proof of the whole protocol, for a known block, would settle it.
-    pub(crate) is_of_protocol: bool,
+    pub is_of_protocol: bool,
     /// The branch that may split the threads.
     pub branch: Option<Block>,
     pub steps: Vec<Step>,
@@ -92,14 +92,15 @@ impl Uniformity<'_> {
         let is_named =
             |doubt: &Doubt| matches!(self.kernel.function[doubt.site].op, Op::Barrier(_));
         match self.analysis.prove_protocol(shape) {
-            Ok(_) => {
-                let named = doubts
+            Ok(sound) => {
+                if doubts
                     .iter()
-                    .find(|doubt| doubt.is_of_protocol && is_named(doubt));
-                self.analysis
-                    .note_loose_barrier(shape, named.map(|doubt| doubt.site));
+                    .any(|doubt| doubt.is_of_protocol && is_named(doubt))
+                {
+                    self.analysis.note_loose_barriers(shape);
+                }
                 doubts.retain(|doubt| {
-                    !doubt.is_of_protocol && !self.analysis.reads_response(doubt.site)
+                    !doubt.is_of_protocol && !self.analysis.runs_out_of_messages(doubt.site, &sound)
                 })
             }
             Err(failure) => {

@@ -13,6 +13,7 @@ use crate::session::{Session, guarded};
 use crate::{Error, Result};
 use rayon::prelude::*;
 use std::path::Path;
+use syncwise_analysis::Doubt;
 use syncwise_host::Part;
 use syncwise_ir::{Kernel, Program};
 use syncwise_search::Search;
@@ -35,6 +36,14 @@ impl Subject<'_> {
             self.module
                 .locator
                 .place(self.kernel, self.kernel.function[site].pos, "", Role::Site)
+        };
+        // All the waits of a pipeline tend to share one helper's line.
+        let caller = |doubt: &Doubt| {
+            let pos = self.kernel.function[doubt.site].pos;
+            match &self.module.locator.chain(self.kernel, pos, "", Role::Site)[..] {
+                [_, call, ..] if doubt.is_of_protocol => format!(", in the call at {call}"),
+                _ => String::new(),
+            }
         };
         let verdict = match () {
             _ if search.is_some_and(|search| !search.witnesses.is_empty()) => Verdict::Fault,
@@ -66,7 +75,8 @@ impl Subject<'_> {
             given: given.clone(),
             launches: self.launch_sites(),
             races: self.race_report(races, search),
-            reason: doubt.map(|doubt| format!("{}: {}", place(doubt.site), doubt.reason)),
+            reason: doubt
+                .map(|doubt| format!("{}: {}{}", place(doubt.site), doubt.reason, caller(doubt))),
             doubt: doubt.map(|doubt| Location {
                 label: doubt.reason.clone(),
                 ..place(doubt.site)

@@ -145,7 +145,7 @@ impl Machine<'_> {
             let window = i128::from(Space::Shared.window());
             let (start, end) = (address.low - window, address.high + size.high - window);
             if start < 0 || end > 1 << 24 || size.low < 0 {
-                return Err(Failure::too_large(step.site).into());
+                return Err(Failure::mismatch(step.site, "its bytes are not known").into());
             }
             let lanes = if access.is_collective {
                 actor.threads.lanes

@@ -27,7 +27,7 @@ impl Machine<'_> {
         }
     }
 
-    fn decide(&mut self, facts: &[Term], truth: Term) -> Result<bool, Stop> {
+    pub fn decide(&mut self, facts: &[Term], truth: Term) -> Result<bool, Stop> {
         let decided = self.solver.decide(&mut self.terms, facts, truth);
         decided.ok_or(Stop::Split(truth))
     }

@@ -9,6 +9,7 @@ use super::state::{PlaceId, Threads};
 use smallvec::{SmallVec, smallvec};
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use syncwise_ir::Value;
 
 pub const MAX_PLACES: usize = 512;
 
@@ -32,10 +33,12 @@ pub enum Event {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Deed {
-    /// They have seen the last phase end, or have read a mailbox.
+    /// They have seen the last phase end.
     Looked,
     /// They have raised what the current phase waits for.
     Raised,
+    /// They have read a mailbox, with this instruction.
+    Read(Value),
 }
 
 /// What some synchronisation orders.

@@ -26,7 +26,7 @@ use accesses::Touches;
 use cranelift_entity::EntitySet;
 use knowledge::{Knowledge, MAX_PLACES};
 use lanes::{LaneTable, Lanes};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use signals::Boxes;
 use state::{Actor, Bindings, Place, PlaceId, State, Threads};
 use syncwise_ir::{Block, Mbarrier, Value};
@@ -82,6 +82,7 @@ struct Machine<'a> {
     named: FxHashMap<(usize, Block), retire::Named>,
     /// The blocks in which some step has been taken.
     reached: EntitySet<Block>,
+    repeated_reads: FxHashSet<Value>,
     has_ended: bool,
     variables: u32,
     work: u64,
@@ -141,6 +142,7 @@ pub fn check(
         paths: FxHashMap::default(),
         named: FxHashMap::default(),
         reached: EntitySet::new(),
+        repeated_reads: FxHashSet::default(),
         has_ended: false,
         variables: FIRST_FRESH_VARIABLE,
         work: 0,
@@ -149,7 +151,10 @@ pub fn check(
     let mut passages = plan.passages.iter();
     let has_every_role = passages
         .all(|(&block, passage)| passage.steps.is_empty() || machine.reached.contains(block));
-    Ok(Sound { has_every_role })
+    Ok(Sound {
+        has_every_role,
+        repeated_reads: machine.repeated_reads,
+    })
 }
 
 impl Machine<'_> {

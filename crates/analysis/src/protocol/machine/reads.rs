@@ -84,7 +84,12 @@ impl Machine<'_> {
                 "this read steers the protocol, and may come before the write that it needs",
             );
         };
-        let read = Event::Done(this.place, Deed::Looked, this.threads);
+        let deed = Deed::Read(this.site);
+        let is_again = |event| matches!(event, Event::Done(_, own, readers) if own == deed && readers.warp == this.threads.warp && readers.lanes & this.threads.lanes != 0);
+        if state.knowledge.deeds(this.place).any(is_again) {
+            self.repeated_reads.insert(this.site);
+        }
+        let read = Event::Done(this.place, deed, this.threads);
         state.knowledge.note(read, this.threads);
         Ok(word)
     }
@@ -103,7 +108,17 @@ impl Machine<'_> {
     }
 
     pub fn post(&mut self, state: &mut State, actor: &Actor, step: &Step) -> Result<(), Stop> {
-        let value = self.value(actor, step.operands[1])?;
+        let mut value = self.value(actor, step.operands[1])?;
+        // A choice such as `more ? tile : -1` is made now, as its readers could not trace it back later.
+        while let Lanes::Same(word) = value
+            && let Some([truth, then, otherwise]) = self.terms.cases(word)
+        {
+            value = Lanes::Same(if self.decide(&state.facts, truth)? {
+                then
+            } else {
+                otherwise
+            });
+        }
         let function = &self.analysis.kernel.function;
         let inst = &function[step.site];
         let is_whole = inst

@@ -199,6 +199,23 @@ impl Terms {
         self.atom(Atom::Choice(truth, then, otherwise))
     }
 
+    /// The arguments of [`Self::choice`] that give a term, if it is a choice.
+    pub fn cases(&mut self, term: Term) -> Option<[Term; 3]> {
+        if let Some(&Atom::Choice(truth, then, otherwise)) = self.as_atom(term) {
+            return Some([truth, then, otherwise]);
+        }
+        let (&[(atom, gain)], otherwise) = (&self.parts(term)[..], self.offset(term)) else {
+            return None;
+        };
+        (self.atom_range(atom) == Range::TRUTH).then(|| {
+            [
+                self.of_atom(atom),
+                self.number(otherwise + gain),
+                self.number(otherwise),
+            ]
+        })
+    }
+
     /// Of facts that differ only in their constant, keeps the one that says most.
     pub fn keep_strongest(&self, facts: &mut Vec<Term>) {
         facts.sort_unstable_by_key(|&fact| (self.parts(fact), self.offset(fact)));
