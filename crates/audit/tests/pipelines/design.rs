@@ -79,9 +79,11 @@ pub enum Bug {
     Freeloader,
     /// The bytes are announced after the arrival.
     LateExpect,
+    /// A thread waits once, before the barrier that follows `init`.
+    EarlyWait,
 }
 
-const BUGS: [Bug; 25] = {
+const BUGS: [Bug; 26] = {
     use Bug::*;
     [
         NoEmptyWait,
@@ -109,6 +111,7 @@ const BUGS: [Bug; 25] = {
         Onlooker,
         Freeloader,
         LateExpect,
+        EarlyWait,
     ]
 };
 
@@ -154,7 +157,7 @@ impl Design {
                 Tokens,
             ],
         );
-        Design {
+        let mut design = Design {
             scheme,
             stages: rng.u32(1..=4),
             consumer_warps: rng.u32(1..=2),
@@ -187,7 +190,15 @@ impl Design {
             leader_releases: rng.bool(),
             bug: (rng.u32(..4) > 0).then(|| pick(rng, &BUGS)),
             bad_turn: rng.u32(..12),
+        };
+        match design.bug {
+            Some(Bug::RoundsDown) => design.trips = RoundedUp,
+            Some(Bug::UnsignedTrips) => design.trips = Capped,
+            Some(Bug::OtherTilesTrips) => design.trips = Loaded,
+            Some(Bug::StaleTest) => design.peeks = true,
+            _ => {}
         }
+        design
     }
 
     pub fn has(&self, bug: Bug) -> bool {

@@ -94,6 +94,10 @@ impl Writer<'_> {
             }
             emit!(this, "fence.proxy.async;");
         });
+        if self.has(Bug::EarlyWait) {
+            emit!(self, "mov.u32 %parity, 1;");
+            self.when("eq.u32 %p, %t, 32", |this| this.spin("empty"));
+        }
         if !self.has(Bug::NoBarrierAfterInit) {
             emit!(self, "bar.sync 0;");
         }
