@@ -3,7 +3,8 @@
 
 It edits PTX, as `nvcc -ptx -lineinfo -Xcicc -O0` writes it. syncwise must be on PATH.
 A mutant is witnessed if it has a finding with a witness that the original lacks. It counts as proved if the proof alone,
-with no search, covers the rule of such a finding.
+with no search, covers the rule of such a finding. The proof assumes that tensor maps fit their barriers, so a
+witness that rests on guessed maps is counted apart.
 """
 
 import argparse
@@ -79,8 +80,10 @@ def check(path: Path, *words: str) -> Report:
     return report
 
 
-def witnessed(report: Report) -> set[tuple[str, int]]:
-    return {(finding["rule"], finding["locations"][0]["line"]) for finding in report["findings"] if finding["witness"]}
+def witnessed(report: Report) -> set[tuple[str, int, bool]]:
+    """The rule and line of each finding with a witness, and whether it needs guessed tensor maps."""
+    findings = [finding for finding in report["findings"] if finding["witness"]]
+    return {(one["rule"], one["locations"][0]["line"], "the tensor maps" in one["guesses"]) for one in findings}
 
 
 def proved_rules(report: Report) -> set[str]:
@@ -110,13 +113,16 @@ def main() -> int:
                     path.write_text(mutant)
                     proved = proved_rules(check(path, "--no-search"))
                     is_searched = proved >= CONVERGENCE or not options.only_proved
-                    found = {rule for rule, _ in witnessed(check(path)) - known} if is_searched else set()
+                    news = witnessed(check(path)) - known if is_searched else set()
+                    found = {rule for rule, _, _ in news}
+                    certain = {rule for rule, _, needs_maps in news if not needs_maps}
                     outcomes = {
                         "mutants": True,
                         "protocol proved": proved >= CONVERGENCE,
                         "searched": is_searched,
                         "witnessed": bool(found),
-                        "witnessed and proved": bool(found & proved),
+                        "witnessed and proved": bool(certain & proved),
+                        "proved for other tensor maps": bool((found - certain) & proved),
                     }
                     for total in (totals[kind], totals["all"]):
                         total.update({name: int(holds) for name, holds in outcomes.items()})

@@ -6,7 +6,7 @@ use crate::iterations::{Iteration, Iterations};
 use crate::{Auditor, Contradiction, Judgement, OperandClaim};
 use syncwise_analysis::{Sharing, ValueClaim};
 use syncwise_ir::memory::BUFFER_BITS;
-use syncwise_ir::{Block, Interval, Op, Pos, Target, Value, mask, signed};
+use syncwise_ir::{Async, Block, Interval, Op, Pos, Target, Value, mask, signed};
 use syncwise_sim::{ActiveLanes, Executed, LaneValues, Launch, Observer};
 
 pub(crate) struct Watcher<'a> {
@@ -213,8 +213,19 @@ impl<'a> Watcher<'a> {
         let leads_elsewhere = |address: &u64| {
             !targets.is_empty() && !targets.iter().any(|&target| self.holds(target, *address))
         };
+        // A `cp.async` that reads no bytes may be given any source.
+        let is_source = place == 1
+            && matches!(
+                kernel.function[executed.value].op,
+                Op::Async(Async::Copy { .. })
+            );
+        let sizes = is_source
+            .then(|| executed.argument(2))
+            .flatten()
+            .map(|sizes| defined(executed.threads, sizes).1);
         match threads
             .each_lane()
+            .filter(|&lane| sizes.is_none_or(|sizes| sizes[lane] != 0))
             .map(|lane| addresses[lane])
             .find(leads_elsewhere)
         {

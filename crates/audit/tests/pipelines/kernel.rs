@@ -105,7 +105,7 @@ impl Writer<'_> {
 
     fn count_trips(&mut self, role: Role) {
         let is_wrong = |bug| role == Role::Consumer && self.has(bug);
-        let rounding = if is_wrong(Bug::RoundsDown) { 0 } else { 1 };
+        let rounding = u32::from(role == Role::Consumer || !self.has(Bug::RoundsDown));
         let other_tile = u32::from(is_wrong(Bug::OtherTilesTrips));
         let (adds_trip, wraps) = (is_wrong(Bug::ExtraTrip), is_wrong(Bug::UnsignedTrips));
         match self.design.trips {

@@ -1,7 +1,7 @@
 //! Settles the tests and operands that steer an actor, or asks for a case split where the facts leave them open.
 
 use super::lanes::Lanes;
-use super::state::{Actor, Decision, State, Threads};
+use super::state::{Actor, Bindings, Decision, State, Threads};
 use super::{Machine, Stop};
 use crate::protocol::Failure;
 use crate::protocol::numbers::Term;
@@ -120,9 +120,38 @@ impl Machine<'_> {
                 threads,
                 value,
             };
-            state.decisions.insert(decision, bindings);
+            if !self.is_echo(state, decision, &bindings)? {
+                state.decisions.insert(decision, bindings);
+            }
         }
         Ok(())
+    }
+
+    /// Whether a test says less than it did the last time, as `k + 4 < n` does when it fails again.
+    fn is_echo(
+        &mut self,
+        state: &State,
+        decision: Decision,
+        new: &Bindings,
+    ) -> Result<bool, Failure> {
+        let is_test = self.plan.expressions.node(decision.expr).bits == 1;
+        let Some(old) = state.decisions.get(&decision).filter(|_| is_test) else {
+            return Ok(false);
+        };
+        let mut facts = [Vec::new(), Vec::new()];
+        for (bindings, facts) in [old, new].into_iter().zip(&mut facts) {
+            if let Lanes::Same(truth) =
+                self.evaluate(decision.threads.warp, decision.expr, bindings)?
+            {
+                self.terms
+                    .conditions(truth, decision.value == Term::ONE, facts);
+            }
+        }
+        let (&[old], &[new]) = (&facts[0][..], &facts[1][..]) else {
+            return Ok(false);
+        };
+        let slack = self.terms.subtract(new, old);
+        Ok(self.terms.constant(slack).is_some_and(|slack| slack > 0))
     }
 
     /// The number that an expression is in each lane.
