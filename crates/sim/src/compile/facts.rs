@@ -112,16 +112,9 @@ impl Facts {
     }
 
     fn note_plain_use(&mut self, kernel: &Kernel, site: Value, region: Region) {
-        let address = region
-            .operand
-            .map(|place| kernel.function[site].args[place]);
-        let space = address.and_then(|address| kernel.pointers.space(address, &kernel.objects));
-        if region
-            .space
-            .or(space)
-            .is_none_or(|space| space == Space::Global)
-        {
-            let target = address.map(|address| kernel.pointers.of(address).target);
+        if may_lie_in(kernel, site, region, Space::Global) {
+            let target =
+                address_of(kernel, site, region).map(|address| kernel.pointers.of(address).target);
             self.plainly_used.insert(target.unwrap_or(Target::Unknown));
         }
     }
@@ -176,6 +169,18 @@ impl Facts {
         };
         Some(Strength { scope, observes })
     }
+}
+
+pub(super) fn address_of(kernel: &Kernel, site: Value, region: Region) -> Option<Value> {
+    region
+        .operand
+        .map(|place| kernel.function[site].args[place])
+}
+
+pub(super) fn may_lie_in(kernel: &Kernel, site: Value, region: Region, space: Space) -> bool {
+    let address = address_of(kernel, site, region);
+    let derived = address.and_then(|address| kernel.pointers.space(address, &kernel.objects));
+    region.space.or(derived).is_none_or(|known| known == space)
 }
 
 fn end_of(kernel: &Kernel, space: Space) -> u32 {

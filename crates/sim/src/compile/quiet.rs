@@ -2,7 +2,7 @@
 //!
 //! That holds while all threads leave each barrier together, which the run checks.
 
-use super::Facts;
+use super::facts::{Facts, address_of, may_lie_in};
 use rustc_hash::FxHashSet;
 use syncwise_ir::{BarrierKind, Block, Kernel, Op, Region, Space, Value};
 
@@ -11,18 +11,11 @@ type Arrays = u64;
 
 /// What an instruction may touch of shared memory.
 fn arrays(kernel: &Kernel, site: Value, region: Option<Region>) -> Arrays {
-    let Some(region) = region else { return 0 };
-    let address = region
-        .operand
-        .map(|place| kernel.function[site].args[place]);
-    let space = address.and_then(|address| kernel.pointers.space(address, &kernel.objects));
-    if region
-        .space
-        .or(space)
-        .is_some_and(|space| space != Space::Shared)
-    {
+    let Some(region) = region.filter(|&region| may_lie_in(kernel, site, region, Space::Shared))
+    else {
         return 0;
-    }
+    };
+    let address = address_of(kernel, site, region);
     let object = address.and_then(|address| kernel.pointers.object(address));
     object.map_or(Arrays::MAX, |object| 1 << (object.index() % 64))
 }
