@@ -239,7 +239,15 @@ fn update_capture(call: &mut Call) -> Result {
 }
 
 fn instantiate(call: &mut Call) -> Result {
-    let [out, graph] = call.arguments();
+    /// A graph that frees its memory at each launch cannot also be launched from the device.
+    const AUTO_FREE_AND_DEVICE_LAUNCH: u64 = 1 | 4;
+    let [out, graph, flags] = call.arguments();
+    if call.function.name.ends_with("Flags") || call.function.name == "cudaGraphInstantiate" {
+        require(
+            flags & AUTO_FREE_AND_DEVICE_LAUNCH != AUTO_FREE_AND_DEVICE_LAUNCH,
+            INVALID_VALUE,
+        )?;
+    }
     let instance = Instance {
         plan: Arc::new(call.plan(graph)?),
         clock: Default::default(),
