@@ -87,7 +87,7 @@ impl Radix {
         &self,
         sides: &[Side<'a>; 2],
         symbols: &Symbols,
-        mut assumes: Option<&mut Vec<Condition>>,
+        assumes: Option<&mut Vec<Condition>>,
     ) -> Option<[[Side<'a>; 2]; 2]> {
         let [(a_high, a_low), (b_high, b_low)] =
             [self.cut(&sides[0].address)?, self.cut(&sides[1].address)?];
@@ -107,20 +107,22 @@ impl Radix {
             .min()?;
         let start = if least == i64::MIN { 0 } else { least };
         let radix = Polynomial::term(self.monomial.clone(), Table::Same(self.factor));
-        // A row's first elements need not be used, so a symbolic window starts no later than 0.
-        let start = if self.monomial.is_empty() {
-            start
-        } else {
-            start.min(0)
+        let fit_from = |start: i64, mut assumes: Option<&mut Vec<Condition>>| {
+            lows.iter().try_for_each(|side| {
+                let place = side.address.minus(&start.into())?;
+                let room = radix.minus(&place)?.minus(&side.bytes.into())?;
+                let fits = side.bounds.is_natural(&place, symbols, None)
+                    && side
+                        .bounds
+                        .is_natural(&room, symbols, assumes.as_deref_mut());
+                fits.then_some(())
+            })
         };
-        for side in &lows {
-            let place = side.address.minus(&start.into())?;
-            let room = radix.minus(&place)?.minus(&side.bytes.into())?;
-            let fits = side.bounds.is_natural(&place, symbols, None)
-                && side
-                    .bounds
-                    .is_natural(&room, symbols, assumes.as_deref_mut());
-            fits.then_some(())?;
+        if self.monomial.is_empty() || start <= 0 {
+            fit_from(start, assumes)?;
+        } else {
+            // Either the rows start at a constant address, as in shared memory, or their first elements are not used.
+            fit_from(start, None).or_else(|| fit_from(0, assumes))?;
         }
         Some([
             [

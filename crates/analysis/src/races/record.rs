@@ -42,6 +42,11 @@ impl Record {
     }
 }
 
+/// The work of comparing two accesses.
+fn cost_of([a, b]: [&Record; 2]) -> usize {
+    a.bounds.threads.len() + b.bounds.threads.len() + 32
+}
+
 impl Walker<'_, '_> {
     pub(super) fn access(&mut self, inst: Value, state: &mut State) -> Result<(), Obstacle> {
         let record = self
@@ -128,7 +133,8 @@ impl Walker<'_, '_> {
     /// The pairs are most of the work. A write that meets itself, or too many pairs, ends the proof before any is done.
     pub(super) fn compare_postponed(&mut self) -> Result<(), Obstacle> {
         let pairs = std::mem::take(&mut self.postponed);
-        if (pairs.len() * self.thread_count()) as u64 > self.budget {
+        let cost = |pair: &[usize; 2]| cost_of(pair.map(|index| &*self.records[index]));
+        if pairs.iter().map(cost).sum::<usize>() as u64 > self.budget {
             return Err(Obstacle::TooLarge);
         }
         for pair in pairs {
@@ -177,7 +183,7 @@ impl Walker<'_, '_> {
         later: &Record,
         is_in_flight: bool,
     ) -> Result<(), Obstacle> {
-        self.spend(earlier.bounds.threads.len() + later.bounds.threads.len() + 32)?;
+        self.spend(cost_of([earlier, later]))?;
         let is_one_instruction = earlier.is_collective && earlier.time == later.time;
         let between = later
             .meetings

@@ -170,6 +170,7 @@ impl<'k> Prover<'k> {
             [] => vec![vec![fixed]],
             [0] if fixed == [1; 3] => self.lines(),
             [_] => vec![series(None)],
+            [_, _, _] => self.usual_shapes(),
             _ => vec![series(Some(32)), series(None)],
         }
     }
