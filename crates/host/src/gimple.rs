@@ -1,12 +1,17 @@
 //! Splits GCC's printed SSA form into functions, blocks and statements. What is not recognised stays text.
 
 use crate::expression::Type;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// A block, and a statement's place in it.
+pub(crate) type Position = (usize, usize);
 
 #[derive(Debug, Default)]
 pub(crate) struct Block<'t> {
     /// Calls whose result is unused, and `asm` statements.
     pub calls: Vec<Call<'t>>,
+    /// Those, and the assignments.
+    pub statements: Vec<&'t str>,
     /// The test, and the block that follows when it holds.
     pub branch: Option<(&'t str, usize)>,
     pub successors: Vec<usize>,
@@ -39,6 +44,10 @@ pub(crate) struct Function<'t> {
     pub entry: usize,
     definitions: FxHashMap<&'t str, Definition<'t>>,
     types: FxHashMap<&'t str, Type>,
+    pointers: FxHashSet<&'t str>,
+    /// The type of each local struct. It is empty if one name has several.
+    structs: FxHashMap<&'t str, &'t str>,
+    positions: FxHashMap<&'t str, Position>,
 }
 
 /// The text of each function in a dump.
@@ -169,6 +178,13 @@ impl<'t> Function<'t> {
         let declaration = declaration.split(" [value-expr").next().unwrap_or_default();
         if let Some((type_name, name)) = declaration.rsplit_once(' ') {
             let ty = Type::named(type_name);
+            self.pointers
+                .extend(type_name.contains(['*', '&']).then_some(name));
+            let plain = type_name.trim_start_matches("const ");
+            if plain.starts_with("struct ") && !plain.contains(['*', '&']) {
+                let known = self.structs.entry(name).or_insert(plain);
+                *known = if *known == plain { plain } else { "" };
+            }
             let known = self.types.entry(name).or_insert(ty);
             // Inlined functions may use one name for different things.
             if *known != ty {
@@ -195,8 +211,11 @@ impl<'t> Function<'t> {
         let Some((statement, _)) = line.rsplit_once(';') else {
             return;
         };
+        let position = (block, self.blocks[block].statements.len());
+        self.blocks[block].statements.push(statement);
         match statement.split_once(" = ") {
             Some((name, value)) if unmarked(name).chars().all(is_name_letter) => {
+                self.positions.insert(unmarked(name), position);
                 self.definitions
                     .entry(unmarked(name))
                     .and_modify(|known| *known = Definition::InMemory)
@@ -220,6 +239,19 @@ impl<'t> Function<'t> {
         self.definitions
             .get(unmarked(name))
             .filter(|_| self.is_register(name))
+    }
+
+    pub fn position(&self, name: &str) -> Option<Position> {
+        self.positions.get(unmarked(name)).copied()
+    }
+
+    pub fn struct_type(&self, variable: &str) -> Option<&'t str> {
+        self.structs.get(variable).copied()
+    }
+
+    pub fn is_pointer(&self, name: &str) -> bool {
+        self.pointers.contains(unmarked(name))
+            || base(name).is_some_and(|variable| self.pointers.contains(variable))
     }
 
     pub fn type_of(&self, name: &str) -> Type {

@@ -1,7 +1,7 @@
 //! One launch that the host code makes.
 
 use crate::bounds::{Bounds, Knowledge};
-use crate::expression::{Condition, Expr, Graph, Node, Unary};
+use crate::expression::{Binary, Condition, Expr, Graph, Node, Unary};
 use crate::fit::Evaluated;
 use std::sync::{Arc, Mutex};
 
@@ -96,6 +96,14 @@ impl Launch {
         Some(self.parts.get(part.index())?.constant? as i64)
     }
 
+    /// A floating-point argument that is a literal.
+    pub fn real_constant(&self, part: Part) -> Option<f64> {
+        match self.graph.node(self.parts.get(part.index())?.expr) {
+            Node::Real(bits) => Some(f64::from_bits(bits)),
+            _ => None,
+        }
+    }
+
     /// Such as `extents(Part::Block)`.
     pub fn extents(&self, part: fn(usize) -> Part) -> [Option<u32>; 3] {
         [0, 1, 2].map(|axis| self.constant(part(axis))?.try_into().ok())
@@ -168,6 +176,22 @@ impl Launch {
         let [one, other] = [one, other].map(|part| self.parts.get(part.index()));
         one.zip(other)
             .is_some_and(|(one, other)| one.expr == other.expr && one.constant.is_none())
+    }
+
+    /// Whether two pointers lead into one buffer, as `data` and `data + 1` do.
+    pub fn shares_buffer(&self, one: Part, other: Part) -> bool {
+        let base = |part: Part| {
+            let term = self.parts.get(part.index())?;
+            let mut expr = Some(term.expr).filter(|_| term.constant.is_none())?;
+            // GCC writes the pointer of a sum first.
+            while let Node::Binary(Binary::Add, inner, _) | Node::Unary(Unary::Convert, inner) =
+                self.graph.node(expr)
+            {
+                expr = inner;
+            }
+            Some(expr)
+        };
+        base(one).is_some_and(|expr| base(other) == Some(expr))
     }
 
     /// Whether values were found that get past the checks ahead of the launch.

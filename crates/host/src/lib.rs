@@ -6,6 +6,7 @@
 mod bounds;
 mod evaluate;
 mod expression;
+mod fields;
 mod fit;
 mod flow;
 mod gimple;

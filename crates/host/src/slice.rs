@@ -1,6 +1,7 @@
 //! Follows the operands of one launch back through its function, and turns them into expressions.
 
 use crate::expression::{Binary, Condition, Expr, Graph, Loop, Node, Type, Unary};
+use crate::fields::stored_operand;
 use crate::flow::Flow;
 use crate::gimple::{Call, Definition, Function, is_name_letter, split_list};
 use crate::unseen;
@@ -78,7 +79,9 @@ impl<'a, 't> Slice<'a, 't> {
         let understood = match self.function.definition(word) {
             None => self.literal(word),
             _ if self.depth > MAX_DEPTH || self.graph.len() > MAX_NODES => None,
-            Some(Definition::Assigned(text)) => self.computation(text, ty),
+            Some(Definition::Assigned(text)) => self
+                .computation(text, ty)
+                .or_else(|| self.field(word, text)),
             Some(Definition::Phi { block, values }) => self.phi(word, *block, values),
             Some(Definition::InMemory) => None,
         };
@@ -112,12 +115,17 @@ impl<'a, 't> Slice<'a, 't> {
     }
 
     /// A parameter that only other files pass, or what another file's function returns.
+    /// A function that is given a number may be rounding it.
     fn is_from_outside(&self, word: &str) -> bool {
+        let is_number = |argument: &&str| {
+            self.function.is_register(argument) && !self.function.is_pointer(argument)
+        };
         match self.function.definition(word) {
             Some(Definition::Assigned(text)) => Call::parse(text).is_some_and(|call| {
                 !self.file.defined.contains(call.callee)
                     && !self.function.is_register(call.callee)
                     && !call.callee.starts_with("syncwise")
+                    && !call.arguments.iter().any(is_number)
             }),
             None => word.ends_with("(D)") && !self.file.mentioned.contains(self.function.symbol),
             _ => false,
@@ -210,6 +218,11 @@ impl<'a, 't> Slice<'a, 't> {
             }
             _ => None,
         }
+    }
+
+    fn field(&mut self, name: &str, load: &'t str) -> Option<Expr> {
+        let position = self.function.position(name)?;
+        self.checked_operand(stored_operand(self.function, self.flow, load, position)?)
     }
 
     fn checked_operand(&mut self, word: &'t str) -> Option<Expr> {

@@ -55,7 +55,7 @@ impl Subject<'_> {
         })
     }
 
-    /// The pairs of parameters for which some launch passes one value.
+    /// The pairs of parameters for which some launch passes one buffer.
     fn aliases(&self) -> Vec<[u16; 2]> {
         let count = self.kernel.params.len() as u16;
         let pairs = (0..count).flat_map(|second| (0..second).map(move |first| [first, second]));
@@ -63,13 +63,16 @@ impl Subject<'_> {
             let [first, second] = pair.map(|index| Part::Argument(index.into()));
             self.launches
                 .iter()
-                .any(|launch| launch.is_same(first, second))
+                .any(|launch| launch.shares_buffer(first, second))
         };
         pairs.filter(is_passed_twice).collect()
     }
 
     fn partial_blocks(&self) -> Vec<[Option<u32>; 3]> {
-        let launches = self.launches.iter();
+        let launches = self
+            .launches
+            .iter()
+            .filter(|launch| launch.block().is_none_or(|block| self.is_possible(block)));
         let mut blocks: Vec<_> = launches.map(|launch| launch.extents(Part::Block)).collect();
         blocks.sort_unstable();
         blocks.dedup();

@@ -275,3 +275,36 @@ fn no_proof_rests_on_what_cannot_be_so() {
         "a launch passes one buffer as both `in` and `out`"
     );
 }
+
+#[test]
+fn a_slice_for_each_warp_may_have_a_size_that_is_worked_out() {
+    let source = "struct Block { short scale; char values[32]; };
+template <int SLIP> __global__ void k(const Block* in, int* out, int depth) {
+  extern __shared__ Block rows[];
+  const int warp = threadIdx.y, length = depth / 32;
+  for (int i = threadIdx.x; i < length + SLIP; i += 32) rows[warp * length + i] = in[i + warp];
+  __syncthreads();
+  out[warp * 32 + threadIdx.x] = rows[0].scale;
+}
+template __global__ void k<0>(const Block*, int*, int);
+template __global__ void k<1>(const Block*, int*, int);
+";
+    let report = Project::with("k.cu", source).json("check k.cu --block 32,4 --no-search");
+    assert_eq!(races(&report, "k<0>")["shared"], "proved");
+    assert_eq!(races(&report, "k<1>")["shared"], "unproven");
+}
+
+#[test]
+fn the_hosts_launch_may_overlap_buffers_or_have_a_block_that_cannot_be() {
+    let source = "__global__ void shift(float* to, const float* from) { to[threadIdx.x] = from[threadIdx.x]; }
+__global__ void fill(int* out) { out[blockIdx.x * blockDim.x + threadIdx.x] = 1; }
+void run(float* data, int* out) {
+  shift<<<1, 64>>>(data, data + 1);
+  int grid, block;
+  cudaOccupancyMaxPotentialBlockSize(&grid, &block, fill);
+  fill<<<grid, block>>>(out);
+}";
+    let report = Project::with("k.cu", source).json("check k.cu --no-search");
+    assert_eq!(races(&report, "shift")["global"], "unproven");
+    assert_eq!(races(&report, "fill")["global"], "proved");
+}

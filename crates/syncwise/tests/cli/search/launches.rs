@@ -327,3 +327,44 @@ void run(char* out, const size_t* strides) {
     let report = Project::with("k.cu", source).json("check k.cu");
     assert_eq!(findings(&report), [] as [&str; 0]);
 }
+
+#[test]
+fn a_shape_is_followed_from_one_struct_into_another() {
+    let source = "__global__ void k(int* out) { *out = 1; }
+    struct Shape {
+      dim3 grid, block;
+      Shape(const dim3& grid, const dim3& block) : grid(grid), block(block) {}
+    };
+    struct Config {
+      cudaLaunchAttribute attribute;
+      cudaLaunchConfig_t config;
+      Config(const Shape& shape) {
+        attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        config = {};
+        config.gridDim = shape.grid, config.blockDim = shape.block;
+        config.attrs = &attribute, config.numAttrs = 1;
+      }
+    };
+    bool is_enabled(), is_supported();
+    static void launch(const Shape& shape, int* out) {
+      static const bool enabled = is_enabled();
+      if (enabled && is_supported()) {
+        Config extended(shape);
+        cudaLaunchKernelEx(&extended.config, k, out);
+      }
+    }
+    void run(int* out, int n) {
+      const Shape shape = Shape(n, 96);
+      launch(shape, out);
+    }";
+    let report = Project::with("k.cu", source).json("check k.cu --no-search");
+    assert_eq!(launches(&report, "k"), ["?,1,1 / 96,1,1"]);
+    for change in [
+        "if (is_enabled()) extended.config.blockDim.x = 32;",
+        "void adjust(Config*); adjust(&extended);",
+    ] {
+        let changed = source.replace("extended(shape);", &format!("extended(shape); {change}"));
+        let report = Project::with("k.cu", changed).json("check k.cu --no-search");
+        assert_ne!(launches(&report, "k"), ["?,1,1 / 96,1,1"], "{change}");
+    }
+}
