@@ -164,7 +164,10 @@ impl Searcher<'_> {
                 role if role.is_pointer() => {
                     buffer_address(self.add_buffer(candidate, number, launch))
                 }
-                Role::Float(ty) => from_f64(value as f64, ty, Rounding::Nearest, false),
+                Role::Float(ty) => {
+                    let real = self.host_real(number).unwrap_or(value as f64);
+                    from_f64(real, ty, Rounding::Nearest, false)
+                }
                 _ => value as u64,
             };
             let field = bytes

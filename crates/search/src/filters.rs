@@ -7,7 +7,7 @@ use crate::inputs::{Slots, bit};
 use crate::roles::{Role, plain};
 use crate::trial::{Searcher, Trial, sites};
 use rustc_hash::FxHashSet;
-use syncwise_ir::{Alu, Block, Op, Relation, Rule, Special, Value};
+use syncwise_ir::{Alu, Block, Inst, Op, Relation, Rule, Special, Value};
 use syncwise_sim::Fault;
 use syncwise_sim::faults::{Excuse, Severity};
 
@@ -246,20 +246,22 @@ impl Searcher<'_> {
         }
     }
 
-    /// The addresses of the writes to the array that a site reads.
-    fn writes_to_same_array(&self, site: Value) -> impl Iterator<Item = Value> {
+    /// The writes to the array that a site reads.
+    fn writes_to_same_array(&self, site: Value) -> impl Iterator<Item = &Inst> {
         let (pointers, function) = (&self.request.kernel.pointers, self.function());
-        let array = read_address(&function[site]).map(|address| pointers.of(address).target);
-        let writes = function
-            .values()
-            .filter_map(|value| written_address(&function[value]));
-        writes.filter(move |&address| Some(pointers.of(address).target) == array)
+        let array_of = |address: Value| pointers.of(address).target;
+        let array = read_address(&function[site]).map(array_of);
+        let insts = function.values().map(|value| &function[value]);
+        insts.filter(move |inst| array.is_some() && written_address(inst).map(array_of) == array)
     }
 
     /// Whether an array is written at indices from a buffer, so that the host decides what is filled.
+    /// An atomic update fills nothing, as it builds on what was there.
     fn is_scattered_into(&self, site: Value) -> bool {
+        let writes = self.writes_to_same_array(site);
+        let fills = writes.filter(|write| !matches!(write.op, Op::Atomic(..)));
         self.inputs
-            .sources_of(self.writes_to_same_array(site))
+            .sources_of(fills.filter_map(written_address))
             .contents
             != 0
     }

@@ -266,7 +266,7 @@ impl Grading<'_> {
                 continue;
             }
             let is_likelier = match fault.is_about_data() {
-                _ if own.origin == Origin::Computed => false,
+                _ if own.origin == Origin::Computed || self.searcher.is_block_computed() => false,
                 true => !is_awkward,
                 false => shape.is_implied() && !own.is_implied(),
             };
@@ -279,7 +279,8 @@ impl Grading<'_> {
                 self.add(Guess::Block);
                 // A single row would only leave `threadIdx.y` unused.
                 let keeps_axes = shape.block[1] > 1 || own.block[1] == 1;
-                if !is_awkward && shape.is_telling && found.has_finished() && keeps_axes {
+                let is_clean = found.has_finished() && found.friendly_faults() == 0;
+                if !is_awkward && shape.is_telling && is_clean && keeps_axes {
                     self.safe_block.get_or_insert(shape.block);
                 }
             }
@@ -533,6 +534,24 @@ impl Grading<'_> {
             && others.all(|&value| searcher.conform(&start.with(slot, value)).0.values[slot] == now)
     }
 
+    /// Whether the fault lies in a mode that the host picks in a way that was not read, and so may never pick.
+    fn needs_unread_mode(&self, slot: usize, values: &[i64]) -> bool {
+        let searcher = self.searcher;
+        let is_unread = searcher.host.is_some_and(|host| {
+            let part = searcher.inputs.parameter(searcher.request.kernel, slot);
+            part.is_none_or(|index| !host.is_open(Part::Argument(index)))
+        });
+        let is_spared = |&value: &i64| {
+            let trial = self.run(&self.start.candidate.with(slot, value));
+            trial.is_valid && trial.outcome == Outcome::Ok && !searcher.shows(&trial, self.fault)
+        };
+        matches!(
+            searcher.inputs.slots[slot].role,
+            Role::Flag | Role::Float(_)
+        ) && is_unread
+            && values.iter().any(is_spared)
+    }
+
     fn vary_inputs(&mut self) {
         let (searcher, start) = (self.searcher, self.start.candidate.clone());
         let in_address = self.address_sources();
@@ -556,6 +575,7 @@ impl Grading<'_> {
             let mut changed = values.iter().map(|&value| start.with(slot, value));
             if changed.any(|candidate| self.is_cleared_by(&candidate))
                 || self.could_not_vary(slot, &values)
+                || self.needs_unread_mode(slot, &values)
             {
                 self.slots.push(slot);
             }
@@ -599,9 +619,12 @@ impl Grading<'_> {
         }
     }
 
-    /// Where the host or the user gives a grid, several blocks are no guess.
+    /// Where the host or the user gives a grid, several blocks are no guess, except along an axis that may always have one.
     fn vary_grid(&mut self) {
-        let is_given = self.searcher.host.is_some() || self.searcher.request.grid.is_some();
+        let ignored = self.searcher.ignored_axes();
+        let uses_ignored = (0..3).any(|axis| ignored[axis] && self.start.candidate.grid[axis] > 1);
+        let is_given =
+            self.searcher.host.is_some() && !uses_ignored || self.searcher.request.grid.is_some();
         let alone = self.start.candidate.with_grid([1; 3]);
         if !is_given
             && self.start.candidate != alone

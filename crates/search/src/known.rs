@@ -3,6 +3,7 @@
 use crate::candidate::{Candidate, ROOMY_SHARED, contents};
 use crate::inputs::Place;
 use crate::roles::{Role, SIZES};
+use crate::round::LARGEST_SIZE;
 use crate::trial::Searcher;
 use syncwise_host::Part;
 use syncwise_ir::{mask, signed};
@@ -65,6 +66,29 @@ impl Searcher<'_> {
             .map(Part::Argument)
     }
 
+    /// The literal that the host passes for a floating-point parameter.
+    pub fn host_real(&self, slot: usize) -> Option<f64> {
+        let kernel = self.request.kernel;
+        let host = self.host.filter(|host| host.fits(kernel.params.len()))?;
+        host.real_constant(Part::Argument(self.inputs.parameter(kernel, slot)?))
+    }
+
+    /// The most that the host's checks allow a size, as in `if (n > 2048) return;`.
+    pub fn host_cap(&self, slot: usize) -> Option<i64> {
+        let (host, part) = self.host.zip(self.host_part(slot))?;
+        let most = host.bounds(part)?.nearest(i64::from(i32::MAX));
+        (host.is_passed_on(part) && most <= LARGEST_SIZE).then_some(most)
+    }
+
+    /// The axes of the grid that the host sizes at run time, though the kernel never asks for their index.
+    /// A grid that is handed in whole says nothing of them.
+    pub fn ignored_axes(&self) -> [bool; 3] {
+        let extents = self.host.map_or([None; 3], |host| host.extents(Part::Grid));
+        [0, 1, 2].map(|axis| {
+            extents != [None; 3] && extents[axis].is_none() && !self.inputs.block_axes[axis]
+        })
+    }
+
     /// Whether a launch may break checks of the host's that could not be solved.
     pub fn guesses_host_checks(&self) -> bool {
         self.is_host_unsolved || self.host.is_some_and(|host| !host.is_reachable())
@@ -76,14 +100,18 @@ impl Searcher<'_> {
             .host
             .zip(self.host_part(slot))
             .and_then(|(host, part)| host.constant(part));
-        constant.is_none() && self.allowed(slot, i64::MIN / 2) != self.allowed(slot, i64::MAX / 2)
+        constant.is_none()
+            && self.host_real(slot).is_none()
+            && self.allowed(slot, i64::MIN / 2) != self.allowed(slot, i64::MAX / 2)
     }
 
     /// The nearest candidate that agrees with all that is known, and the grid that it would really have.
     pub fn conform(&self, wanted: &Candidate) -> (Candidate, [u32; 3]) {
         let mut candidate = wanted.clone();
         for (slot, value) in candidate.values.iter_mut().enumerate() {
-            if !self.inputs.slots[slot].role.is_pointer() {
+            if let Some(real) = self.host_real(slot) {
+                *value = real as i64;
+            } else if !self.inputs.slots[slot].role.is_pointer() {
                 *value = self.allowed(slot, *value);
             }
         }

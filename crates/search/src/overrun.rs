@@ -1,8 +1,9 @@
 //! An access outside an array of known size is an error only if no guess enters its address or leads to it.
-//! It is a warning where the host works out the size or the block that causes it.
+//! It is a warning where the host works out the size or the block that causes it, or caps a size too high.
 
 use crate::candidate::Candidate;
 use crate::dependence::{addresses, guards};
+use crate::inputs::bit;
 use crate::shapes::{Origin, Shape};
 use crate::survey::{Explored, Graded};
 use crate::trial::{Searcher, Trial};
@@ -40,6 +41,7 @@ impl Searcher<'_> {
             {
                 None
             }
+            [ref guess] if self.is_capped_too_high(fault, guess) => None,
             [Guess::Block] => Some(Filter::OtherShape),
             _ => Some(Filter::UnfitSizes),
         };
@@ -66,6 +68,19 @@ impl Searcher<'_> {
             && host.constant(Part::SharedBytes).is_none()
             && (0..3).all(|axis| is_counted(Part::Block(axis)))
             && inputs.all(|slot| self.host_part(slot).is_some_and(is_counted))
+    }
+
+    /// Whether the one guess is a size that a check of the host's lets through.
+    fn is_capped_too_high(&self, fault: &Fault, guess: &Guess) -> bool {
+        let in_address = self
+            .inputs
+            .sources_of(addresses(&self.function()[fault.site]));
+        let is_the_guess = |slot: usize| {
+            self.host_cap(slot).is_some()
+                && self.name(slot) == *guess
+                && in_address.all() & !bit(slot) == 0
+        };
+        !self.guesses_host_checks() && (0..self.inputs.slots.len()).any(is_the_guess)
     }
 
     fn is_hosts_largest(&self, block: [u32; 3]) -> bool {

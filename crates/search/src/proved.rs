@@ -44,7 +44,9 @@ impl Searcher<'_> {
     /// memory, or an access outside an array of known size.
     pub fn open_slots(&self, block: [u32; 3]) -> Slots {
         let [shared, global] = self.proofs_for(block);
-        let is_settled = shared.is_some_and(|free| free.assumes.is_empty()) && global.is_some();
+        // The host's launches may break a condition.
+        let is_settled = shared.is_some_and(|free| free.assumes.is_empty())
+            && global.is_some_and(|free| free.assumes.is_empty() || self.host.is_none());
         if !is_settled || !self.request.proof.doubts.is_empty() {
             return Slots::MAX;
         }

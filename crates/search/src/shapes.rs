@@ -203,14 +203,18 @@ impl Searcher<'_> {
             .filter(|shape| shape.block == [most, 1, 1] && self.is_covered(shape))
     }
 
-    /// Blocks that are no power of two or no whole warps, where the host cuts a size down to a block, as in `min(n, 256)`.
-    pub fn ragged_shapes(&self) -> Vec<Shape> {
+    /// Whether the host works the block out from an argument, so that each of its results is as likely as another.
+    pub fn is_block_computed(&self) -> bool {
         let mut parts = (0..self.inputs.slots.len()).filter_map(|slot| self.host_part(slot));
-        let is_computed = self.host.is_some_and(|host| {
+        self.host.is_some_and(|host| {
             !host.is_passed_on(Part::Block(0))
                 && parts.any(|part| host.is_passed_on(part) && host.relates(part, Part::Block(0)))
-        });
-        let widths = [48, 96].into_iter().filter(|_| is_computed);
+        })
+    }
+
+    /// Blocks that are no power of two or no whole warps, where the host cuts a size down to a block, as in `min(n, 256)`.
+    pub fn ragged_shapes(&self) -> Vec<Shape> {
+        let widths = [48, 96].into_iter().filter(|_| self.is_block_computed());
         let shapes = widths.filter_map(|x| self.shape([x, 1, 1], Origin::Computed));
         shapes
             .filter(|shape| !shape.block[0].is_power_of_two())

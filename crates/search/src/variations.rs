@@ -108,6 +108,7 @@ impl Searcher<'_> {
             Role::Buffer(_) => return self.awkward_contents(number),
             Role::Size => {
                 let mut ragged = vec![now / 2 + 1, 1, now - 1, 3, width / 2 + 1, 0];
+                ragged.splice(2..2, self.host_cap(number));
                 ragged.extend(
                     slot.constants
                         .iter()
@@ -195,6 +196,11 @@ impl Searcher<'_> {
                 },
                 false,
             ));
+            let ignored = self.ignored_axes();
+            if ignored.contains(&true) {
+                let grid = ignored.map(|is_ignored| 1 + u32::from(is_ignored));
+                variations.push((base.with_grid(grid), false));
+            }
         }
         let has_counter = self.request.kernel.ops().any(|op| {
             let effects = op.effects();

@@ -279,3 +279,72 @@ __global__ __launch_bounds__(160) void producer(int* out) {
             .all(|kernel| kernel["search"]["finished"] == true)
     );
 }
+
+#[test]
+fn no_error_rests_on_a_mode_or_a_size_that_the_host_may_never_pass() {
+    let source = "template <int> __global__ void blur(const float* in, float* out, float weight) {
+  float value = in[threadIdx.x];
+  if (weight != 0) value += weight * in[threadIdx.x + 1];
+  out[threadIdx.x] = value + 1;
+}
+__global__ void tiles(int* data, int n) {
+  for (int i = threadIdx.x; i < n; i += 64) { data[i]++; __syncthreads(); }
+  __syncthreads();
+}
+int round_up(int, int);
+void run(float* data, int* counts, const float* settings, int n) {
+  blur<0><<<1, 64>>>(data, data, 0.f);
+  blur<1><<<1, 64>>>(data, data, settings[0]);
+  tiles<<<1, 64>>>(counts, round_up(n, 64));
+}";
+    let report = check(source, "");
+    let mut found = findings(&report);
+    found.sort();
+    assert_eq!(
+        found,
+        ["warning divergent-barrier:7", "warning global-race:4"]
+    );
+    assert!(!report["findings"].to_string().contains("blur<0>"));
+    let passed = check(&source.replace("0.f", "0.5f"), "");
+    assert!(findings(&passed).contains(&"error global-race:4".into()));
+}
+
+#[test]
+fn faults_that_the_host_allows_are_reported() {
+    let source = "__global__ void batch(float* data) { data[blockIdx.x * 64 + threadIdx.x] += 1; }
+__global__ void capped(float* data, int n) {
+  __shared__ float row[1024];
+  for (int i = threadIdx.x; i < n; i += 256) row[i] = data[i];
+  __syncthreads();
+  data[threadIdx.x] = threadIdx.x < n ? row[threadIdx.x] : 0;
+}
+__global__ void histogram(const unsigned char* in, int* out) {
+  __shared__ int bins[256];
+  bins[threadIdx.x] = 0;
+  __syncthreads();
+  atomicAdd(&bins[in[threadIdx.x] % 128], 1);
+  __syncthreads();
+  for (int bin = threadIdx.x; bin < 256; bin += 128) out[bin] = bins[bin];
+}
+__global__ void partial(float* out, int n) {
+  __shared__ float sums[32];
+  if (threadIdx.x % 32 == 0) sums[threadIdx.x / 32] = n;
+  __syncthreads();
+  if (threadIdx.x < 32) out[threadIdx.x] = sums[threadIdx.x];
+}
+void run(float* data, const unsigned char* in, int* out, int rows, int n) {
+  batch<<<dim3(2, rows), 64>>>(data);
+  histogram<<<1, 128>>>(in, out);
+  partial<<<1, min(1024, (n + 31) / 32 * 32)>>>(data, n);
+  if (n <= 2048) capped<<<1, 256>>>(data, n);
+}";
+    let mut found = findings(&check(source, ""));
+    found.sort();
+    let expected = [
+        "error uninit-shared:14",
+        "warning global-race:1",
+        "warning out-of-bounds:4",
+        "warning uninit-shared:20",
+    ];
+    assert_eq!(found, expected);
+}
