@@ -107,6 +107,8 @@ impl Subject<'_> {
 /// All that one kernel's check yields. What the options did not ask for is empty.
 pub struct Checked {
     pub report: KernelReport,
+    /// Its barriers are proved, even if a race makes its verdict `fault`.
+    pub has_proof: bool,
     pub findings: Vec<Finding>,
     pub set_aside: Vec<Finding>,
     pub facts: Facts,
@@ -143,6 +145,7 @@ fn check(
     );
     let mut checked = Checked {
         report,
+        has_proof: proof.doubts.is_empty(),
         findings,
         set_aside: search
             .iter()

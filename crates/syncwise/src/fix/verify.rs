@@ -114,12 +114,7 @@ fn compare_reader(
 
 /// A condition on the block's shape that only the patched kernel needs. One that had no proof has nothing to compare with.
 fn new_requirement<'c>(old: &Checked, new: &'c Checked) -> Option<&'c String> {
-    let was_convergent = old.report.verdict != findings::Verdict::Unproven
-        && old
-            .findings
-            .iter()
-            .all(|finding| !finding.rule.is_convergence());
-    let mut conditions = new.report.requires.iter().filter(|_| was_convergent);
+    let mut conditions = new.report.requires.iter().filter(|_| old.has_proof);
     conditions.find(|condition| !old.report.requires.contains(condition))
 }
 
