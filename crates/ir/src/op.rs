@@ -181,6 +181,8 @@ pub struct Access {
     pub scope: Scope,
     /// `red`: an atomic whose read is not observed, and so never acquires.
     pub is_reduction: bool,
+    /// `.sys`: its scope goes beyond the grid, to the host.
+    pub includes_host: bool,
 }
 
 impl Access {
@@ -192,6 +194,7 @@ impl Access {
             order: Order::Plain,
             scope: Scope::Grid,
             is_reduction: false,
+            includes_host: false,
         }
     }
 }

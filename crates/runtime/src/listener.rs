@@ -58,6 +58,10 @@ pub enum Hazard {
     BeforeWait,
     /// The earlier freed the memory.
     UseAfterFree,
+    /// Both are one copy or product, whose result lies over its input.
+    OverlapsItself,
+    /// Both are one product, which leaves the device's memory.
+    OutsideMemory,
 }
 
 /// One side of a conflict.

@@ -290,7 +290,7 @@ fn launch_wide_special(special: Special, launch: &Launch) -> u32 {
         }
         Special::ClusterSize => launch.cluster.iter().product(),
         Special::DynamicSharedBytes => launch.dynamic_shared,
-        Special::GridWorkspace { high: true } => (WORKSPACE >> 32) as u32,
+        Special::GridWorkspace { high: true } if launch.is_cooperative => (WORKSPACE >> 32) as u32,
         Special::ReservedShared => 64,
         _ => 0,
     }

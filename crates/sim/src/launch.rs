@@ -13,6 +13,8 @@ pub struct Launch {
     pub block: [u32; 3],
     pub cluster: [u32; 3],
     pub dynamic_shared: u32,
+    /// Without this there is no workspace for a grid's sync, which then traps.
+    pub is_cooperative: bool,
     /// The bytes of each parameter. A pointer holds a [`buffer_address`].
     pub params: Vec<Vec<u8>>,
     pub buffers: Vec<Buffer>,
@@ -230,6 +232,7 @@ impl Launch {
             block,
             cluster: [1; 3],
             dynamic_shared: 0,
+            is_cooperative: true,
             params: Vec::new(),
             buffers: Vec::new(),
             variables: Vec::new(),

@@ -20,6 +20,7 @@ fn simulate(body: &str) -> Result<Vec<u8>, String> {
         .build("k")
         .unwrap();
     let launch = Launch {
+        is_cooperative: true,
         grid: [1; 3],
         block: [THREADS as u32, 1, 1],
         variables: Vec::new(),

@@ -97,6 +97,7 @@ fn each_thread_shows_every_instruction_in_order() {
         .build("k")
         .unwrap();
     let launch = Launch {
+        is_cooperative: true,
         grid: [1; 3],
         block: [64, 1, 1],
         variables: Vec::new(),

@@ -40,6 +40,7 @@ fn main() -> Result<(), Box<dyn Error>> {
                 }],
             );
             let launch = Launch {
+                is_cooperative: true,
                 grid: [1; 3],
                 block: [64, 1, 1],
                 variables: Vec::new(),

@@ -273,6 +273,7 @@ fn launch(
         .or(kernel.required_cluster)
         .unwrap_or([1; 3]);
     let launch = Launch {
+        is_cooperative: true,
         grid: options.grid,
         block: options.block,
         cluster,

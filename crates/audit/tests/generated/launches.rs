@@ -72,6 +72,7 @@ pub fn launch(generated: &Generated, block: [u32; 3], rng: &mut Rng) -> Launch {
     let pointer = |index: usize| buffer_address(index).to_le_bytes().to_vec();
     let offset = [0u64, 0, 4, 8][rng.usize(..4)].to_le_bytes().to_vec();
     Launch {
+        is_cooperative: true,
         grid: [blocks, 1, 1],
         block,
         cluster: [if generated.uses_clusters { blocks } else { 1 }, 1, 1],

@@ -34,6 +34,7 @@ fn access(opcode: &mut Opcode, ty: Ty, default: Order) -> Access {
     opcode.discard_cache_hints();
     Access {
         order: opcode.order().unwrap_or(default),
+        includes_host: opcode.take("sys"),
         scope: opcode.scope().unwrap_or(Scope::Grid),
         ..plain
     }

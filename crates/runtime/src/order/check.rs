@@ -1,11 +1,12 @@
 //! Finds the conflicts of each piece of work, and of the host, with what is pending.
 
 use super::history::Overlap;
-use super::{Access, Clock, Stamp, Use};
+use super::{Access, Clock, Stamp, Use, meet, merged};
 use crate::call::Call;
 use crate::listener::{Conflict, Hazard, Party};
 use crate::work::{Operation, Origin, Place};
 use std::hash::BuildHasher;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// A party to a conflict, with what it does.
@@ -54,6 +55,22 @@ impl Call<'_> {
             );
         }
         self.check_lifetimes(operation, clock, uses);
+    }
+
+    /// A copy or a product reads and writes in no set order.
+    pub fn check_own_overlap(&mut self, operation: &Operation, uses: &[Use]) {
+        let [reads, writes] = [false, true].map(|is_write| {
+            let own = uses.iter().filter(|used| used.access.is_write == is_write);
+            merged(own.map(|used| used.bytes.clone()).collect())
+        });
+        let shared_byte = |read: &Range<u64>| {
+            let write = writes.get(writes.partition_point(|write| write.end <= read.start))?;
+            meet(read, write).then(|| read.start.max(write.start))
+        };
+        if let Some(address) = reads.iter().find_map(shared_byte) {
+            let side = (operation, Access::default());
+            self.report(Hazard::OverlapsItself, side, side, address);
+        }
     }
 
     fn report_overlaps(

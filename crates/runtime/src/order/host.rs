@@ -23,14 +23,29 @@ const FOREIGN: u64 = 0;
 const RETRY: u64 = 1;
 const STEP: u64 = 2;
 
-/// Whether the host's access is atomic or volatile cannot be told. It is taken to be where the kernel's looks like a
-/// signal, which a plain `atomicAdd` into a result does not.
-fn is_meant_for_host(overlap: &Overlap) -> bool {
-    let Some((kernel, site)) = overlap.operation.kernel.as_ref().zip(overlap.earlier.site) else {
-        return false;
+/// What a kernel's access says of the host's, of which it cannot be told whether it is atomic or volatile.
+enum Intent {
+    /// As for a plain access, or an `atomicAdd` into a result.
+    DeviceOnly,
+    /// An update with the scope of the system.
+    SharedCounter,
+    Signal,
+}
+
+fn intent(overlap: &Overlap) -> Intent {
+    let site = overlap.earlier.site.filter(|_| overlap.earlier.is_strong);
+    let Some((kernel, site)) = overlap.operation.kernel.as_ref().zip(site) else {
+        return Intent::DeviceOnly;
     };
-    let is_update = matches!(kernel.kernel().function[site].op, Op::Atomic(_, update, _) if update != AtomicOp::Exchange);
-    overlap.earlier.is_strong && (kernel.publishes || !is_update)
+    let op = kernel.kernel().function[site].op;
+    let is_update = matches!(op, Op::Atomic(_, update, _) if update != AtomicOp::Exchange);
+    if kernel.publishes || !is_update {
+        Intent::Signal
+    } else if op.access().is_some_and(|access| access.includes_host) {
+        Intent::SharedCounter
+    } else {
+        Intent::DeviceOnly
+    }
 }
 
 /// The runs of bytes that differ, in memory that starts at an address.
@@ -109,18 +124,22 @@ impl Call<'_> {
         }
         let host = self.host_operation(self.request.frames());
         for overlap in overlaps {
-            if !is_meant_for_host(&overlap) {
-                let earlier = (&*overlap.operation, overlap.earlier);
-                self.report(
-                    Hazard::Unordered,
-                    earlier,
-                    (&host, overlap.later),
-                    overlap.address,
-                );
-            } else if overlap.earlier.is_write {
-                let mut polled = overlap.operation.after.clone();
-                polled.add(overlap.operation.stamp);
-                self.process.history.finish(&polled);
+            match intent(&overlap) {
+                Intent::DeviceOnly => {
+                    let earlier = (&*overlap.operation, overlap.earlier);
+                    self.report(
+                        Hazard::Unordered,
+                        earlier,
+                        (&host, overlap.later),
+                        overlap.address,
+                    );
+                }
+                Intent::Signal if overlap.earlier.is_write => {
+                    let mut polled = overlap.operation.after.clone();
+                    polled.add(overlap.operation.stamp);
+                    self.process.history.finish(&polled);
+                }
+                Intent::Signal | Intent::SharedCounter => {}
             }
         }
         self.process.guard.give_up_on(&bytes);

@@ -1,9 +1,11 @@
 //! Matrix products on the CPU. They are summed in double precision, and rounded once.
 
-use super::Region;
-use crate::error::{ILLEGAL_ADDRESS, Result, require};
+use super::{Operation, Region};
+use crate::call::Call;
+use crate::error::{Failure, ILLEGAL_ADDRESS, Result};
+use crate::listener::Hazard;
 use crate::memory::Memory;
-use crate::order::Use;
+use crate::order::{Access, Use};
 use syncwise_ir::eval::{from_f64, to_f64};
 use syncwise_ir::{Rounding, Ty, signed};
 
@@ -59,7 +61,7 @@ pub struct Matrix {
 }
 
 impl Matrix {
-    fn region(&self, memory: &Memory, index: u64, uses: &mut Vec<Use>) -> Result<Region> {
+    fn region(&self, memory: &Memory, index: u64, uses: &mut Vec<Use>) -> Step<Region> {
         let size = self.element.bytes();
         let address = match self.stack {
             Stack::Strided(first, stride) => {
@@ -78,7 +80,7 @@ impl Matrix {
     }
 
     /// With no gaps between the columns.
-    fn read(&self, memory: &Memory, region: Region, uses: &mut Vec<Use>) -> Result<Vec<f64>> {
+    fn read(&self, memory: &Memory, region: Region, uses: &mut Vec<Use>) -> Step<Vec<f64>> {
         let bytes = fetch(memory, region, uses)?;
         let elements = bytes.chunks(self.element.bytes() as usize);
         Ok(elements.map(|bytes| self.element.decode(bytes)).collect())
@@ -93,14 +95,29 @@ impl Matrix {
     }
 }
 
-fn require_on_device(memory: &Memory, region: Region) -> Result {
-    require(
-        region.is_empty() || memory.holds(region.address, region.span()?),
-        ILLEGAL_ADDRESS,
-    )
+/// Why a product stops.
+enum Stop {
+    /// The matrix or scalar that starts here does not lie in one allocation.
+    Outside(u64),
+    Failed(Failure),
 }
 
-fn fetch(memory: &Memory, region: Region, uses: &mut Vec<Use>) -> Result<Vec<u8>> {
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Stop {
+        Stop::Failed(failure)
+    }
+}
+
+type Step<T = ()> = std::result::Result<T, Stop>;
+
+fn require_on_device(memory: &Memory, region: Region) -> Step {
+    match region.is_empty() || memory.holds(region.address, region.span()?) {
+        true => Ok(()),
+        false => Err(Stop::Outside(region.address)),
+    }
+}
+
+fn fetch(memory: &Memory, region: Region, uses: &mut Vec<Use>) -> Step<Vec<u8>> {
     require_on_device(memory, region)?;
     let [width, height, _] = region.extent;
     let mut bytes = vec![0; (width * height) as usize];
@@ -118,7 +135,7 @@ pub enum Scalar {
 }
 
 impl Scalar {
-    fn value(self, memory: &Memory, uses: &mut Vec<Use>) -> Result<f64> {
+    fn value(self, memory: &Memory, uses: &mut Vec<Use>) -> Step<f64> {
         Ok(match self {
             Scalar::Known(value) => value,
             Scalar::OnDevice(address, element) => element.decode(&fetch(
@@ -141,8 +158,24 @@ pub struct Gemm {
     pub batch: u64,
 }
 
+impl Call<'_> {
+    /// A bad address gives the sticky error of a kernel that uses one.
+    pub(super) fn run_gemm(&mut self, gemm: &Gemm, operation: &Operation) -> Result<Vec<Use>> {
+        match gemm.run(&self.process.memory) {
+            Ok(uses) => Ok(uses),
+            Err(Stop::Failed(failure)) => Err(failure),
+            Err(Stop::Outside(address)) => {
+                let side = (operation, Access::default());
+                self.report(Hazard::OutsideMemory, side, side, address);
+                self.process.failure = Some(ILLEGAL_ADDRESS);
+                Ok(Vec::new())
+            }
+        }
+    }
+}
+
 impl Gemm {
-    pub(super) fn run(&self, memory: &Memory) -> Result<Vec<Use>> {
+    fn run(&self, memory: &Memory) -> Step<Vec<Use>> {
         let mut uses = Vec::new();
         let (alpha, beta) = (
             self.alpha.value(memory, &mut uses)?,
@@ -154,7 +187,8 @@ impl Gemm {
             // cuBLAS reads nothing that it would multiply by zero.
             let mut c = match beta == 0.0 {
                 true => vec![0.0; (self.c.rows * self.c.columns) as usize],
-                false => self.c.read(memory, target, &mut uses)?,
+                // The write stands for this read.
+                false => self.c.read(memory, target, &mut Vec::new())?,
             };
             c.iter_mut().for_each(|value| *value *= beta);
             if alpha != 0.0 {

@@ -95,6 +95,7 @@ impl Call<'_> {
         let (kernel, settings) = (&*work.kernel, &self.shared.settings);
         self.shared.listener.launching(&kernel.kernel().symbol);
         let mut launch = work.launch.clone();
+        launch.is_cooperative = work.is_cooperative;
         for (name, _, kept) in constants(kernel) {
             let bytes = self.process.memory.contents(kept).unwrap_or_default();
             launch

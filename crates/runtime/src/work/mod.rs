@@ -37,6 +37,15 @@ pub enum Work {
 }
 
 impl Work {
+    /// A copy onto itself changes nothing.
+    fn needs_separate_buffers(&self) -> bool {
+        match self {
+            Work::Copy(transfer) => transfer.to.address != transfer.from.address,
+            Work::Gemm(_) => true,
+            _ => false,
+        }
+    }
+
     /// Where each buffer of a copy, a fill or a product starts, and whether it is written.
     fn buffers(&self) -> Vec<(u64, bool)> {
         match self {
@@ -145,7 +154,7 @@ impl Call<'_> {
             Work::Kernel(launch) => self.run_kernel(launch, origin)?,
             Work::Copy(transfer) => transfer.run(&self.process.memory)?,
             Work::Fill(fill) => fill.run(&self.process.memory)?,
-            Work::Gemm(gemm) => gemm.run(&self.process.memory)?,
+            Work::Gemm(gemm) => self.run_gemm(gemm, &operation)?,
             _ => self
                 .run_control(work, &operation, clock)
                 .map(|()| Vec::new())?,
@@ -155,6 +164,9 @@ impl Call<'_> {
         if self.shared.settings.checks_order && !uses.is_empty() {
             let primary = previous.filter(|_| launch.is_some_and(|launch| launch.may_start_early));
             self.check_uses(&operation, clock, primary, &uses);
+            if work.needs_separate_buffers() {
+                self.check_own_overlap(&operation, &uses);
+            }
             if self.process.memory.has_any_in_host() {
                 self.process
                     .guard

@@ -31,6 +31,8 @@ fn help(conflict: &Conflict) -> &'static str {
     match conflict.hazard {
         Hazard::BeforeWait => "call `cudaGridDependencySynchronize()` ahead of the access",
         Hazard::UseAfterFree => "free the memory after its last use",
+        Hazard::OverlapsItself => "write the result to a buffer of its own",
+        Hazard::OutsideMemory => "check the sizes, the leading dimensions and the pointer mode",
         Hazard::Unordered if conflict.later.stream.is_none() => {
             "have the host wait for the stream, or for an event recorded after the work, first"
         }
@@ -92,6 +94,8 @@ impl Collector {
             Hazard::UseAfterFree => {
                 format!("{second} {} memory after {first} has freed it", later.verb)
             }
+            Hazard::OverlapsItself => format!("{second} writes over its own input"),
+            Hazard::OutsideMemory => format!("{second} goes outside the device's buffers"),
         };
         let ([site, launch], [other, other_launch]) =
             (self.places_of(later), self.places_of(earlier));
@@ -100,6 +104,15 @@ impl Collector {
             .flatten()
             .collect();
         let lacks_lines = locations.len() < 2;
+        if matches!(
+            conflict.hazard,
+            Hazard::OverlapsItself | Hazard::OutsideMemory
+        ) {
+            locations.truncate(1);
+            locations
+                .iter_mut()
+                .for_each(|location| location.label = "it is called here".into());
+        }
         if locations.is_empty() {
             locations.push(Location {
                 file: self.options.command[0].to_string_lossy().into(),
@@ -113,10 +126,10 @@ impl Collector {
             .iter_mut()
             .for_each(|location| location.role = Role::Other);
         locations[0].role = Role::Site;
-        let rule = if conflict.hazard == Hazard::UseAfterFree {
-            Rule::OutOfBounds
-        } else {
-            Rule::StreamRace
+        let (rule, meeting) = match conflict.hazard {
+            Hazard::OutsideMemory => (Rule::OutOfBounds, "the operand starts"),
+            Hazard::UseAfterFree => (Rule::OutOfBounds, "they meet"),
+            _ => (Rule::StreamRace, "they meet"),
         };
         let mut finding = Finding::new(rule, Severity::Error, message, "", locations);
         let kernels = [later, earlier].into_iter().filter_map(|party| party.site);
@@ -126,7 +139,7 @@ impl Collector {
         finding.lead.function = subject(later).replace('`', "");
         finding
             .notes
-            .push(format!("they meet at {}", conflict.place));
+            .push(format!("{meeting} at {}", conflict.place));
         if lacks_lines && !earlier.issued.frames.is_empty() && !later.issued.frames.is_empty() {
             finding
                 .notes

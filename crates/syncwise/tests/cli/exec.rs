@@ -298,3 +298,37 @@ fn the_manual_lists_each_call() {
         "docs/calls.md differs from crates/runtime/src/api"
     );
 }
+
+#[test]
+fn a_grid_sync_traps_unless_the_launch_is_cooperative() {
+    let source = "#include <cooperative_groups.h>
+#include <cstdio>
+__global__ void k() { cooperative_groups::this_grid().sync(); }
+int main() {
+  cudaLaunchCooperativeKernel(k, 2, 32, nullptr);
+  printf(\"%d\\n\", cudaDeviceSynchronize());
+  k<<<2, 32>>>();
+  printf(\"%d\\n\", cudaDeviceSynchronize());
+}";
+    let (outcome, _) = exec(&Project::with("k.cu", source), "k.cu");
+    assert_eq!(outcome.out, "0\n719\n", "{}", outcome.err);
+}
+
+#[test]
+fn a_product_must_keep_to_its_buffers_and_off_its_inputs() {
+    let source = "#include <cublas_v2.h>
+int main() {
+  float *a, *c, one = 1;
+  cublasHandle_t blas;
+  cublasCreate(&blas), cudaMalloc(&a, 256), cudaMalloc(&c, 256);
+  cublasSgemm(blas, CUBLAS_OP_N, CUBLAS_OP_N, 8, 8, 8, &one, a, 8, a, 8, &one, c, 8);
+  cublasSgemm(blas, CUBLAS_OP_N, CUBLAS_OP_N, 8, 8, 8, &one, a, 8, c, 8, &one, c, 8);
+  cublasSgemm(blas, CUBLAS_OP_N, CUBLAS_OP_N, 8, 8, 8, &one, a, 9, a, 8, &one, c, 8);
+  return cudaDeviceSynchronize();
+}";
+    let (_, report) = exec(&Project::with("k.cu", source), "k.cu");
+    let mut found = findings(&report);
+    found.sort();
+    assert_eq!(found, ["error out-of-bounds:8", "error stream-race:7"]);
+    assert_eq!(report["exit_status"], 700 % 256);
+}

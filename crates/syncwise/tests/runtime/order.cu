@@ -15,6 +15,7 @@ __constant__ int table[2];
 __global__ void put(int* at, int stride = 1) { at[threadIdx.x * stride] = 1; }
 __global__ void get(const int* at, int* out) { out[threadIdx.x] = at[threadIdx.x]; }
 __global__ void count(int* at) { atomicAdd(at, 1); }
+__global__ void count_with_host(int* at) { atomicAdd_system(at, 1); }
 __global__ void look_up(int* out) { *out = table[0]; }
 __global__ void signal(int* data, volatile int* flag) {
   *data = 1;
@@ -84,6 +85,13 @@ struct Case {
        count<<<1, 32, 0, left>>>(managed);
        if (is_mended) cudaDeviceSynchronize();
        printf("%d\n", *managed);  // managed-sum: stream-race
+     }},
+    {"shared-counter", [] {
+       (is_mended ? count_with_host : count)<<<1, 32, 0, left>>>(managed);
+       __sync_fetch_and_add(managed, 1);  // shared-counter: stream-race
+     }},
+    {"overlapping-copy", [] {
+       cudaMemcpy(device + (is_mended ? 32 : 31), device, 128, cudaMemcpyDeviceToDevice);  // overlapping-copy: stream-race
      }},
     {"same-page", [] {
        cudaMemcpyAsync(device, pinned, 128, cudaMemcpyHostToDevice, left);
