@@ -109,7 +109,7 @@ class Report:
         skipped = [f"skipped: {entry.file}: {entry.reason}" for entry in self.skipped]
         skipped += [f"partly checked: {entry.file}" for entry in self.partial]
         skipped += [f"not checked: nothing instantiates {entry.name}" for entry in self.uninstantiated]
-        skipped += [f"not checked: no file includes {file}" for file in self.unincluded]
+        skipped += [f"not checked: nothing compiles the device code in {file}" for file in self.unincluded]
         verdicts = [str(kernel) for kernel in self.kernels]
         return "\n".join([*by_cause(self.findings), *skipped, *verdicts])
 

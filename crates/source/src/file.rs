@@ -197,15 +197,20 @@ impl SourceFile {
         let template = node
             .parent()
             .filter(|parent| parent.kind() == "template_declaration");
+        let parameters: Vec<Parameter> = children(declarator.child_by_field_name("parameters")?)
+            .into_iter()
+            .map(parameter)
+            .collect();
+        let is_deduced = |parameter: &Parameter| {
+            let mut words = parameter.text.split([' ', '*', '&']);
+            words.any(|word| word == "auto")
+        };
         Some(Definition {
             name: self.text(declared_name(declarator)),
             lines: line_of(template.unwrap_or(node))..=node.end_position().row as u32 + 1,
             name_line: line_of(declarator),
-            is_template: template.is_some(),
-            parameters: children(declarator.child_by_field_name("parameters")?)
-                .into_iter()
-                .map(parameter)
-                .collect(),
+            is_template: template.is_some() || parameters.iter().any(is_deduced),
+            parameters,
         })
     }
 }

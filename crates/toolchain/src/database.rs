@@ -49,6 +49,12 @@ fn unit(entry: Entry, folder: &Path) -> Option<Unit> {
         .map(|words| words.join(" "))
         .or(entry.command);
     let read = match words {
+        Some(ref words) if let Some(variable) = words.iter().find(|word| word.starts_with('$')) => {
+            Err(format!(
+                "its command has `{variable}`, which was never expanded"
+            ))
+            .about(&file)
+        }
         Some(words) => Flags::of_command(&words, &directory),
         None => Err("its entry has no command that can be read").about(&file),
     };

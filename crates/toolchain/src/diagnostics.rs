@@ -79,7 +79,13 @@ impl Failure {
         }
         self.macro_advice().or_else(|| {
             let name = self.said.lines().find_map(undefined_name)?;
-            Some(format!("declare `{name}`, or name the header that does after `--`, as in `-- -include common.cuh`"))
+            let header = match name.trim_start_matches('_').trim_end_matches('2') {
+                "half" => "cuda_fp16.h",
+                "nv_bfloat16" => "cuda_bf16.h",
+                name if name.contains("int") && name.ends_with("_t") => "cstdint",
+                _ => "common.cuh",
+            };
+            Some(format!("declare `{name}`, or name the header that does after `--`, as in `-- -include {header}`"))
         })
     }
 

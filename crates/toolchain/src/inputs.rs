@@ -5,9 +5,12 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-const SOURCES: [&str; 14] = [
-    "cu", "cuh", "h", "hh", "hpp", "hxx", "inl", "inc", "ipp", "tpp", "c", "cpp", "cc", "cxx",
+const SOURCES: [&str; 17] = [
+    "cu", "cuh", "cuda", "cuinc", "hip", "h", "hh", "hpp", "hxx", "inl", "inc", "ipp", "tpp", "c",
+    "cpp", "cc", "cxx",
 ];
+/// Files that a source is made from, or that hold one in a string.
+const SOURCE_HOLDERS: [&str; 2] = ["in", "py"];
 
 #[derive(Debug, Clone)]
 pub struct Unit {
@@ -63,15 +66,18 @@ fn paths_below(directory: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// The source files below a directory that define a kernel.
+/// The files below a directory that have device code.
 pub fn sources_with_kernels(directory: &Path) -> Vec<PathBuf> {
     let mut paths = paths_below(directory).unwrap_or_default();
-    paths.retain(|path| has_extension(path, &SOURCES));
-    let texts: Vec<_> = paths
-        .iter()
-        .map(|path| crate::read_regular(path).unwrap_or_default())
-        .collect();
-    let answers = paths.into_iter().zip(crate::cpp::define_kernels(&texts));
+    paths.retain(|path| has_extension(path, &SOURCES) || has_extension(path, &SOURCE_HOLDERS));
+    let read = |path: &PathBuf| {
+        let mut text = crate::read_regular(path).unwrap_or_default();
+        // Keywords then show in UTF-16 too.
+        text.retain(|&byte| byte != 0);
+        text
+    };
+    let texts: Vec<_> = paths.iter().map(read).collect();
+    let answers = paths.into_iter().zip(crate::cpp::have_device_code(&texts));
     answers
         .filter_map(|(path, has_kernel)| has_kernel.then_some(path))
         .collect()

@@ -22,7 +22,7 @@ mod torch;
 
 pub use cache::Cache;
 pub use compile::{Compiled, Request};
-pub use cpp::{Template, macros_may_hide_templates, templates_with_defaults};
+pub use cpp::{Template, has_kernel_in_string, macros_may_hide_templates, templates_with_defaults};
 pub use device_only::LeftOut;
 pub use fatbin::{Embedded, MAX_PTX_BYTES, embedded_ptx};
 pub use flags::Flags;

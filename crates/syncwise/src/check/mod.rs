@@ -58,6 +58,7 @@ fn files_with_kernels(jobs: &[Job]) -> BTreeSet<String> {
     for (folder, job) in folders.into_iter().filter(|(path, _)| path.is_dir()) {
         let wanted = sources_with_kernels(folder)
             .into_iter()
+            .filter_map(|path| path.canonicalize().ok())
             .filter(|path| !job.config.excludes(path));
         files.extend(wanted.map(real_name));
     }

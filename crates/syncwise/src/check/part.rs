@@ -12,7 +12,7 @@ use crate::paths::shown;
 use crate::propose::{Facts, absorb, advise};
 use crate::session::{Session, guarded};
 use std::path::PathBuf;
-use syncwise_toolchain::Cache;
+use syncwise_toolchain::{Cache, has_kernel_in_string};
 
 #[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Part {
@@ -81,6 +81,12 @@ fn check_module(session: &Session, module: &mut Module, options: &CheckOptions) 
         .user_files()
         .flat_map(|(path, bytes)| allowances(&shown(&path), &bytes))
         .collect();
+    if options.kernel.is_none() {
+        let quoting = module
+            .user_files()
+            .filter(|(_, text)| has_kernel_in_string(text));
+        report.unincluded = quoting.map(|(path, _)| shown(&path)).collect();
+    }
     for result in check_kernels(session, module, &program, options) {
         match result {
             Ok(mut checked) => {

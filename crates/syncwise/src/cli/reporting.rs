@@ -21,7 +21,7 @@ pub enum ReportFormat {
     Github,
 }
 
-#[derive(Debug, Clone, Copy, ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Deny {
     /// Any warning
     Warnings,
@@ -111,9 +111,18 @@ pub fn conclude(report: &Report, options: &ReportOptions) -> Result<u8> {
         ReportFormat::Github => print(&view::github::annotations(report, shows_toolkit))?,
     }
     let [errors, warnings] = report.tally(shows_toolkit);
+    let unproven = report.unproven().next();
+    if let Some(kernel) = unproven.filter(|_| options.deny.contains(&Deny::Unproven)) {
+        let reason = kernel.reason.as_ref().or(kernel.races.reason.as_ref());
+        let reason = reason.map_or("its shared memory is unproven", String::as_str);
+        say(&format!(
+            "--deny unproven fails, first on `{}`: {reason}",
+            kernel.name
+        ));
+    }
     let is_present = |denied: &Deny| match denied {
         Deny::Warnings => warnings > 0,
-        Deny::Unproven => report.has_unproven(),
+        Deny::Unproven => unproven.is_some(),
         Deny::Unchecked => report.has_unchecked(),
         Deny::Stale => !report.stale.is_empty(),
     };

@@ -58,8 +58,8 @@ impl Report {
     }
 
     /// What `--deny unproven` fails on.
-    pub fn has_unproven(&self) -> bool {
-        self.kernels.iter().any(|kernel| {
+    pub fn unproven(&self) -> impl Iterator<Item = &KernelReport> {
+        self.kernels.iter().filter(|kernel| {
             (kernel.verdict == Verdict::Unproven
                 || kernel.races.shared == super::RaceVerdict::Unproven)
                 && !kernel.toolkit

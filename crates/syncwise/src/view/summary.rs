@@ -117,7 +117,7 @@ fn no_instance(Uninstantiated { file, line, name }: &Uninstantiated) -> String {
 
 fn not_included(file: &String) -> String {
     format!(
-        "not checked: {file}: it has a kernel, and no `.cu` file includes it; name it to check it"
+        "not checked: {file}: it has device code that no `.cu` file compiles; name the file, or use `exec` for a kernel in a string"
     )
 }
 
@@ -388,7 +388,7 @@ fn unchecked_counts(report: &Report) -> Option<String> {
         (
             report.unincluded.len(),
             "file",
-            "that nothing compiles or includes",
+            "with device code that nothing compiles",
         ),
         (
             partly_searched.count(),

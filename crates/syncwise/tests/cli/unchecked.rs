@@ -93,7 +93,7 @@ fn a_header_with_a_kernel_that_nothing_includes_is_named() {
             1,
             &[
                 "not checked: src/orphan.cuh",
-                "1 file that nothing compiles",
+                "1 file with device code that nothing compiles",
             ],
         );
     project
@@ -332,4 +332,41 @@ fn the_toolkits_small_headers_are_there() {
     Project::with("k.cu", source)
         .call("check k.cu --deny unchecked")
         .expect(0, &["1 proved"]);
+}
+
+#[test]
+fn device_code_that_nothing_compiles_is_named_whatever_holds_it() {
+    let kernel = "__global__ void k(int* out) { *out = threadIdx.x; }";
+    let wide: Vec<u8> = kernel.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let project = Project::with("src/k.cu", format!("const char* text = R\"({kernel})\";"));
+    project
+        .write("src/a.hip", kernel)
+        .write("src/b.cu.in", kernel)
+        .write("src/c.py", format!("source = \"\"\"\n{kernel}\n\"\"\""))
+        .write("src/d.cuh", wide)
+        .write("src/e.cuh", "KERNEL k() { __syncthreads(); }")
+        .write("src/excluded.cuh", kernel)
+        .write("src/notes.h", format!("// {kernel}"))
+        .write("syncwise.toml", "exclude = [\"src/excluded.cuh\"]");
+    let names = ["a.hip", "b.cu.in", "c.py", "d.cuh", "e.cuh", "k.cu"];
+    assert_eq!(
+        items(&project.json("check src")["unincluded"]),
+        names.map(|name| format!("src/{name}"))
+    );
+}
+
+#[test]
+fn a_kernel_with_an_auto_parameter_is_a_template() {
+    Project::with("k.cu", "__global__ void k(auto* out) { *out = 1; }")
+        .call("check k.cu -- -std=c++20")
+        .expect(0, &["nothing instantiates `k`"]);
+}
+
+#[test]
+fn a_variable_that_a_database_never_expanded_is_refused() {
+    let entry = r#"[{"directory": ".", "file": "k.cu", "command": "nvcc $(FLAGS) -c k.cu"}]"#;
+    Project::with("k.cu", REDUCE)
+        .write("compile_commands.json", entry)
+        .call("check compile_commands.json")
+        .expect(2, &["`$(FLAGS)`, which was never expanded"]);
 }

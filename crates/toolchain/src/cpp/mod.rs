@@ -46,21 +46,36 @@ fn mentions_any(text: &[u8], names: &HashSet<&[u8]>) -> bool {
         .any(|name| memchr::memmem::find(text, name).is_some())
 }
 
-/// For each file, whether it defines a kernel. The macros of all of them count.
-pub(crate) fn define_kernels(files: &[Vec<u8>]) -> Vec<bool> {
+/// Whether a string holds a kernel, as for NVRTC.
+pub fn has_kernel_in_string(text: &[u8]) -> bool {
+    let has_kernel = |text: &[u8]| memchr::memmem::find(text, b"__global__").is_some();
+    let is_kernel_string = |word: &Token| word.text.ends_with(b"\"") && has_kernel(word.text);
+    has_kernel(text) && tokens::tokens(text).iter().any(is_kernel_string)
+}
+
+/// For each file, whether it defines a kernel or has code for one. The macros of all of them count.
+pub(crate) fn have_device_code(files: &[Vec<u8>]) -> Vec<bool> {
     let macros: Vec<_> = files.iter().flat_map(|text| tokens::macros(text)).collect();
     let qualifiers = kernel_qualifiers(&macros);
-    let defines_kernel = |text: &Vec<u8>| {
+    let signs = HashSet::from([&b"__shared__"[..], b"__syncthreads", b"threadIdx"]);
+    let defines_kernel = |text: &[u8]| {
         let tokens = tokens::tokens(text);
         items::items(&tokens).iter().any(|item| {
             let header = &tokens[item.tokens.start..item.body.unwrap_or(item.tokens.start)];
             header.iter().any(|word| qualifiers.contains(word.text))
         })
     };
-    files
-        .iter()
-        .map(|text| mentions_any(text, &qualifiers) && defines_kernel(text))
-        .collect()
+    let has_sign = |text: &[u8]| {
+        tokens::tokens(text)
+            .iter()
+            .any(|word| signs.contains(word.text))
+    };
+    let has_device_code = |text: &Vec<u8>| {
+        mentions_any(text, &qualifiers) && defines_kernel(text)
+            || mentions_any(text, &signs) && has_sign(text)
+            || has_kernel_in_string(text)
+    };
+    files.iter().map(has_device_code).collect()
 }
 
 fn has_only_defaults(header: &[Token]) -> bool {

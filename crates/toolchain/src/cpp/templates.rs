@@ -77,7 +77,9 @@ pub(crate) fn templates_in(preprocessed: &str, is_wanted: impl Fn(&Path) -> bool
         let is_kernel = header
             .windows(2)
             .any(|pair| pair[0].is("(") && pair[1].is("global"));
-        if let Some(name) = name_in(header).filter(|_| is_kernel && opens_template(header)) {
+        let parameters = &tokens[end..item.body.unwrap_or(end)];
+        let is_template = opens_template(header) || parameters.iter().any(|word| word.is("auto"));
+        if let Some(name) = name_in(header).filter(|_| is_kernel && is_template) {
             let (file, line) = origins[name.line as usize - 1].clone();
             let name = String::from_utf8_lossy(name.text).into();
             templates.push(Template { file, line, name });
