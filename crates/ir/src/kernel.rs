@@ -94,6 +94,19 @@ impl Kernel {
             .any(|frame| frame.function.contains(space) && frame.function.contains(name))
     }
 
+    /// Whether a parameter is a pointer that the kernel goes through.
+    pub fn accesses_buffer(&self, index: u16) -> bool {
+        let buffer = crate::Target::Argument { index, offset: 0 };
+        self.function.values().any(|value| {
+            let inst = &self.function[value];
+            let effects = inst.op.effects();
+            let mut addresses = [effects.reads, effects.writes]
+                .into_iter()
+                .filter_map(|region| region?.operand);
+            addresses.any(|place| self.pointers.targets(inst.args[place]).contains(&buffer))
+        })
+    }
+
     pub fn ops(&self) -> impl Iterator<Item = Op> {
         self.function.values().map(|value| self.function[value].op)
     }

@@ -323,13 +323,17 @@ impl Inputs {
                 .filter(|&slot| self.may_point(request, slot))
         };
         let mut finder = Bases::new(kernel, &pointer_slot);
+        // An address may also be passed as a number, and cast.
+        let wide_slot = |value: Value| self.slot(value).filter(|&slot| self.slots[slot].bits == 64);
+        let mut cast_finder = Bases::new(kernel, &wide_slot);
         let mut bases = FxHashMap::default();
         for address in function
             .values()
             .flat_map(|value| addresses(&function[value]))
         {
             if function[address].bits == 64 && kernel.pointers.object(address).is_none() {
-                bases.insert(address, finder.of(address).unwrap_or(0));
+                let slots = finder.of(address).or_else(|| cast_finder.of(address));
+                bases.insert(address, slots.unwrap_or(0));
             }
         }
         let used = bases.values().fold(0, |all, slots| all | slots);
@@ -337,8 +341,11 @@ impl Inputs {
         for number in 0..self.slots.len() {
             let is_wide = self.slots[number].bits == 64;
             let is_used = used & bit(number) != 0 && (is_wide || number < Slots::BITS as usize - 1);
-            let declared = self.declared_pointer(request, number);
-            if declared.map_or(is_used, |is_pointer| is_pointer && is_wide) {
+            let is_pointer = match self.declared_pointer(request, number) {
+                Some(true) => is_wide,
+                _ => is_used,
+            };
+            if is_pointer {
                 (self.slots[number].role, self.slots[number].bits) = (Role::Buffer(Ty::Pred), 64);
             }
         }

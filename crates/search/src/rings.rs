@@ -273,7 +273,7 @@ impl Searcher<'_> {
 
     /// For a launch that goes round its rings for too long: the same with the least sizes, if that comes to an end.
     fn shortest_whole_launch(&self, long: &Candidate) -> Option<Candidate> {
-        let least = self.with_all(long, SIZES, |size| size.min(2));
+        let least = self.with_all(long, SIZES, |size| size.min(1));
         let trial = self.run(&least, FIXED_LENGTH_BUDGETS * self.request.budget);
         (trial.is_valid && trial.has_finished()).then_some(least)
     }

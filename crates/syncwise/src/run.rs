@@ -252,13 +252,16 @@ fn launch(
             is_pointer,
             ..
         } = &declared[index];
+        // An address may be declared as a number.
+        let is_pointer =
+            is_pointer.filter(|&is_pointer| is_pointer || !kernel.accesses_buffer(index as u16));
         params[index] = check_element(kernel, index, declaration, options)
             .and_then(|()| {
                 reader.param(
                     &options.args[index],
                     index,
                     &kernel.params[index],
-                    *is_pointer,
+                    is_pointer,
                 )
             })
             .map_err(|problem| format!("argument {index} (`{declaration}`): {problem}"))?;

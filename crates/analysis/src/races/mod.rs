@@ -33,7 +33,7 @@ use crate::sites::Doubt;
 use plan::Plan;
 use prover::Prover;
 use std::cell::Cell;
-use syncwise_ir::{Interval, Kernel, Op, Space, Special, Target, Value};
+use syncwise_ir::{Interval, Kernel, Op, Space, Special, Value};
 
 /// Why races are not ruled out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -144,7 +144,8 @@ impl<'k> Analysis<'k> {
         };
         let shared = prove(&in_shared.0, &in_shared.1, None)
             .or_else(|obstacle| self.order_by_protocol(proof, launches.blocks, obstacle));
-        let are_accessed = |pair: &&[u16; 2]| pair.iter().all(|&index| self.accesses_buffer(index));
+        let are_accessed =
+            |pair: &&[u16; 2]| pair.iter().all(|&index| self.kernel.accesses_buffer(index));
         let global = match launches.aliases.iter().find(are_accessed) {
             Some(&pair) => Err(Obstacle::SameBuffer(pair)),
             None => prove(&in_global.0, &in_global.1, shared.as_ref().ok()),
@@ -160,19 +161,6 @@ impl<'k> Analysis<'k> {
     pub fn reads_block_index(&self, axis: u8) -> bool {
         let indices = [Special::BlockIdx(axis), Special::ClusterIdx(axis)].map(Op::Special);
         self.kernel.ops().any(|op| indices.contains(&op))
-    }
-
-    /// Whether a parameter is a pointer that the kernel goes through.
-    fn accesses_buffer(&self, index: u16) -> bool {
-        let (kernel, buffer) = (self.kernel, Target::Argument { index, offset: 0 });
-        kernel.function.values().any(|value| {
-            let inst = &kernel.function[value];
-            let effects = inst.op.effects();
-            let mut addresses = [effects.reads, effects.writes]
-                .into_iter()
-                .filter_map(|region| region?.operand);
-            addresses.any(|place| kernel.pointers.targets(inst.args[place]).contains(&buffer))
-        })
     }
 
     /// An axis of which nothing is known has one block if the kernel never asks for its index.

@@ -246,7 +246,7 @@ impl<'k> Plan<'k> {
             .iter()
             .filter_map(|value| super::whole_parameter(kernel, value));
         whole
-            .filter(|&index| !analysis.accesses_buffer(index))
+            .filter(|&index| !kernel.accesses_buffer(index))
             .collect()
     }
 }

@@ -348,3 +348,16 @@ void run(float* data, const unsigned char* in, int* out, int rows, int n) {
     ];
     assert_eq!(found, expected);
 }
+
+#[test]
+fn an_address_that_is_passed_as_a_number_gets_a_buffer() {
+    let source = "__global__ void k(unsigned long long address, long long offset) {
+  __shared__ int cell[64];
+  cell[threadIdx.x] = ((const int*)address)[offset + threadIdx.x];
+  ((int*)address)[offset + threadIdx.x] = cell[63 - threadIdx.x];
+}";
+    assert_eq!(
+        findings(&check(source, "--block 64")),
+        ["error shared-race:4"]
+    );
+}
