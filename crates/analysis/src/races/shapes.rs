@@ -49,6 +49,15 @@ impl<'k> Prover<'k> {
         if !launches.blocks.is_empty() {
             return self.on_all_of(launches.blocks, question, plan);
         }
+        // A guess could leave a role out, and only the protocol's proof would tell.
+        let has_roles = self
+            .analysis
+            .kernel
+            .ops()
+            .any(|op| matches!(op, Op::Mbarrier(_)));
+        if has_roles && !proof.doubts.is_empty() {
+            return Err(Obstacle::NoShape);
+        }
         let mut all = RaceFree::default();
         let unknown = launches.partial_blocks.is_empty().then_some(None);
         for extents in launches

@@ -26,7 +26,15 @@ impl Uniformity<'_> {
         } else {
             self.threads.partition(|thread| thread / width)
         };
-        if !self.threads.satisfies(self.together[inst.block], needed) {
+        // Groups that never come here may be split, as by `if (threadIdx.x == 0) ... else if (threadIdx.x >= 128)`.
+        let comes_with_group = |thread: usize| {
+            let mut group = (0..width).map(|place| thread / width * width + place);
+            group.all(|other| {
+                self.threads
+                    .same_class(self.together[inst.block], thread, other)
+            })
+        };
+        if !self.reach[inst.block].iter().all(comes_with_group) {
             let doubt = Doubt::warp_mask(
                 site,
                 format!("only part of a {group} may run this instruction"),

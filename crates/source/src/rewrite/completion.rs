@@ -73,6 +73,10 @@ impl<'t> Code<'t> {
         }
         let last = self.commit_after(access).unwrap_or(access);
         places.push(((last, Change::After(text)), "after the access"));
+        // A `tcgen05.fence` may stand ahead of the signal, and must follow the wait.
+        if matches!(completion, Completion::TensorLoad | Completion::TensorStore) {
+            places.reverse();
+        }
         let mut proposals = Vec::new();
         for (change, place) in &places {
             proposals.push(writer.propose(
