@@ -1,7 +1,7 @@
 //! One launch that the host code makes.
 
 use crate::bounds::{Bounds, Knowledge};
-use crate::expression::{Binary, Condition, Expr, Graph, Node, Unary};
+use crate::expression::{Condition, Expr, Graph, Node, Unary};
 use crate::fit::Evaluated;
 use std::sync::{Arc, Mutex};
 
@@ -176,22 +176,6 @@ impl Launch {
         let [one, other] = [one, other].map(|part| self.parts.get(part.index()));
         one.zip(other)
             .is_some_and(|(one, other)| one.expr == other.expr && one.constant.is_none())
-    }
-
-    /// Whether two pointers lead into one buffer, as `data` and `data + 1` do.
-    pub fn shares_buffer(&self, one: Part, other: Part) -> bool {
-        let base = |part: Part| {
-            let term = self.parts.get(part.index())?;
-            let mut expr = Some(term.expr).filter(|_| term.constant.is_none())?;
-            // GCC writes the pointer of a sum first.
-            while let Node::Binary(Binary::Add, inner, _) | Node::Unary(Unary::Convert, inner) =
-                self.graph.node(expr)
-            {
-                expr = inner;
-            }
-            Some(expr)
-        };
-        base(one).is_some_and(|expr| base(other) == Some(expr))
     }
 
     /// Whether values were found that get past the checks ahead of the launch.

@@ -3,6 +3,7 @@
 //! The host compiler settles templates, macros and wrappers, and prints its optimised code. From that, each launch's
 //! grid, block and arguments become expressions over shared unknowns, with the conditions under which it happens.
 
+mod aliases;
 mod bounds;
 mod evaluate;
 mod expression;

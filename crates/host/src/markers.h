@@ -78,6 +78,17 @@ SYNCWISE_INLINE cudaError_t syncwise_launch_typed(unsigned, cudaKernel_t kernel,
   return syncwise_start(kernel, 0);
 }
 
+// The block that suits the device is whole warps, unless the caller's limit is less.
+template <class Kernel>
+SYNCWISE_INLINE cudaError_t syncwise_occupancy(int line, int* grid, int* block, Kernel, size_t = 0, int limit = 0) {
+  const int blocks = syncwise_unknown(-8 - 2 * line), warps = syncwise_unknown(-9 - 2 * line);
+  const int threads = 32 * (warps < 1 ? 1 : warps > 32 ? 32 : warps);
+  *grid = blocks < 1 ? 1 : blocks;
+  *block = limit > 0 && limit < threads ? limit : threads;
+  return cudaSuccess;
+}
+
+#define cudaOccupancyMaxPotentialBlockSize(...) syncwise_occupancy(__LINE__, __VA_ARGS__)
 #define __cudaPushCallConfiguration(...) syncwise_configure(__FILE__, __LINE__, dim3(), __VA_ARGS__)
 #define cudaLaunchKernel(...) syncwise_launch(__FILE__, __LINE__, __VA_ARGS__)
 #define cudaLaunchCooperativeKernel(...) syncwise_launch(__FILE__, __LINE__, __VA_ARGS__)

@@ -118,7 +118,7 @@ impl<'t> Reader<'t> {
                 }
                 for configuration in found {
                     if self
-                        .read_site(function, &flow, (block, call), configuration)
+                        .read_site(function, &flow, (block, place), configuration)
                         .is_none()
                     {
                         self.has_unknown_kernel = true;
@@ -133,9 +133,10 @@ impl<'t> Reader<'t> {
         &mut self,
         function: &Function<'t>,
         flow: &Flow,
-        (block, call): (usize, &Call<'t>),
+        (block, place): (usize, usize),
         (configured_in, configuration): Configuration<'_, 't>,
     ) -> Option<()> {
+        let call = &function.blocks[block].calls[place];
         let [file, line, shape @ ..] = &configuration.arguments[..] else {
             return None;
         };
@@ -150,7 +151,7 @@ impl<'t> Reader<'t> {
         let mut conditions = Vec::new();
         slice.add_conditions(block, &mut conditions);
         slice.add_conditions(configured_in, &mut conditions);
-        let graph = Arc::new(slice.finish());
+        let graph = Arc::new(slice.finish(place));
 
         let extents = parts.get(Part::Block(0).index()..=Part::Block(2).index())?;
         let mut is_told = true;

@@ -103,8 +103,10 @@ impl<'a, 't> Slice<'a, 't> {
     }
 
     /// The graph, in which an unknown from outside is open unless a check that was not seen could rule values out.
-    pub fn finish(mut self) -> Graph {
-        let mut examined = unseen::examined(self.function, self.flow, self.file, self.site);
+    /// `place` is that of the launch among its block's calls.
+    pub fn finish(mut self, place: usize) -> Graph {
+        let mut examined =
+            unseen::examined(self.function, self.flow, self.file, (self.site, place));
         examined.extend(unseen::sources(self.function, &self.unread));
         for (name, unknown) in self.outside {
             if !examined.contains(name) {

@@ -68,7 +68,7 @@ pub(crate) fn examined<'t>(
     function: &Function<'t>,
     flow: &Flow,
     file: &Symbols,
-    site: usize,
+    (site, place): (usize, usize),
 ) -> FxHashSet<&'t str> {
     let may_not_return =
         |call: &&Call| !file.kernels.contains_key(call.callee) && !is_library(call.callee);
@@ -77,10 +77,12 @@ pub(crate) fn examined<'t>(
     let mut texts = Vec::new();
     for &block in &flow.order[..=flow.rank[site]] {
         let this = &function.blocks[block];
-        let ahead = this
-            .calls
-            .iter()
-            .take_while(|call| block != site || !call.callee.starts_with("#syncwise"));
+        let end = if block == site {
+            place
+        } else {
+            this.calls.len()
+        };
+        let ahead = this.calls[..end].iter();
         // A block with no way on is known to end the program, and its test is a condition of the launch.
         for call in ahead
             .filter(may_not_return)

@@ -184,7 +184,10 @@ impl Inputs {
         }
         let mut arrays = Vec::new();
         for ((id, object), loads) in (0..).map(ObjectId).zip(&kernel.objects).zip(accesses) {
+            // The host cannot name a function's own variable, or a constant that the compiler made.
+            let is_nameable = !object.name.starts_with("_ZZ") && !object.name.contains('$');
             let is_input = matches!(object.space, Space::Global | Space::Const)
+                && is_nameable
                 && object.init.iter().all(|&byte| byte == 0)
                 && loads.iter().all(|&load| is_plain_load(function[load].op));
             if !is_input || loads.is_empty() {

@@ -4,6 +4,8 @@ use super::{Finding, Location, Role};
 use std::collections::{HashMap, HashSet};
 use syncwise_ir::Rule;
 
+const MILDER_ELSEWHERE: &str = "in other kernels this place is only a warning; --kernel shows each";
+
 impl Finding {
     /// The condition that leads to it, or for a hang the call that waits.
     fn reason(&self) -> Option<(&str, u32)> {
@@ -35,7 +37,15 @@ impl Finding {
             accesses.retain(|at| at.role == Role::Other && !is_known(at));
             self.add_locations(accesses);
         }
-        self.kernels.extend(other.kernels);
+        let is_elsewhere = other
+            .kernels
+            .iter()
+            .any(|name| !self.kernels.contains(name));
+        if other.severity == self.severity {
+            self.kernels.extend(other.kernels);
+        } else if is_elsewhere && !self.notes.iter().any(|note| note == MILDER_ELSEWHERE) {
+            self.notes.push(MILDER_ELSEWHERE.into());
+        }
         self.owners.extend(other.owners);
         self.former_sites.extend(other.former_sites);
     }
@@ -46,7 +56,7 @@ fn keep_firsts<T: Clone + Eq + std::hash::Hash>(items: &mut Vec<T>) {
     items.retain(|item| seen.insert(item.clone()));
 }
 
-/// Leaves one finding for each site and rule: the one with the strongest evidence, naming every kernel.
+/// Leaves one finding for each site and rule: the one with the strongest evidence, naming every kernel for which it is as grave.
 /// Errors come first.
 pub fn merge(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings.sort_by_key(|finding| (finding.severity, finding.witness.is_none(), finding.rule));

@@ -308,3 +308,18 @@ void run(float* data, int* out) {
     assert_eq!(races(&report, "shift")["global"], "unproven");
     assert_eq!(races(&report, "fill")["global"], "proved");
 }
+
+#[test]
+fn buffers_that_a_loop_swaps_lie_apart_and_those_that_it_confuses_do_not() {
+    let source = "#include <utility>
+template <int> __global__ void step(const float* in, float* out) { out[threadIdx.x] = in[threadIdx.x + 1]; }
+void run(float* a, float* b, int steps) {
+  for (int i = 0; i < steps; ++i) { step<0><<<1, 64>>>(a, b); std::swap(a, b); }
+}
+void slip(float* a, float* b, int steps) {
+  for (int i = 0; i < steps; ++i) { step<1><<<1, 64>>>(a, b); a = b; }
+}";
+    let report = Project::with("k.cu", source).json("check k.cu --no-search");
+    assert_eq!(races(&report, "step<0>")["global"], "proved");
+    assert_eq!(races(&report, "step<1>")["global"], "unproven");
+}

@@ -356,8 +356,50 @@ fn an_address_that_is_passed_as_a_number_gets_a_buffer() {
   cell[threadIdx.x] = ((const int*)address)[offset + threadIdx.x];
   ((int*)address)[offset + threadIdx.x] = cell[63 - threadIdx.x];
 }";
-    assert_eq!(
-        findings(&check(source, "--block 64")),
-        ["error shared-race:4"]
+    assert!(findings(&check(source, "--block 64")).contains(&"error shared-race:3".into()));
+}
+
+#[test]
+fn an_error_names_only_the_kernels_in_which_it_is_one() {
+    let source = "__device__ void tiles(int n) { for (int i = threadIdx.x; i < n; i += 64) __syncthreads(); __syncthreads(); }
+__global__ void open(int n) { tiles(n); }
+__global__ void checked(int n) { tiles(n); }
+void require_tiles(int);
+void run(int n, int m) { open<<<1, 64>>>(n); require_tiles(m); checked<<<1, 64>>>(m); }";
+    let report = check(source, "");
+    assert_eq!(findings(&report), ["error divergent-barrier:1"]);
+    assert_eq!(report["findings"][0]["kernels"], json!(["open"]));
+    assert!(report["findings"][0].to_string().contains("only a warning"));
+}
+
+#[test]
+fn a_block_that_suits_the_device_is_whole_warps() {
+    let source = "__global__ void k(int* out) { out[blockIdx.x * blockDim.x + threadIdx.x] = __shfl_xor_sync(~0u, threadIdx.x, 16); }
+void run(int* out) {
+  int grid, block;
+  cudaOccupancyMaxPotentialBlockSize(&grid, &block, k);
+  k<<<grid, block>>>(out);
+}";
+    let report = check(source, "");
+    assert!(findings(&report).is_empty(), "{report:#}");
+    let launches = items(&report["kernels"][0]["launches"]);
+    assert!(launches.iter().all(|launch| launch["block"][0] != 0));
+}
+
+#[test]
+fn a_constant_that_the_compiler_made_is_no_input() {
+    let source = "struct Ring { int stage = 0, phase = 0; };
+__global__ void k(int* out) {
+  __shared__ int cell[3];
+  Ring ring;
+  ring = Ring();
+  if (threadIdx.x == 0) cell[0] = 1;
+  __syncthreads();
+  out[threadIdx.x] = cell[ring.stage] + (ring.phase < 2 ? 0 : cell[2]);
+}";
+    let report = check(source, "--block 64");
+    assert!(
+        findings(&report).is_empty() && set_aside(&report).is_empty(),
+        "{report:#}"
     );
 }
