@@ -86,3 +86,12 @@ pub fn parameter_types(symbol: &str) -> Vec<String> {
         .map(String::from)
         .collect()
 }
+
+/// A text in which symbols stand between backticks.
+pub fn demangle_quoted(text: &str) -> String {
+    let readable = |piece: &str| match piece.starts_with("_Z") {
+        true => demangle(piece),
+        false => piece.into(),
+    };
+    text.split('`').map(readable).collect::<Vec<_>>().join("`")
+}

@@ -68,6 +68,9 @@ impl Failure {
         if let Some(header) = self.missing_header() {
             return Some(include_advice(header));
         }
+        if self.said.contains("Unsupported gpu architecture") {
+            return Some("this nvcc cannot compile for that architecture. Version 12 has those before sm_75: name it with --nvcc".into());
+        }
         let uses_threads = ["threadIdx", "__syncthreads", "__shared__"]
             .iter()
             .any(|word| source.contains(word));

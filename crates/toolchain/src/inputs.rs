@@ -10,7 +10,7 @@ const SOURCES: [&str; 17] = [
     "cpp", "cc", "cxx",
 ];
 /// Files that a source is made from, or that hold one in a string.
-const SOURCE_HOLDERS: [&str; 2] = ["in", "py"];
+const SOURCE_HOLDERS: [&str; 5] = ["in", "j2", "jinja", "py", "ipynb"];
 
 #[derive(Debug, Clone)]
 pub struct Unit {

@@ -6,7 +6,7 @@ use super::{CheckOptions, Subject};
 use crate::findings::insight::Insight;
 use crate::findings::{Finding, KernelReport, LaunchSite, Location, Role, SearchReport, Verdict};
 use crate::module::Module;
-use crate::names::demangle;
+use crate::names::{demangle, demangle_quoted};
 use crate::paths::shown;
 use crate::propose::Facts;
 use crate::session::{Session, guarded};
@@ -75,10 +75,16 @@ impl Subject<'_> {
             given: given.clone(),
             launches: self.launch_sites(),
             races: self.race_report(races, search),
-            reason: doubt
-                .map(|doubt| format!("{}: {}{}", place(doubt.site), doubt.reason, caller(doubt))),
+            reason: doubt.map(|doubt| {
+                format!(
+                    "{}: {}{}",
+                    place(doubt.site),
+                    demangle_quoted(&doubt.reason),
+                    caller(doubt)
+                )
+            }),
             doubt: doubt.map(|doubt| Location {
-                label: doubt.reason.clone(),
+                label: demangle_quoted(&doubt.reason),
                 ..place(doubt.site)
             }),
             toolkit: self.module.is_toolkit_kernel(self.kernel),

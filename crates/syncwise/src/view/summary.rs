@@ -117,7 +117,7 @@ fn no_instance(Uninstantiated { file, line, name }: &Uninstantiated) -> String {
 
 fn not_included(file: &String) -> String {
     format!(
-        "not checked: {file}: it has device code that no `.cu` file compiles; name the file, or use `exec` for a kernel in a string"
+        "not checked: {file}: it has device code that nothing compiles. A header or C++ file can be named to check it; a kernel in a string needs `exec`"
     )
 }
 
@@ -372,7 +372,7 @@ fn reach_of_search(kernels: &[&KernelReport]) -> Option<String> {
         "the search ran {finished} of {} to the end",
         counted(searches.len(), "kernel")
     );
-    if let Some(share) = (100 * reached).checked_div(total) {
+    if let Some(share) = (100 * reached).checked_div(total).filter(|_| finished > 0) {
         line += &format!(" and reached {share}% of shared-memory accesses");
     }
     Some(line)

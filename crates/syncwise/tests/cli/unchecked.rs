@@ -345,10 +345,11 @@ fn device_code_that_nothing_compiles_is_named_whatever_holds_it() {
         .write("src/c.py", format!("source = \"\"\"\n{kernel}\n\"\"\""))
         .write("src/d.cuh", wide)
         .write("src/e.cuh", "KERNEL k() { __syncthreads(); }")
+        .write("src/f.py", format!("source = r'''{kernel}'''"))
         .write("src/excluded.cuh", kernel)
         .write("src/notes.h", format!("// {kernel}"))
         .write("syncwise.toml", "exclude = [\"src/excluded.cuh\"]");
-    let names = ["a.hip", "b.cu.in", "c.py", "d.cuh", "e.cuh", "k.cu"];
+    let names = ["a.hip", "b.cu.in", "c.py", "d.cuh", "e.cuh", "f.py", "k.cu"];
     assert_eq!(
         items(&project.json("check src")["unincluded"]),
         names.map(|name| format!("src/{name}"))

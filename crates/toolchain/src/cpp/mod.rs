@@ -49,7 +49,8 @@ fn mentions_any(text: &[u8], names: &HashSet<&[u8]>) -> bool {
 /// Whether a string holds a kernel, as for NVRTC.
 pub fn has_kernel_in_string(text: &[u8]) -> bool {
     let has_kernel = |text: &[u8]| memchr::memmem::find(text, b"__global__").is_some();
-    let is_kernel_string = |word: &Token| word.text.ends_with(b"\"") && has_kernel(word.text);
+    let is_kernel_string =
+        |word: &Token| matches!(word.text.last(), Some(b'"' | b'\'')) && has_kernel(word.text);
     has_kernel(text) && tokens::tokens(text).iter().any(is_kernel_string)
 }
 
