@@ -73,14 +73,14 @@ impl Searcher<'_> {
         };
         let is_certain = outcome.is_ok() && grading.is_certain();
         let shown = match outcome {
-            Ok(()) => self.shrink(grading.start.clone(), fault),
-            Err(_) => grading.start.clone(),
+            Ok(()) if !self.is_exhausted() => self.shrink(grading.start.clone(), fault),
+            _ => grading.start.clone(),
         };
         let mut witness = shown.witness(self.occurrence(&shown, fault)?);
         if outcome.is_ok() && !is_certain && self.follows_from_divergence(fault, &own.1) {
             outcome = Err(Filter::FollowsDivergence);
         }
-        if outcome.is_ok() {
+        if outcome.is_ok() && !self.is_exhausted() {
             let of_block = grading.safe_block.map(|[x, y, z]| {
                 format!("blockDim.x == {x} && blockDim.y == {y} && blockDim.z == {z}")
             });
@@ -573,7 +573,8 @@ impl Grading<'_> {
                 repeating & bit(slot) == 0,
             );
             let mut changed = values.iter().map(|&value| start.with(slot, value));
-            if changed.any(|candidate| self.is_cleared_by(&candidate))
+            // An input that there is no time to vary stays a guess.
+            if changed.any(|candidate| searcher.is_exhausted() || self.is_cleared_by(&candidate))
                 || self.could_not_vary(slot, &values)
                 || self.needs_unread_mode(slot, &values)
             {

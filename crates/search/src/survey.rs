@@ -99,6 +99,7 @@ pub fn search(request: &Request) -> Search {
             is_cluster_guessed: false,
             trials: Default::default(),
             maps: Default::default(),
+            spent: Default::default(),
         };
         let budget = budget(request, !shared.is_empty()) / if setting.is_repeat { 2 } else { 1 };
         let explored = searcher.explore_shapes(setting, budget, &shared);

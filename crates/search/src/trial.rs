@@ -5,12 +5,14 @@ use crate::inputs::Inputs;
 use crate::tensor_maps::TensorMaps;
 use crate::{Filter, Request, Witness};
 use rustc_hash::FxHashMap;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use syncwise_ir::{Block, Function, Op, Pos, Rule, Special, Terminator, Value};
 use syncwise_sim::{Executable, Fault, Launch, Note, Options, Outcome, Run};
 
 const MAX_BYTES: u64 = 1 << 28;
+/// What the trials of one setting may cost before grading stops making more, in budgets.
+const ALL_BUDGETS: u64 = 200;
 
 /// Searches among the launches of one site in the host code, or among guesses where there is none.
 pub(crate) struct Searcher<'a> {
@@ -24,6 +26,8 @@ pub(crate) struct Searcher<'a> {
     pub is_cluster_guessed: bool,
     pub trials: RefCell<FxHashMap<Candidate, Rc<Trial>>>,
     pub maps: RefCell<TensorMaps>,
+    /// The cost of all trials so far.
+    pub spent: Cell<u64>,
 }
 
 pub(crate) struct Trial {
@@ -113,6 +117,10 @@ impl Searcher<'_> {
         &self.request.kernel.function
     }
 
+    pub fn is_exhausted(&self) -> bool {
+        self.spent.get() > ALL_BUDGETS.saturating_mul(self.request.budget)
+    }
+
     pub fn source_key(&self, fault: &Fault) -> SourceKey {
         let pos = |site: Value| self.function()[site].pos;
         (fault.rule, pos(fault.site), fault.other.map(pos))
@@ -157,6 +165,7 @@ impl Searcher<'_> {
         if trial.launch.check(self.request.kernel).is_ok() && self.is_admitted(&candidate) {
             self.simulate(&mut trial);
         }
+        self.spent.set(self.spent.get() + trial.cost);
         let trial = Rc::new(trial);
         self.trials.borrow_mut().insert(candidate, trial.clone());
         trial
