@@ -32,7 +32,7 @@ pub fn execute(command: Trim) -> Result<u8> {
     )?;
     deliver(&trimmed.patches, &command.paths, command.write)?;
     trimmed.remarks.iter().for_each(|remark| say(remark));
-    if trimmed.patches.is_empty() {
+    if trimmed.remarks.is_empty() {
         say("no barrier is shown to be needless; `syncwise explain` says what needs each");
     }
     Ok(CLEAN)

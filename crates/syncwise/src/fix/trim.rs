@@ -127,20 +127,41 @@ pub fn trim(session: &Session, paths: &[PathBuf], options: &CheckOptions) -> Res
         let knows_all_callers = report.uninstantiated.is_empty()
             && report.unincluded.is_empty()
             && report.partial.is_empty();
-        let (chosen, mut remarks) = choose(&units, knows_all_callers);
-        let changes = edit(&units, &chosen)?;
-        for (unit, before) in units.iter().filter(|(unit, _)| {
-            changes
-                .keys()
-                .any(|(path, _)| unit.files.get(path).is_some())
-        }) {
-            remarks.extend(verify_in(unit, before, &changes)?);
-        }
-        Ok(Trimmed {
-            patches: Patch::all(units.iter().map(|(unit, _)| &unit.files), &changes),
-            remarks,
-        })
+        trim_what_verifies(&units, knows_all_callers)
     })
+}
+
+/// Where a file's patch is not verified, its barriers stay, and the others are chosen anew.
+fn trim_what_verifies(units: &[(Unit, Examination)], knows_all_callers: bool) -> Result<Trimmed> {
+    let (mut staying, mut refusals) = (BTreeSet::new(), Vec::new());
+    loop {
+        let (chosen, mut remarks) = choose(units, knows_all_callers, &staying);
+        let changes = edit(units, &chosen)?;
+        let known_refusals = refusals.len();
+        for (unit, before) in units {
+            let is_read = |(path, _): &&Place| unit.files.get(path).is_some();
+            let places: Vec<&Place> = chosen.keys().filter(is_read).collect();
+            if places.is_empty() || places.iter().any(|&place| staying.contains(place)) {
+                continue;
+            }
+            match verify_in(unit, [before, &examine(unit, &changes)?], &changes) {
+                Ok(facts) => remarks.extend(facts),
+                Err(why) => {
+                    refusals.push(format!(
+                        "{}: its barriers stay, since {why}",
+                        shown(&unit.job.path)
+                    ));
+                    staying.extend(places.into_iter().cloned());
+                }
+            }
+        }
+        if refusals.len() == known_refusals {
+            return Ok(Trimmed {
+                patches: Patch::all(units.iter().map(|(unit, _)| &unit.files), &changes),
+                remarks: [refusals, remarks].concat(),
+            });
+        }
+    }
 }
 
 fn examine(unit: &Unit, changes: &Changes) -> Result<Examination> {
@@ -153,6 +174,7 @@ fn examine(unit: &Unit, changes: &Changes) -> Result<Examination> {
 fn choose(
     units: &[(Unit, Examination)],
     knows_all_callers: bool,
+    staying: &BTreeSet<Place>,
 ) -> (BTreeMap<Place, Change>, Vec<String>) {
     let (mut users, mut candidates) = (Vec::new(), BTreeSet::new());
     for (unit, version) in units {
@@ -173,6 +195,7 @@ fn choose(
     }
     candidates
         .retain(|place| knows_all_callers || !users.iter().any(|user| user.calls_into(place)));
+    candidates.retain(|place| !staying.contains(place));
     let (mut chosen, mut remarks) = (BTreeMap::new(), Vec::new());
     for (change, action) in [
         (Change::Remove, "removed the barrier"),
@@ -238,17 +261,15 @@ fn edit(units: &[(Unit, Examination)], chosen: &BTreeMap<Place, Change>) -> Resu
     Ok(changes)
 }
 
-fn verify_in(unit: &Unit, before: &Examination, changes: &Changes) -> Result<Vec<String>> {
-    let after = examine(unit, changes)?;
-    let refusal = |why: String| {
-        Error(format!(
-            "{}: nothing is trimmed, since {why}",
-            shown(&unit.job.path)
-        ))
-    };
+/// What was verified, or why nothing was.
+fn verify_in(
+    unit: &Unit,
+    versions: [&Examination; 2],
+    changes: &Changes,
+) -> std::result::Result<Vec<String>, String> {
     match verify(&Claim {
         unit,
-        versions: [before, &after],
+        versions,
         changes: [Changes::new(), changes.clone()],
         target: None,
         liberties: Liberties {
@@ -261,8 +282,8 @@ fn verify_in(unit: &Unit, before: &Examination, changes: &Changes) -> Result<Vec
             .iter()
             .map(|fact| format!("verified: {fact}"))
             .collect()),
-        Verdict::Unverifiable(why) => Err(refusal(format!("the patch cannot be verified: {why}"))),
-        Verdict::Refuted(why) | Verdict::CrossesBlocks(why) => Err(refusal(why)),
-        Verdict::ChoosesValue => Err(refusal("the patch would choose a value".into())),
+        Verdict::Unverifiable(why) => Err(format!("the patch cannot be verified: {why}")),
+        Verdict::Refuted(why) | Verdict::CrossesBlocks(why) => Err(why),
+        Verdict::ChoosesValue => Err("the patch would choose a value".into()),
     }
 }

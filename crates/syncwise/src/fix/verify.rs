@@ -416,6 +416,9 @@ fn describe_gap(claim: &Claim, gap: &Gap) -> String {
     let text = String::from_utf8_lossy(line.unwrap_or_default().trim_ascii());
     match gap.has_run {
         true => format!("no launch that was tried takes `{text}` both ways"),
-        false => format!("no launch that was tried runs `{text}`"),
+        false => format!(
+            "no launch that was tried runs `{text}` near line {}",
+            gap.line
+        ),
     }
 }

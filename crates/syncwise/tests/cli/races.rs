@@ -323,3 +323,26 @@ void slip(float* a, float* b, int steps) {
     assert_eq!(races(&report, "step<0>")["global"], "proved");
     assert_eq!(races(&report, "step<1>")["global"], "unproven");
 }
+
+#[test]
+fn trim_goes_on_past_a_file_whose_patch_cannot_be_verified() {
+    let kernel = |guard: &str| {
+        format!(
+            "__global__ void k(int* out, unsigned long long key) {{
+  if ({guard}) {{
+    __syncthreads();
+    __syncthreads();
+  }}
+  out[threadIdx.x] = 1;
+}}\n"
+        )
+    };
+    let unreached = kernel("(key * 0x9e3779b97f4a7c15 >> 20) * key == 0x123456789abcdef");
+    let project = Project::with("a.cu", &unreached);
+    project
+        .write("b.cu", kernel("true"))
+        .call("trim a.cu b.cu --block 64 --write")
+        .expect(0, &["a.cu: its barriers stay"]);
+    assert_eq!(project.text("a.cu"), unreached);
+    assert!(project.text("b.cu").matches("__syncthreads").count() < 2);
+}
