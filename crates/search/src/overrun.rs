@@ -66,6 +66,7 @@ impl Searcher<'_> {
         objects.any(|id| kernel.objects[id.index()].is_dynamic)
             && trial.launch.dynamic_shared > 0
             && host.constant(Part::SharedBytes).is_none()
+            && host.is_open(Part::SharedBytes)
             && (0..3).all(|axis| is_counted(Part::Block(axis)))
             && inputs.all(|slot| self.host_part(slot).is_some_and(is_counted))
     }

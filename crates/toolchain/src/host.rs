@@ -18,6 +18,9 @@ pub struct HostRecipe<'a> {
 struct FrontEnd {
     preprocess: Vec<String>,
     translate: Vec<String>,
+    /// What `translate` writes, and the stubs that this includes. Their names depend on the architecture.
+    output: String,
+    stubs: String,
     /// With the toolkit's programs on it.
     path: String,
 }
@@ -34,9 +37,19 @@ impl FrontEnd {
         let preprocess = steps[..translate]
             .iter()
             .rfind(|step| step.contains(" -E "))?;
+        let translate = shlex::split(steps[translate])?;
+        let value_of = |option: &str| {
+            translate
+                .iter()
+                .skip_while(|word| *word != option)
+                .nth(1)
+                .cloned()
+        };
         Some(FrontEnd {
             preprocess: shlex::split(preprocess)?,
-            translate: shlex::split(steps[translate])?,
+            output: value_of("--gen_c_file_name")?,
+            stubs: value_of("--stub_file_name")?,
+            translate,
             path: steps
                 .iter()
                 .find_map(|step| step.strip_prefix("PATH="))?
@@ -123,13 +136,13 @@ impl Nvcc {
             let bytes = fs::read(folder.join(name)).about(Path::new(name))?;
             Ok::<String, Error>(String::from_utf8_lossy(&bytes).into())
         };
-        let mut code = read("unit.cudafe1.cpp")?;
+        let mut code = read(&front_end.output)?;
         for (text, replacement) in recipe.replacements {
             code = code.replace(text, replacement);
         }
         // The stubs would register and start the kernels. Without them, each launch stays a call of its kernel.
         fs::write(folder.join("host.cpp"), code)
-            .and_then(|()| fs::write(folder.join("unit.cudafe1.stub.c"), ""))
+            .and_then(|()| fs::write(folder.join(&front_end.stubs), ""))
             .about(folder)?;
         let dialect = front_end
             .preprocess

@@ -368,3 +368,11 @@ fn a_shape_is_followed_from_one_struct_into_another() {
         assert_ne!(launches(&report, "k"), ["?,1,1 / 96,1,1"], "{change}");
     }
 }
+
+#[test]
+fn launches_are_read_for_an_architecture_with_a_suffix() {
+    let source =
+        "__global__ void k(int* out) { *out = 1; }\nvoid run(int* out) { k<<<2, 96>>>(out); }";
+    let report = Project::with("k.cu", source).json("check k.cu --no-search --arch sm_90a");
+    assert_eq!(launches(&report, "k"), ["2,1,1 / 96,1,1"]);
+}
