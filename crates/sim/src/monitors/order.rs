@@ -119,9 +119,17 @@ impl Frontier {
     }
 
     fn with(&self, more: impl IntoIterator<Item = Event>) -> Frontier {
-        let mut events: SmallVec<[Event; 16]> = self.events().iter().copied().chain(more).collect();
+        let mut events: SmallVec<[Event; 16]> = more.into_iter().collect();
+        // A counter that every block releases holds the events of all earlier ones. Those stay as they are.
+        let first_block = events.iter().map(|event| event.agent.block()).min();
+        let is_earlier =
+            |event: &Event| first_block.is_none_or(|first| event.agent.block() < first);
+        let (earlier, later) = self
+            .events()
+            .split_at(self.events().partition_point(is_earlier));
+        events.insert_from_slice(0, later);
         events.sort_by_key(|event| (event.agent, std::cmp::Reverse(event.time)));
-        let mut kept: SmallVec<[Event; 16]> = SmallVec::new();
+        let mut kept: SmallVec<[Event; 16]> = SmallVec::from_slice(earlier);
         for of_block in events.chunk_by(|a, b| a.agent.block() == b.agent.block()) {
             let floor = of_block
                 .iter()
@@ -147,7 +155,15 @@ impl Frontier {
     fn join(&self, other: &Frontier) -> Frontier {
         match (&self.0, &other.0) {
             (Some(mine), Some(theirs)) if !Arc::ptr_eq(mine, theirs) => {
-                self.with(theirs.iter().copied())
+                let (longer, shorter) = match mine.len() < theirs.len() {
+                    true => (other, mine),
+                    false => (self, theirs),
+                };
+                let pairs = longer.events().iter().zip(shorter.iter());
+                match &shorter[pairs.take_while(|(a, b)| a == b).count()..] {
+                    [] => longer.clone(),
+                    rest => longer.with(rest.iter().copied()),
+                }
             }
             (None, _) => other.clone(),
             _ => self.clone(),
@@ -155,11 +171,23 @@ impl Frontier {
     }
 
     fn without_warps_of(&self, block: u32) -> Frontier {
-        let is_own = |event: &Event| {
-            event.agent.block() == block
-                && (event.agent.is_warp() || event.agent == Agent::whole_block(block))
-        };
-        Frontier::default().with(self.events().iter().copied().filter(|event| !is_own(event)))
+        let events = self.events();
+        let start = events.partition_point(|event| event.agent.block() < block);
+        let end = events.partition_point(|event| event.agent.block() <= block);
+        if !events[start..end]
+            .iter()
+            .any(|event| event.agent.is_threads())
+        {
+            return self.clone();
+        }
+        let mut kept = events[..start].to_vec();
+        kept.extend(
+            events[start..end]
+                .iter()
+                .filter(|event| !event.agent.is_threads()),
+        );
+        kept.extend_from_slice(&events[end..]);
+        Frontier((!kept.is_empty()).then(|| kept.into()))
     }
 }
 

@@ -196,6 +196,7 @@ pub(super) fn double(io: &mut Io, op: FloatOp, mode: Mode) -> bool {
         Div => rounded!(|a, b| a / b),
         Rcp => rounded!(|a| 1.0 / a),
         Sqrt => rounded!(|a| a.sqrt()),
+        Rsqrt => rounded!(|a| a.sqrt().recip()),
         Abs => rounded!(|a| a.abs()),
         Neg => rounded!(|a| -a),
         Min => rounded!(|a, b| if a < b { a } else { b }, are_apart(a, b)),

@@ -1,12 +1,14 @@
 //! 16-bit floats, computed in `f32`. That has over twice their precision, so rounding twice does no harm.
 
-use super::Io;
 use super::float::{SIGN, maximum, minimum};
-use syncwise_ir::{FloatOp, Mode};
+use super::{Io, approximate};
+use syncwise_ir::{Clamp, FloatOp, Mode};
 
 const NAN: u32 = 0x7fff;
 
 pub(crate) trait Narrow {
+    const SMALLEST_NORMAL: f32;
+
     fn widen(bits: u32) -> f32;
 
     /// Rounds to nearest.
@@ -20,12 +22,13 @@ pub(crate) struct Half;
 pub(crate) struct Brain;
 
 impl Narrow for Half {
+    const SMALLEST_NORMAL: f32 = f32::from_bits(113 << 23);
+
     #[inline(always)]
     fn widen(bits: u32) -> f32 {
-        const SMALLEST_NORMAL: f32 = f32::from_bits(113 << 23);
         let shifted = (bits & 0x7fff) << 13;
         // Arithmetic on a subnormal `f32` is slow, so a subnormal half gets a leading one that is then taken off.
-        let subnormal = f32::from_bits(shifted + (113 << 23)) - SMALLEST_NORMAL;
+        let subnormal = f32::from_bits(shifted + (113 << 23)) - Self::SMALLEST_NORMAL;
         let bias = if bits & 0x7c00 == 0x7c00 {
             224 << 23
         } else {
@@ -64,6 +67,8 @@ impl Narrow for Half {
 }
 
 impl Narrow for Brain {
+    const SMALLEST_NORMAL: f32 = f32::MIN_POSITIVE;
+
     #[inline(always)]
     fn widen(bits: u32) -> f32 {
         f32::from_bits(bits << 16)
@@ -101,10 +106,53 @@ fn odd_sum(a: f32, b: f32) -> f32 {
     to_odd(sum, lost.abs() > 0.0, lost.is_sign_negative())
 }
 
+/// An approximation as a narrow number, and whether all values near it give that one.
+#[inline(always)]
+fn round_near<N: Narrow>((value, is_usual): (f64, bool), flushes: bool) -> (u32, bool) {
+    const NEAR: f64 = 1.0 / (1 << 20) as f64;
+    let low = N::narrow((value * (1.0 - NEAR)) as f32);
+    let high = N::narrow((value * (1.0 + NEAR)) as f32);
+    // Below the normal numbers an `f32` is too coarse, down to where every narrow format gives zero.
+    let least = if flushes {
+        N::SMALLEST_NORMAL
+    } else {
+        f32::MIN_POSITIVE
+    };
+    let is_fine = (value.abs() > f64::from(least)) | (value.abs() < 1e-42);
+    (low, is_usual & is_fine & (low == high))
+}
+
+/// `fma.relu` and `fma.sat`.
+#[inline(always)]
+fn clamped_fma<N: Narrow>(io: &mut Io, clamp: Clamp) -> bool {
+    let saturates = clamp == Clamp::Saturate;
+    let most = if saturates { 1.0 } else { f32::INFINITY };
+    lanewise!(
+        io,
+        words | a,
+        b,
+        c | {
+            let (a, b) = (N::widen(a), N::widen(b));
+            let sum = odd_sum(a * b, N::widen(c));
+            let clamped = if sum > 0.0 { sum.min(most) } else { 0.0 };
+            (N::narrow(clamped), N::is_safe_product(a, b) & !sum.is_nan())
+        }
+    )
+}
+
 #[inline(always)]
 pub(super) fn arithmetic<N: Narrow>(io: &mut Io, op: FloatOp, mode: Mode) -> bool {
     use FloatOp::*;
-    if mode != Mode::default() {
+    let Mode { clamp, flush, .. } = mode;
+    let plain = Mode::default();
+    if op == Exp2 && mode == (Mode { flush, ..plain }) {
+        return lanewise!(
+            io,
+            words | a | round_near::<N>(approximate::exp2(N::widen(a).into()), flush)
+        );
+    } else if op == Fma && matches!(clamp, Clamp::Relu | Clamp::Saturate) {
+        return mode == Mode { clamp, ..plain } && clamped_fma::<N>(io, clamp);
+    } else if mode != plain {
         return false;
     }
     macro_rules! rounded {
@@ -124,6 +172,10 @@ pub(super) fn arithmetic<N: Narrow>(io: &mut Io, op: FloatOp, mode: Mode) -> boo
         Neg => rounded!(|a| -a, true),
         Min => rounded!(|a, b| minimum(a, b), true),
         Max => rounded!(|a, b| maximum(a, b), true),
+        Tanh => lanewise!(
+            io,
+            words | a | round_near::<N>(approximate::tanh(N::widen(a).into()), false)
+        ),
         _ => false,
     }
 }

@@ -63,6 +63,8 @@ fn forms() -> Vec<(Alu, Ty)> {
             (false, Clamp::None),
             (true, Clamp::None),
             (true, Clamp::Saturate),
+            (false, Clamp::Saturate),
+            (false, Clamp::Relu),
         ] {
             modes.push(Mode {
                 rounding,
