@@ -144,7 +144,9 @@ fn trim_what_verifies(units: &[(Unit, Examination)], knows_all_callers: bool) ->
             if places.is_empty() || places.iter().any(|&place| staying.contains(place)) {
                 continue;
             }
-            match verify_in(unit, [before, &examine(unit, &changes)?], &changes) {
+            let mut own = changes.clone();
+            own.retain(|(path, _), _| unit.files.get(path).is_some());
+            match verify_in(unit, [before, &examine(unit, &own)?], &own) {
                 Ok(facts) => remarks.extend(facts),
                 Err(why) => {
                     refusals.push(format!(

@@ -344,5 +344,5 @@ fn trim_goes_on_past_a_file_whose_patch_cannot_be_verified() {
         .call("trim a.cu b.cu --block 64 --write")
         .expect(0, &["a.cu: its barriers stay"]);
     assert_eq!(project.text("a.cu"), unreached);
-    assert!(project.text("b.cu").matches("__syncthreads").count() < 2);
+    assert!(!project.text("b.cu").contains("__syncthreads"));
 }
