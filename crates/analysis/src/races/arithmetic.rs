@@ -94,6 +94,23 @@ impl Walker<'_, '_> {
         }
     }
 
+    /// An access to shared memory uses only the low word of its address. So a negative index that was read as unsigned
+    /// comes back into the window.
+    pub(super) fn accessed_address(&self, address: Value) -> Number {
+        let number = self.values[address].clone();
+        let window = Space::Shared.window() as i64;
+        let near = Interval::new(window + i64::from(i32::MIN), window + i64::from(i32::MAX));
+        let base = number.polynomial.base();
+        if !self.is_shared_address(address) || near.covers(base.range()) {
+            return number;
+        }
+        let wrapped = base.map(|entry| window + i64::from(entry as i32));
+        Number {
+            polynomial: number.polynomial.with_base(wrapped),
+            accuracy: number.accuracy.max(Accuracy::LowWord),
+        }
+    }
+
     /// Such an address is assumed to stay in its object, so it fits 32 bits.
     fn is_shared_address(&self, value: Value) -> bool {
         self.kernel.pointers.space(value, &self.kernel.objects) == Some(Space::Shared)

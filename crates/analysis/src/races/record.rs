@@ -256,7 +256,7 @@ impl Walker<'_, '_> {
         let Number {
             mut polynomial,
             accuracy,
-        } = self.values[inst.args[region.operand?]].clone();
+        } = self.accessed_address(inst.args[region.operand?]);
         let mut bounds = self.bounds_in(inst.block, state);
         let bytes = match inst.op {
             Op::Load(_)

@@ -346,3 +346,15 @@ fn trim_goes_on_past_a_file_whose_patch_cannot_be_verified() {
     assert_eq!(project.text("a.cu"), unreached);
     assert!(!project.text("b.cu").contains("__syncthreads"));
 }
+
+#[test]
+fn an_unsigned_index_that_wraps_back_into_its_array_still_races() {
+    let source = "__global__ void k(int* out) {
+  __shared__ int cell[128];
+  int* middle = cell + 64;
+  middle[threadIdx.x - 64] = 1;
+  out[threadIdx.x] = cell[63 - threadIdx.x];
+}";
+    let report = Project::with("k.cu", source).json("check k.cu --block 64 --no-search");
+    assert_eq!(races(&report, "k")["shared"], "unproven");
+}
