@@ -224,6 +224,12 @@ impl Explorer<'_> {
             false => trial.candidate.with_grid(grid),
         };
         self.queue.push_back((wide, true));
+        // Optional buffers often come and go together.
+        let optional = searcher.inputs.slots.iter().filter(|slot| slot.is_optional);
+        if optional.count() > 1 && self.open == Slots::MAX {
+            self.queue
+                .push_back((searcher.without_optional(&trial.candidate), true));
+        }
         self.queue_variations(trial, is_friendly);
         for (turn, variation) in searcher.grid_variations(trial).into_iter().enumerate() {
             self.queue

@@ -83,7 +83,7 @@ impl Filter {
             ),
             Filter::FollowsDivergence => (
                 "follows-divergence",
-                "it needs a guess, and shows only in launches where a barrier diverges too, or the same branch splits an earlier collective",
+                "it needs a guess, and shows only in launches where a barrier or a collective is split too",
             ),
             Filter::TooMany => (
                 "too-many",
@@ -209,7 +209,10 @@ impl Searcher<'_> {
                 None => kind == contents::COUNTING,
             };
         let mut buffers = self.inputs.members(self.index_buffers(fault) | keys);
-        buffers.all(|slot| is_plausible(candidate.values[slot]))
+        buffers.all(|slot| {
+            let kind = candidate.values[slot];
+            kind == contents::NULL || is_plausible(kind)
+        })
     }
 
     /// Whether an access happens, and at the same place, whatever the buffers hold.
@@ -281,7 +284,10 @@ impl Searcher<'_> {
                     && blamed(fault).is_some_and(|branch| blamed(other) == Some(branch))
             }
             // A skipped barrier is tolerated, so there the fault in memory is the harm.
-            rule => !rule.is_convergence() && other.rule == Rule::DivergentBarrier,
+            rule => {
+                !rule.is_convergence()
+                    && matches!(other.rule, Rule::DivergentBarrier | Rule::WarpMask)
+            }
         };
         let mut failing = found
             .valid()

@@ -32,13 +32,11 @@ fn behaviour(launch: &Launch, parameters: usize) -> Vec<i64> {
     [answer(3), answer(1001)].concat()
 }
 
-/// Whether a block's width is an unknown that keeps the value which the solving of the host's checks began with.
-fn is_stuck_at_one_thread(launch: &Launch) -> bool {
+/// Whether a block's width is an unknown that cannot be brought to a warp's, as its other checks could not be solved.
+fn is_stuck_below_a_warp(launch: &Launch) -> bool {
     let width = Part::Block(0);
-    launch.is_passed_on(width)
-        && [32, 128]
-            .iter()
-            .all(|&wish| launch.nearest(&[(width, wish)]) == [1])
+    let falls_short = |&wish: &i64| launch.nearest(&[(width, wish)])[0] < 32;
+    launch.is_passed_on(width) && [32, 128].iter().all(falls_short)
 }
 
 pub(crate) fn settings<'a>(request: &Request<'a>) -> Vec<Setting<'a>> {
@@ -84,7 +82,7 @@ pub(crate) fn settings<'a>(request: &Request<'a>) -> Vec<Setting<'a>> {
         );
         if !seen.contains(&described) {
             seen.push(described);
-            let is_unsolved = block.is_none() && host.is_some_and(is_stuck_at_one_thread);
+            let is_unsolved = block.is_none() && host.is_some_and(is_stuck_below_a_warp);
             settings.push(Setting {
                 host: host.filter(|_| !is_unsolved),
                 is_unsolved,

@@ -101,6 +101,11 @@ impl Searcher<'_> {
         let (request, kernel) = (self.request, self.request.kernel);
         let block = self.host.map_or(wanted, |host| nearest_block(host, wanted));
         syncwise_sim::check_block(Some(kernel), block).ok()?;
+        // Where the host's checks cannot be solved for a width, it falls back to a few threads.
+        let is_passed_on = self
+            .host
+            .is_some_and(|host| host.is_passed_on(Part::Block(0)));
+        (!is_passed_on || block[0] >= wanted[0].min(32)).then_some(())?;
         let threads: u32 = block.iter().product();
         let origin = if kernel.max_threads == Some(threads) {
             Origin::Bound
