@@ -243,11 +243,12 @@ impl Accumulation {
                         weight * own[lane],
                         old_weight * f64::from(f32::from_bits(before.0[lane])),
                     );
-                    canonical(if old_weight == 0.0 {
+                    let sum = if old_weight == 0.0 {
                         product
                     } else {
                         product + kept
-                    } as f32)
+                    };
+                    canonical((sum + 0.0) as f32)
                 },
             );
             warp.undefined.define(new, u32::MAX);
