@@ -61,10 +61,24 @@ impl Analysis<'_> {
         }
     }
 
+    /// Code that only numbers the threads reads `threadIdx.z` together with `threadIdx.x`.
+    fn picks_barriers_by_layer(&self) -> bool {
+        let function = &self.kernel.function;
+        self.meetings.iter().any(|&site| {
+            let inputs = self.dependences(function[site].args.iter().copied().take(1).collect());
+            let uses = |axis| {
+                let index = Op::Special(Special::ThreadIdx(axis));
+                inputs.iter().any(|&value| function[value].op == index)
+            };
+            uses(2) && !uses(0)
+        })
+    }
+
     fn suggested_widths(&self) -> BTreeSet<u32> {
         let function = &self.kernel.function;
         let reads = |special| self.kernel.ops().any(|op| op == Op::Special(special));
-        if reads(Special::ThreadIdx(1)) && !reads(Special::ThreadIdx(2)) {
+        let is_two_dimensional = reads(Special::ThreadIdx(1)) && !reads(Special::ThreadIdx(2));
+        if is_two_dimensional || self.picks_barriers_by_layer() {
             return BTreeSet::new();
         }
         let counts = function
