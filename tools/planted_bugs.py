@@ -118,7 +118,7 @@ BUGS = [
         "a tensor map's copy needs no whole warp",
         "analysis/src/sites/aligned.rs",
         "let inst = &self.kernel.function[site];",
-        "if ON && matches!(matrix, Matrix::CopyTensorMap(_)) { return Ok(()); }",
+        "if ON && matches!(inst.op, Op::Matrix(Matrix::CopyTensorMap(_))) { return Ok(()); }",
     ),
     Bug(
         "a test's sign does not matter to an exchange",
