@@ -4,7 +4,9 @@ use super::{Finding, Location, Role};
 use std::collections::{HashMap, HashSet};
 use syncwise_ir::Rule;
 
-const MILDER_ELSEWHERE: &str = "in other kernels this place is only a warning; --kernel shows each";
+const MILDER: &str = "it is only a warning in";
+/// The instances of a template would otherwise each get a note.
+const MAX_MILDER_NOTES: usize = 3;
 
 impl Finding {
     /// The condition that leads to it, or for a hang the call that waits.
@@ -37,15 +39,16 @@ impl Finding {
             accesses.retain(|at| at.role == Role::Other && !is_known(at));
             self.add_locations(accesses);
         }
-        let is_elsewhere = other
+        let noted = self.notes.iter().filter(|note| note.starts_with(MILDER));
+        let is_milder = other.severity != self.severity && noted.count() < MAX_MILDER_NOTES;
+        let fresh = other
             .kernels
             .iter()
-            .any(|name| !self.kernels.contains(name));
-        if other.severity == self.severity {
-            self.kernels.extend(other.kernels);
-        } else if is_elsewhere && !self.notes.iter().any(|note| note == MILDER_ELSEWHERE) {
-            self.notes.push(MILDER_ELSEWHERE.into());
+            .find(|name| !self.kernels.contains(name));
+        if let Some(name) = fresh.filter(|_| is_milder) {
+            self.notes.push(format!("{MILDER} `{name}`"));
         }
+        self.kernels.extend(other.kernels);
         self.owners.extend(other.owners);
         self.former_sites.extend(other.former_sites);
     }
@@ -56,7 +59,7 @@ fn keep_firsts<T: Clone + Eq + std::hash::Hash>(items: &mut Vec<T>) {
     items.retain(|item| seen.insert(item.clone()));
 }
 
-/// Leaves one finding for each site and rule: the one with the strongest evidence, naming every kernel for which it is as grave.
+/// Leaves one finding for each site and rule: the one with the strongest evidence, naming every kernel.
 /// Errors come first.
 pub fn merge(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings.sort_by_key(|finding| (finding.severity, finding.witness.is_none(), finding.rule));

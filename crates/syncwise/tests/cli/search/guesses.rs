@@ -360,7 +360,7 @@ fn an_address_that_is_passed_as_a_number_gets_a_buffer() {
 }
 
 #[test]
-fn an_error_names_only_the_kernels_in_which_it_is_one() {
+fn an_error_says_in_which_kernel_it_is_only_a_warning() {
     let source = "__device__ void tiles(int n) { for (int i = threadIdx.x; i < n; i += 64) __syncthreads(); __syncthreads(); }
 __global__ void open(int n) { tiles(n); }
 __global__ void checked(int n) { tiles(n); }
@@ -368,8 +368,12 @@ void require_tiles(int);
 void run(int n, int m) { open<<<1, 64>>>(n); require_tiles(m); checked<<<1, 64>>>(m); }";
     let report = check(source, "");
     assert_eq!(findings(&report), ["error divergent-barrier:1"]);
-    assert_eq!(report["findings"][0]["kernels"], json!(["open"]));
-    assert!(report["findings"][0].to_string().contains("only a warning"));
+    assert_eq!(report["findings"][0]["kernels"], json!(["open", "checked"]));
+    assert!(
+        report["findings"][0]
+            .to_string()
+            .contains("only a warning in `checked`")
+    );
 }
 
 #[test]
