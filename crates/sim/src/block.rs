@@ -3,13 +3,13 @@
 use crate::ThreadSet;
 use crate::compile::{Detail, Pair};
 use crate::lanes::{Lanes, each};
+use crate::memory::Content;
 use crate::memory::shared::Shared;
 use crate::monitors::Exchanges;
 use crate::monitors::order::{Agent, LaneViews, View, Viewpoint};
 use crate::sync::{BarrierState, ClusterBarrier, Fences, Groups, Meeting, ProxyFences};
 use crate::tensor::{InFlight, SharedOperands, TensorMemoryState};
 use crate::undefined::Undefined;
-use smallvec::SmallVec;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Wait {
@@ -41,7 +41,7 @@ pub(crate) struct Strand {
 #[derive(Default)]
 pub(crate) struct Warp {
     pub regs: Vec<Lanes>,
-    pub strands: SmallVec<[Strand; 4]>,
+    pub strands: Vec<Strand>,
     pub launched: u32,
     pub live: u32,
     /// One word of each lane's stack after another.
@@ -82,6 +82,23 @@ impl Warp {
     pub fn put(&mut self, [low, high]: Pair, lane: usize, value: u64) {
         self.regs[low as usize].0[lane] = value as u32;
         self.regs[high as usize].0[lane] = (value >> 32) as u32;
+    }
+
+    #[inline(always)]
+    pub fn content(&self, pair: Pair, lane: usize) -> Content {
+        Content {
+            value: self.get(pair, lane),
+            undefined: self.undefined.get(pair, lane),
+        }
+    }
+
+    #[inline(always)]
+    pub fn set_content(&mut self, pair: Pair, lane: usize, content: Content) {
+        self.put(pair, lane, content.value);
+        self.undefined.define(pair, 1 << lane);
+        if let Some((bits, origin)) = content.undefined {
+            self.undefined.mark(pair, lane, bits, origin);
+        }
     }
 
     /// The time of the last `__syncwarp` of all its lanes since the block's last barrier, or 0. `None` if more than

@@ -6,7 +6,7 @@ use crate::Model;
 use crate::block::Wait;
 use crate::compile::{Code, Detail};
 use crate::execution::{At, Execution, Flow};
-use crate::lanes::Lanes;
+use crate::lanes::{Lanes, each};
 use crate::simd::Simd;
 use syncwise_ir::{Collective, Op, Shuffle};
 
@@ -39,6 +39,18 @@ pub(crate) fn shuffle_sources(kind: Shuffle, operands: &Lanes, controls: &Lanes)
         Shuffle::Xor => of!(Shuffle::Xor),
         Shuffle::Index => of!(Shuffle::Index),
     }
+}
+
+/// For each of these lanes, those of them that hold the same value.
+#[inline(always)]
+fn matches(simd: Simd, [low, high]: [&Lanes; 2], lanes: u32) -> Lanes {
+    let mut alike = Lanes::default();
+    for lane in each(lanes) {
+        let differing = simd.nonzero(&simd.flip(low, low.0[lane]))
+            | simd.nonzero(&simd.flip(high, high.0[lane]));
+        alike.0[lane] = lanes & !differing;
+    }
+    alike
 }
 
 impl Execution<'_> {
@@ -124,6 +136,10 @@ impl Execution<'_> {
                     _ => ayes,
                 };
                 (Lanes::splat(result), Lanes::default())
+            }
+            Collective::MatchAny if detail.results.len() < 2 => {
+                let [low, high] = detail.args[1].map(|reg| &warp.regs[reg as usize]);
+                (matches(simd, [low, high], at.lanes), Lanes::default())
             }
             _ => return None,
         };

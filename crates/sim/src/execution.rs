@@ -11,7 +11,6 @@ use crate::monitors::order::{Agent, Event, View};
 use crate::monitors::pipeline::Pipelines;
 use crate::{Launch, Note, Options, Outcome, Run};
 use rustc_hash::FxHashMap;
-use smallvec::smallvec;
 use std::mem::take;
 use syncwise_ir::{Op, Special, Value, mask};
 
@@ -155,14 +154,17 @@ impl<'a> Execution<'a> {
             self.preset_registers(&mut regs, index, rank as u32, number);
             local.clear();
             let lanes = mask((threads - number * 32).min(32) as u8) as u32;
+            let mut strands = take(&mut warp.strands);
+            strands.clear();
+            strands.push(Strand {
+                pc: 0,
+                lanes,
+                wait: Wait::Ready,
+            });
             *warp = Warp {
                 regs,
                 local,
-                strands: smallvec![Strand {
-                    pc: 0,
-                    lanes,
-                    wait: Wait::Ready
-                }],
+                strands,
                 launched: lanes,
                 live: lanes,
                 ..Warp::default()

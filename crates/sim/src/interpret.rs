@@ -1,7 +1,7 @@
-//! The inner loop: runs one strand until it splits, catches up with another, or needs the scheduler.
+//! The inner loop: runs a warp's strands, as they split and come together, until one needs the scheduler.
 
 use crate::block::Warp;
-use crate::compile::{Code, Detail, Executable, Spin, Step};
+use crate::compile::{Code, Detail, Executable, Reg, Spin, Step};
 use crate::execution::{At, Execution, Flow};
 use crate::lanes::Lanes;
 use crate::memory::shared::Shared;
@@ -13,6 +13,7 @@ use crate::turn::Pick;
 use crate::vector;
 use syncwise_ir::{Access, Block};
 
+#[derive(Clone, Copy)]
 pub(crate) enum Pause {
     /// The strand is ready to go on from this step.
     At(u32),
@@ -27,14 +28,19 @@ pub(crate) enum Pause {
 /// Steps that a strand may run before other warps get a turn.
 const TIME_SLICE: u64 = 1 << 16;
 
-/// How far a strand has got, and may get.
+/// How far the running strand has got, and may get.
 struct Course {
     pc: usize,
+    lanes: u32,
     /// What it has cost.
     steps: u64,
     max_steps: u64,
     /// Other lanes of the warp are ready at this step.
     until: u32,
+    /// What the strands before it have cost, and has not been charged yet.
+    earlier_steps: u64,
+    /// What is left of the warp's turn, before both of those.
+    turn: u64,
 }
 
 impl Course {
@@ -52,7 +58,7 @@ struct Runner<'a> {
     warp: &'a mut Warp,
     shared: &'a mut Shared,
     event: Event,
-    active: &'a Lanes,
+    is_lockstep: bool,
     is_in_step: bool,
     is_only_warp: bool,
     dynamic_shared: u32,
@@ -62,13 +68,61 @@ struct Runner<'a> {
 
 impl Runner<'_> {
     /// Gives `None` ahead of a step that needs the whole execution.
-    ///
+    #[inline(always)]
+    fn run(&mut self, course: &mut Course) -> Option<Pause> {
+        loop {
+            // Knowing that the first lane is lane 0, the compiler would take vectors apart to save a load.
+            self.event.lanes = std::hint::black_box(course.lanes);
+            let pause = if course.lanes == u32::MAX && !self.warp.undefined.is_tracking() {
+                self.run_strand::<true>(course)?
+            } else {
+                self.run_strand::<false>(course)?
+            };
+            let Some(next) = self.next_strand(pause, course) else {
+                return Some(pause);
+            };
+            course.earlier_steps += std::mem::take(&mut course.steps);
+            (course.pc, course.lanes, course.until) = (next.pc as usize, next.lanes, next.until);
+        }
+    }
+
+    /// After a strand has split or caught up with another, the lanes that go on in the same turn.
+    #[inline(always)]
+    fn next_strand(&mut self, pause: Pause, course: &Course) -> Option<Pick> {
+        if course.earlier_steps + course.steps >= course.turn {
+            return None;
+        }
+        match pause {
+            Pause::At(pc) if pc == course.until => {
+                let others = self.warp.pick(self.is_lockstep)?;
+                let lanes = others.lanes | course.lanes;
+                Some(Pick { lanes, ..others })
+            }
+            Pause::Split(taken, [yes, no]) => {
+                let (pc, later) = (yes.min(no), yes.max(no));
+                let lanes = if yes < no {
+                    taken
+                } else {
+                    course.lanes & !taken
+                };
+                let until = course.until.min(later);
+                if pc >= until {
+                    return None;
+                }
+                self.warp.leave_ready(later, course.lanes & !lanes);
+                Some(Pick { pc, lanes, until })
+            }
+            _ => None,
+        }
+    }
+
     /// With `IS_PLAIN`, all lanes are active and none has held an undefined value.
     #[inline(always)]
-    fn run<const IS_PLAIN: bool>(&mut self, course: &mut Course) -> Option<Pause> {
+    fn run_strand<const IS_PLAIN: bool>(&mut self, course: &mut Course) -> Option<Pause> {
         let (steps, lanes) = (&self.exe.steps[..], self.event.lanes);
         let is_tracking = !IS_PLAIN && self.warp.undefined.is_tracking();
-        let active = if IS_PLAIN { None } else { Some(self.active) };
+        let mask = &Lanes::of_mask(if IS_PLAIN { u32::MAX } else { lanes });
+        let active = if IS_PLAIN { None } else { Some(mask) };
         loop {
             let regs = &mut self.warp.regs[..];
             let step = loop {
@@ -105,16 +159,22 @@ impl Runner<'_> {
                 Code::LoadQuiet | Code::LoadShared => {
                     let is_quiet = step.code == Code::LoadQuiet && self.is_in_step;
                     let words = self.load_shared(step, !is_quiet && self.shared.is_watched)?;
-                    self.put::<IS_PLAIN>(step, &words);
+                    self.put(step.dst, &words, active);
                 }
                 Code::LoadLocal => {
                     let words = *self.stack_word(step)?;
-                    self.put::<IS_PLAIN>(step, &words);
+                    self.put(step.dst, &words, active);
                 }
-                Code::StoreShared => self.store_shared(step)?,
+                Code::Divide => {
+                    let detail = self.detail(step);
+                    let words =
+                        vector::evaluate::divide(self.simd, detail, &self.warp.regs, lanes)?;
+                    self.put(detail.results[0][0], &words, active);
+                }
+                Code::StoreShared => self.store_shared(step, mask)?,
                 Code::StoreLocal => {
-                    let (words, active) = (self.warp.regs[step.dst as usize], self.active);
-                    self.stack_word(step)?.blend(&words, active);
+                    let words = self.warp.regs[step.dst as usize];
+                    self.stack_word(step)?.blend(&words, mask);
                 }
                 Code::Other | Code::Exit | Code::Trap => {
                     course.steps += u64::from(step.cost);
@@ -126,12 +186,13 @@ impl Runner<'_> {
         }
     }
 
-    /// Whether a condition, an address or a stored value is undefined.
+    /// Whether a condition or an operand is undefined.
     #[inline(always)]
     fn reads_undefined(&self, step: &Step) -> bool {
         let read = match step.code {
             Code::Branch => self.warp.undefined.lanes([step.src[0]; 2]),
-            Code::LoadQuiet
+            Code::Divide
+            | Code::LoadQuiet
             | Code::LoadShared
             | Code::LoadLocal
             | Code::StoreShared
@@ -184,12 +245,12 @@ impl Runner<'_> {
     }
 
     #[inline(always)]
-    fn put<const IS_PLAIN: bool>(&mut self, step: &Step, words: &Lanes) {
-        if IS_PLAIN {
-            self.warp.regs[step.dst as usize] = *words;
+    fn put(&mut self, reg: Reg, words: &Lanes, active: Option<&Lanes>) {
+        if let Some(active) = active {
+            self.warp.regs[reg as usize].blend(words, active);
+            self.warp.undefined.define([reg; 2], self.event.lanes);
         } else {
-            self.warp.regs[step.dst as usize].blend(words, self.active);
-            self.warp.undefined.define([step.dst; 2], self.event.lanes);
+            self.warp.regs[reg as usize] = *words;
         }
     }
 
@@ -222,7 +283,7 @@ impl Runner<'_> {
     }
 
     #[inline(always)]
-    fn store_shared(&mut self, step: &Step) -> Option<()> {
+    fn store_shared(&mut self, step: &Step, active: &Lanes) -> Option<()> {
         let (offsets, bounds) = (
             &self.warp.regs[step.src[0] as usize],
             step.bounds(self.dynamic_shared),
@@ -232,7 +293,7 @@ impl Runner<'_> {
             .start_of_words(self.simd, offsets, self.event.lanes, bounds)?;
         self.admit(step, start, true).then_some(())?;
         self.shared
-            .write_words(start, &self.warp.regs[step.dst as usize], self.active);
+            .write_words(start, &self.warp.regs[step.dst as usize], active);
         *self.progress += 1;
         Some(())
     }
@@ -259,60 +320,65 @@ impl Runner<'_> {
 }
 
 impl Execution<'_> {
-    /// Pauses on reaching `until` or beyond, where other lanes of the warp are ready.
+    /// Runs until the turn's `end` at most. Gives the last strand's lanes too, and the next step at which others are ready.
     #[inline(always)]
-    pub fn run_strand(
+    pub fn run_strands(
         &mut self,
         simd: Simd,
         warp: At,
         Pick { pc, lanes, until }: Pick,
-    ) -> Flow<Pause> {
-        // Copying an `At` just after its fields were written would stall the processor, so each use makes its own.
-        let at = || warp.only(lanes);
-        let (exe, active) = (self.exe, Lanes::of_mask(lanes));
+        end: u64,
+    ) -> Flow<(Pause, u32, u32)> {
+        let exe = self.exe;
         let mut course = Course {
             pc: pc as usize,
+            lanes,
             steps: 0,
             max_steps: TIME_SLICE.min(self.options.max_steps),
             until,
+            earlier_steps: 0,
+            turn: 0,
         };
         let pause = loop {
-            let mut runner = self.runner(simd, at(), &active);
-            let pause = if lanes == u32::MAX && !runner.warp.undefined.is_tracking() {
-                runner.run::<true>(&mut course)
-            } else {
-                runner.run::<false>(&mut course)
-            };
+            course.turn = end.saturating_sub(self.steps);
+            let pause = self.runner(simd, warp).run(&mut course);
+            self.charge(warp, std::mem::take(&mut course.earlier_steps));
             if let Some(pause) = pause {
                 break pause;
             }
-            let step = &exe.steps[course.pc];
+            // Copying an `At` just after its fields were written would stall the processor, so each use makes its own.
+            let (step, lanes) = (&exe.steps[course.pc], course.lanes);
+            let (at, active) = (|| warp.only(lanes), || Lanes::of_mask(lanes));
             let detail = || &exe.details[step.aux as usize];
             match step.code {
                 Code::Branch => {
                     self.use_condition(at(), step)?;
-                    match self.runner(simd, at(), &active).branch(step, &mut course) {
+                    match self.runner(simd, at()).branch(step, &mut course) {
                         Some(pause) => break pause,
                         None => continue,
                     }
                 }
-                Code::Divide => self.divide(simd, at(), &active, detail()),
-                Code::Evaluate => self.evaluate(at(), &active, detail()),
+                Code::Divide | Code::Evaluate => self.evaluate(at(), &active(), detail()),
                 Code::ShowInstruction => self.show_instruction(at(), detail()),
                 Code::ShowBlock => self.show_block(at(), Block(step.aux)),
                 _ => self.load_or_store(at(), detail())?,
             }
             course.pc += 1;
         };
-        self.steps += course.steps;
-        if !self.is_clock_stopped {
-            self.blocks[warp.block].clock += course.steps;
-        }
-        Ok(pause)
+        self.charge(warp, course.steps);
+        Ok((pause, course.lanes, course.until))
     }
 
     #[inline(always)]
-    fn runner<'r>(&'r mut self, simd: Simd, at: At, active: &'r Lanes) -> Runner<'r> {
+    fn charge(&mut self, warp: At, steps: u64) {
+        self.steps += steps;
+        if !self.is_clock_stopped {
+            self.blocks[warp.block].clock += steps;
+        }
+    }
+
+    #[inline(always)]
+    fn runner(&mut self, simd: Simd, at: At) -> Runner<'_> {
         let (event, is_in_step) = (self.event(at), self.is_in_step(at));
         let block = &mut self.blocks[at.block];
         Runner {
@@ -322,12 +388,8 @@ impl Execution<'_> {
             is_only_warp: block.warps.len() == 1,
             warp: &mut block.warps[at.warp],
             shared: &mut block.shared,
-            // Knowing that the first lane is lane 0, the compiler would take vectors apart to save a load.
-            event: Event {
-                lanes: std::hint::black_box(at.lanes),
-                ..event
-            },
-            active,
+            event,
+            is_lockstep: self.options.model.is_lockstep(),
             dynamic_shared: self.launch.dynamic_shared,
             taken: &mut self.monitors.coverage.taken,
             progress: &mut self.progress,

@@ -21,7 +21,7 @@ pub(crate) struct Pick {
 impl Warp {
     /// Takes the ready lanes with the lowest step out of the strands.
     #[inline(always)]
-    fn pick(&mut self, is_lockstep: bool) -> Option<Pick> {
+    pub fn pick(&mut self, is_lockstep: bool) -> Option<Pick> {
         let all = self.strands.as_mut_slice();
         let mut pc = u32::MAX;
         for strand in &*all {
@@ -50,6 +50,16 @@ impl Warp {
         }
         self.strands.truncate(kept);
         Some(Pick { pc, lanes, until })
+    }
+
+    /// Leaves lanes ready at a step. Nested branches often end at the same one.
+    #[inline(always)]
+    pub fn leave_ready(&mut self, pc: u32, lanes: u32) {
+        let wait = Wait::Ready;
+        match self.strands.last_mut() {
+            Some(last) if last.pc == pc && last.wait == wait => last.lanes |= lanes,
+            _ => self.strands.push(Strand { pc, lanes, wait }),
+        }
     }
 }
 
@@ -91,32 +101,16 @@ impl Execution<'_> {
             if next.is_none() {
                 next = self.warp_mut(warp).pick(is_lockstep);
             }
-            let Some(Pick { pc, lanes, until }) = next.take() else {
+            let Some(pick) = next.take() else {
                 return Ok(());
             };
+            let (pause, lanes, until) = self.run_strands(simd, warp, pick, end)?;
             let at = || warp.only(lanes);
-            match self.run_strand(simd, warp, Pick { pc, lanes, until })? {
-                Pause::At(pc) if pc == until && self.steps < end => {
-                    next = self.warp_mut(warp).pick(is_lockstep);
-                    next.iter_mut().for_each(|others| others.lanes |= lanes);
-                }
+            match pause {
                 Pause::At(pc) => self.park(at(), pc, Wait::Ready),
                 Pause::Split(taken, [yes, no]) => {
-                    let sides = [(yes, taken), (no, lanes & !taken)];
-                    let [(pc, lanes), (later, others)] = if yes < no {
-                        sides
-                    } else {
-                        [sides[1], sides[0]]
-                    };
-                    if pc < until.min(later) && self.steps < end {
-                        self.park(warp.only(others), later, Wait::Ready);
-                        let until = until.min(later);
-                        next = Some(Pick { pc, lanes, until });
-                    } else {
-                        for (pc, lanes) in sides {
-                            self.park(warp.only(lanes), pc, Wait::Ready);
-                        }
-                    }
+                    self.park(warp.only(taken), yes, Wait::Ready);
+                    self.park(warp.only(lanes & !taken), no, Wait::Ready);
                 }
                 Pause::Spins(pc) => {
                     self.has_spun = true;

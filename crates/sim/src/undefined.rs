@@ -8,7 +8,7 @@ use crate::lanes::{Lanes, each};
 use crate::simd::{Simd, widest};
 use crate::vector::steps::permute;
 use syncwise_ir::eval::eval;
-use syncwise_ir::{Alu, Block, IntOp, Op, Pos, Value};
+use syncwise_ir::{Alu, Block, IntOp, Op, Pos, Rule, Value};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -79,7 +79,15 @@ impl Undefined {
     }
 
     /// The undefined bits of a value, and their origin.
-    pub fn get(&self, [low, high]: Pair, lane: usize) -> Option<(u64, Origin)> {
+    #[inline(always)]
+    pub fn get(&self, pair: Pair, lane: usize) -> Option<(u64, Origin)> {
+        match self.lanes(pair) >> lane & 1 {
+            0 => None,
+            _ => self.undefined_part(pair, lane),
+        }
+    }
+
+    fn undefined_part(&self, [low, high]: Pair, lane: usize) -> Option<(u64, Origin)> {
         let (low, high) = (self.word(low, lane), self.word(high, lane));
         let bits = |word: Option<(u32, Origin)>| u64::from(word.map_or(0, |(bits, _)| bits));
         low.or(high)
@@ -99,6 +107,7 @@ impl Undefined {
         }
     }
 
+    #[inline(always)]
     fn make_room(&mut self, reg: usize) {
         if self.lanes.len() <= reg {
             self.lanes.resize(reg + 1, 0);
@@ -106,6 +115,7 @@ impl Undefined {
         }
     }
 
+    #[inline(always)]
     fn mark_word(&mut self, reg: Reg, lane: usize, bits: u32, origin: Origin) {
         let reg = reg as usize;
         if bits != 0 {
@@ -116,7 +126,40 @@ impl Undefined {
         }
     }
 
+    /// Takes over, for these lanes, what is undefined of the lanes of a word that `source` names.
+    pub fn mark_from(
+        &mut self,
+        reg: Reg,
+        lanes: u32,
+        from: &Word,
+        source: impl Fn(usize) -> usize,
+    ) {
+        let reg = reg as usize;
+        let spoiled =
+            Lanes::new(|lane| from.bits.0[source(lane)]).mask_where(|bits| bits != 0) & lanes;
+        if spoiled == 0 {
+            return;
+        }
+        self.make_room(reg);
+        self.lanes[reg] |= spoiled;
+        let word = self.words[reg].get_or_insert_default();
+        for lane in each(spoiled) {
+            (word.bits.0[lane], word.origins[lane]) =
+                (from.bits.0[source(lane)], from.origins[source(lane)]);
+        }
+    }
+
+    /// Copies what is undefined of these lanes of a register.
+    pub fn copy_to(&self, reg: Reg, lanes: u32, into: &mut Word) {
+        if let Some(Some(word)) = self.words.get(reg as usize) {
+            for lane in each(self.of(reg) & lanes) {
+                (into.bits.0[lane], into.origins[lane]) = (word.bits.0[lane], word.origins[lane]);
+            }
+        }
+    }
+
     /// Marks bits of a lane that was defined.
+    #[inline]
     pub fn mark(&mut self, [low, high]: Pair, lane: usize, bits: u64, origin: Origin) {
         self.mark_word(low, lane, bits as u32, origin);
         self.mark_word(high, lane, (bits >> 32) as u32, origin);
@@ -334,6 +377,19 @@ impl Execution<'_> {
     }
 
     pub fn use_undefined(&mut self, at: At, origin: Origin, pos: Pos, usage: Usage) -> Flow {
+        let rule = match origin.kind {
+            Kind::Unwritten => Some(Rule::UninitShared),
+            Kind::AbsentLane => Some(Rule::WarpMask),
+            Kind::Opaque => None,
+        };
+        // Only the first use is described.
+        if rule.is_some_and(|rule| {
+            self.monitors
+                .log
+                .contains((rule, origin.inst, Some(origin.inst)))
+        }) {
+            return Ok(());
+        }
         let used = UndefinedUse {
             origin: self.pos(origin.inst),
             user: ThreadsAt {

@@ -108,10 +108,7 @@ impl Execution<'_> {
     }
 
     pub fn content(&self, at: At, pair: crate::compile::Pair, lane: usize) -> Content {
-        Content {
-            value: self.warp(at).get(pair, lane),
-            undefined: self.warp(at).undefined.get(pair, lane),
-        }
+        self.warp(at).content(pair, lane)
     }
 
     pub fn set_content(
@@ -121,12 +118,7 @@ impl Execution<'_> {
         lane: usize,
         content: Content,
     ) {
-        let warp = self.warp_mut(at);
-        warp.put(pair, lane, content.value);
-        warp.undefined.define(pair, 1 << lane);
-        if let Some((bits, origin)) = content.undefined {
-            warp.undefined.mark(pair, lane, bits, origin);
-        }
+        self.warp_mut(at).set_content(pair, lane, content);
     }
 
     /// The offsets of an on-chip object, or of its whole space.
@@ -243,13 +235,7 @@ impl Execution<'_> {
                 block,
                 offset,
                 bytes,
-            } => {
-                let shared = &self.blocks[block].shared;
-                Content {
-                    value: read_le(&shared.data[offset as usize..][..bytes as usize]),
-                    undefined: shared.undefined(offset, bytes, actor.site),
-                }
-            }
+            } => self.blocks[block].shared.peek(offset, bytes, actor.site),
             Place::Global {
                 address,
                 page,
@@ -297,10 +283,7 @@ impl Execution<'_> {
                 bytes,
             } => {
                 let shared = &mut self.blocks[block].shared;
-                let data = &mut shared.data[offset as usize..][..bytes as usize];
-                self.progress += u64::from(read_le(data) != content.value);
-                write_le(data, content.value);
-                shared.set_undefined(offset, bytes, content.undefined);
+                self.progress += u64::from(shared.poke(offset, bytes, content));
             }
             Place::Global { address, .. } if Space::of(address) != Space::Global => {
                 return self.out_of_bounds(actor, BadAccess::ConstantWrite);
@@ -317,6 +300,7 @@ impl Execution<'_> {
                 self.progress += u64::from(read_le(&page.data[range.clone()]) != content.value);
                 write_le(&mut page.data[range.clone()], content.value);
                 if opaque.is_some() || !page.opaque.is_empty() {
+                    self.monitors.global.open.close(address);
                     page.opaque.resize(PAGE as usize, None);
                     page.opaque[range].fill(opaque);
                 }
@@ -387,6 +371,9 @@ impl Execution<'_> {
 
     /// Enters an access in the shadow, and reports the races that it makes. A write gives its value.
     pub fn watch(&mut self, actor: Actor, place: Place, written: Option<u64>) {
+        if let Place::Local { .. } = place {
+            return;
+        }
         for &conflict in &self.conflicts(actor, place, written.is_some(), None) {
             let keeps_value = written.map(|value| value == self.peek(actor, place).value);
             self.race(actor, place, keeps_value, conflict);

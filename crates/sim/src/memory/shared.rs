@@ -1,6 +1,7 @@
 //! A block's shared memory. It grows as it is touched, and knows which bits were never written.
 
 use super::gather::LINE;
+use super::{Content, read_le, write_le};
 use crate::Options;
 use crate::compile::Executable;
 use crate::monitors::journal::{Entry, Journal, Offsets};
@@ -59,8 +60,8 @@ pub(crate) struct Shared {
     pub extent: u32,
     /// The undefined bits of each byte.
     pub states: Vec<u8>,
-    /// For the bytes that an undefined value was stored to.
-    origins: FxHashMap<u32, Origin>,
+    /// For the bytes that an undefined value was stored to. It ends after the last of them.
+    origins: Vec<Option<Origin>>,
     /// A tensor copy, whose extent is unknown, may have written what looks unwritten.
     pub tensor_copy: Option<Value>,
     pub shadow: Shadow,
@@ -114,12 +115,38 @@ impl Shared {
             .resize(self.shadow.pages.len().max(pages), None);
     }
 
+    #[inline(always)]
+    pub fn peek(&self, offset: u32, bytes: u32, reader: Value) -> Content {
+        let range = offset as usize..(offset + bytes) as usize;
+        Content {
+            value: read_le(&self.data[range.clone()]),
+            undefined: match read_le(&self.states[range]) {
+                0 => None,
+                _ => self.undefined(offset, bytes, reader),
+            },
+        }
+    }
+
+    /// Says whether the value changed.
+    #[inline(always)]
+    pub fn poke(&mut self, offset: u32, bytes: u32, content: Content) -> bool {
+        let data = &mut self.data[offset as usize..][..bytes as usize];
+        let has_changed = read_le(data) != content.value;
+        write_le(data, content.value);
+        self.set_undefined(offset, bytes, content.undefined);
+        has_changed
+    }
+
+    fn origin(&self, offset: u32) -> Option<Origin> {
+        self.origins.get(offset as usize).copied().flatten()
+    }
+
     /// The undefined bits of a value that `reader` loads, and their origin.
     pub fn undefined(&self, offset: u32, bytes: u32, reader: Value) -> Option<(u64, Origin)> {
         let states = &self.states[offset as usize..][..bytes as usize];
         let first = states.iter().position(|&state| state != DEFINED)?;
-        let origin = match (self.origins.get(&(offset + first as u32)), self.tensor_copy) {
-            (Some(&copied), _) => copied,
+        let origin = match (self.origin(offset + first as u32), self.tensor_copy) {
+            (Some(copied), _) => copied,
             (None, Some(inst)) => Origin {
                 kind: Kind::Opaque,
                 inst,
@@ -129,23 +156,25 @@ impl Shared {
                 inst: reader,
             },
         };
-        Some((super::read_le(states), origin))
+        Some((read_le(states), origin))
     }
 
     /// Whether anything has been stored to a byte, be it defined or not.
     pub fn is_written(&self, offset: u32) -> bool {
-        self.states[offset as usize] != UNWRITTEN || self.origins.contains_key(&offset)
+        self.states[offset as usize] != UNWRITTEN || self.origin(offset).is_some()
     }
 
+    #[inline(always)]
     pub fn set_undefined(&mut self, offset: u32, bytes: u32, undefined: Option<(u64, Origin)>) {
         let states = &mut self.states[offset as usize..][..bytes as usize];
-        super::write_le(states, undefined.map_or(0, |(bits, _)| bits));
+        write_le(states, undefined.map_or(0, |(bits, _)| bits));
         if let Some((_, origin)) = undefined {
-            for (byte, _) in (offset..)
-                .zip(states)
-                .filter(|(_, state)| **state != DEFINED)
-            {
-                self.origins.insert(byte, origin);
+            let end = (offset + bytes) as usize;
+            self.origins.resize(self.origins.len().max(end), None);
+            for (known, state) in self.origins[offset as usize..].iter_mut().zip(states) {
+                if *state != DEFINED {
+                    *known = Some(origin);
+                }
             }
         }
     }

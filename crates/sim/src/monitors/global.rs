@@ -1,6 +1,7 @@
 //! The shadow of global memory, for the pages that one launch touches.
 
 use super::footprint::{self, Footprint, Touch};
+use super::open_pages::OpenPages;
 use super::shadow::{Cell, Overflow};
 use super::span::Span;
 use crate::device::{PAGE, Page, WORKSPACE};
@@ -76,6 +77,7 @@ impl PageShadow {
 }
 
 pub(crate) struct GlobalShadow {
+    pub open: OpenPages,
     /// In the order of first touch, so that a small launch on a large device costs little.
     pub pages: Vec<PageShadow>,
     /// The allocations that may be written, by the high bits of their addresses. `None` stands for all.
@@ -98,6 +100,7 @@ impl GlobalShadow {
         let listed =
             |targets| allocations(exe, launch, targets).filter(|_| watch == Watch::Written);
         GlobalShadow {
+            open: OpenPages::new(),
             pages: Vec::new(),
             written: listed(&exe.facts.written),
             plainly_used: listed(&exe.facts.plainly_used),
@@ -159,6 +162,7 @@ impl GlobalShadow {
     #[cold]
     pub fn start_watching(&mut self, slot: usize) {
         (self.has_missed, self.written, self.plainly_used) = (true, None, None);
+        self.open.close(self.pages[slot].address);
         let history = self.empty_history(self.pages[slot].address);
         let old = std::mem::replace(&mut self.pages[slot].history, history);
         self.writable_pages += u64::from(matches!(old, History::ReadOnly));

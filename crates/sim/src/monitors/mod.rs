@@ -2,9 +2,11 @@
 
 mod excuses;
 pub(crate) mod footprint;
+mod frontier;
 pub(crate) mod global;
 pub(crate) mod journal;
 pub(crate) mod observe;
+mod open_pages;
 pub(crate) mod order;
 mod owners;
 pub(crate) mod pipeline;

@@ -2,8 +2,9 @@
 //!
 //! A view lists what a thread is sure to come after. A block-wide barrier needs only one number, the block's floor.
 
+use super::frontier::Frontier;
 use smallvec::SmallVec;
-use std::sync::Arc;
+use std::rc::Rc;
 use syncwise_ir::Scope;
 
 /// A warp, or the hardware that does asynchronous work for a warp or an mbarrier.
@@ -87,110 +88,6 @@ impl Event {
     }
 }
 
-/// Sorted by agent, then newest first. An agent's entries share no lane.
-#[derive(Debug, Clone, Default, PartialEq)]
-struct Frontier(Option<Arc<[Event]>>);
-
-impl Frontier {
-    fn events(&self) -> &[Event] {
-        self.0.as_deref().unwrap_or_default()
-    }
-
-    fn is_empty(&self) -> bool {
-        self.0.is_none()
-    }
-
-    fn of_agent(&self, agent: Agent) -> impl Iterator<Item = &Event> {
-        let events = self.events();
-        events[events.partition_point(|event| event.agent < agent)..]
-            .iter()
-            .take_while(move |event| event.agent == agent)
-    }
-
-    /// The lanes of an event that it comes after.
-    fn covers(&self, event: Event) -> u32 {
-        let of_block = self
-            .of_agent(Agent::whole_block(event.agent.block()))
-            .filter(|_| event.agent.is_warp());
-        self.of_agent(event.agent)
-            .chain(of_block)
-            .filter(|known| known.time > event.time)
-            .fold(0, |lanes, known| lanes | known.lanes)
-    }
-
-    fn with(&self, more: impl IntoIterator<Item = Event>) -> Frontier {
-        let mut events: SmallVec<[Event; 16]> = more.into_iter().collect();
-        // A counter that every block releases holds the events of all earlier ones. Those stay as they are.
-        let first_block = events.iter().map(|event| event.agent.block()).min();
-        let is_earlier =
-            |event: &Event| first_block.is_none_or(|first| event.agent.block() < first);
-        let (earlier, later) = self
-            .events()
-            .split_at(self.events().partition_point(is_earlier));
-        events.insert_from_slice(0, later);
-        events.sort_by_key(|event| (event.agent, std::cmp::Reverse(event.time)));
-        let mut kept: SmallVec<[Event; 16]> = SmallVec::from_slice(earlier);
-        for of_block in events.chunk_by(|a, b| a.agent.block() == b.agent.block()) {
-            let floor = of_block
-                .iter()
-                .find(|event| event.agent == Agent::whole_block(event.agent.block()))
-                .map_or(0, |event| event.time);
-            for of_agent in of_block.chunk_by(|a, b| a.agent == b.agent) {
-                let mut seen = 0;
-                for event in of_agent
-                    .iter()
-                    .filter(|event| !event.agent.is_warp() || event.time > floor)
-                {
-                    kept.extend((event.lanes & !seen != 0).then_some(Event {
-                        lanes: event.lanes & !seen,
-                        ..*event
-                    }));
-                    seen |= event.lanes;
-                }
-            }
-        }
-        Frontier((!kept.is_empty()).then(|| kept.as_slice().into()))
-    }
-
-    fn join(&self, other: &Frontier) -> Frontier {
-        match (&self.0, &other.0) {
-            (Some(mine), Some(theirs)) if !Arc::ptr_eq(mine, theirs) => {
-                let (longer, shorter) = match mine.len() < theirs.len() {
-                    true => (other, mine),
-                    false => (self, theirs),
-                };
-                let pairs = longer.events().iter().zip(shorter.iter());
-                match &shorter[pairs.take_while(|(a, b)| a == b).count()..] {
-                    [] => longer.clone(),
-                    rest => longer.with(rest.iter().copied()),
-                }
-            }
-            (None, _) => other.clone(),
-            _ => self.clone(),
-        }
-    }
-
-    fn without_warps_of(&self, block: u32) -> Frontier {
-        let events = self.events();
-        let start = events.partition_point(|event| event.agent.block() < block);
-        let end = events.partition_point(|event| event.agent.block() <= block);
-        if !events[start..end]
-            .iter()
-            .any(|event| event.agent.is_threads())
-        {
-            return self.clone();
-        }
-        let mut kept = events[..start].to_vec();
-        kept.extend(
-            events[start..end]
-                .iter()
-                .filter(|event| !event.agent.is_threads()),
-        );
-        kept.extend_from_slice(&events[end..]);
-        Frontier((!kept.is_empty()).then(|| kept.into()))
-    }
-}
-
 /// The accesses that an ordering holds for. Each includes the later ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reach {
@@ -206,7 +103,7 @@ pub(crate) enum Reach {
 pub(crate) struct View {
     whole: Frontier,
     /// For each narrower [`Reach`]. Only restricted fences and relaxed barriers make these.
-    restricted: Option<Arc<[Frontier; 3]>>,
+    restricted: Option<Rc<[Frontier; 3]>>,
 }
 
 impl View {
@@ -234,8 +131,8 @@ impl View {
 
     pub fn join(&self, other: &View) -> View {
         let restricted = match (&self.restricted, &other.restricted) {
-            (Some(mine), Some(theirs)) if !Arc::ptr_eq(mine, theirs) => {
-                Some(Arc::new(std::array::from_fn(|level| {
+            (Some(mine), Some(theirs)) if !Rc::ptr_eq(mine, theirs) => {
+                Some(Rc::new(std::array::from_fn(|level| {
                     mine[level].join(&theirs[level])
                 })))
             }
@@ -260,40 +157,34 @@ impl View {
         levels[reach as usize - 1] = merged;
         View {
             whole: Frontier::default(),
-            restricted: Some(Arc::new(levels)),
+            restricted: Some(Rc::new(levels)),
         }
     }
 
     /// Those that order all memory, or at least shared memory.
     pub fn events(&self) -> impl Iterator<Item = Event> {
         let shared = self.restricted.iter().flat_map(|levels| levels[0].events());
-        self.whole.events().iter().chain(shared).copied()
+        self.whole.events().chain(shared)
     }
 
     /// What it knows of some agents.
     pub fn retain(&self, is_kept: impl Fn(Agent) -> bool) -> View {
         let keep = |frontier: &Frontier| {
-            Frontier::default().with(
-                frontier
-                    .events()
-                    .iter()
-                    .copied()
-                    .filter(|event| is_kept(event.agent)),
-            )
+            Frontier::default().with(frontier.events().filter(|event| is_kept(event.agent)))
         };
         View {
             whole: keep(&self.whole),
             restricted: self
                 .restricted
                 .as_deref()
-                .map(|levels| Arc::new(levels.each_ref().map(keep))),
+                .map(|levels| Rc::new(levels.each_ref().map(keep))),
         }
     }
 
     /// Drops what a block's new floor makes needless.
     pub fn without_warps_of(&self, block: u32) -> View {
         let trim = |levels: &[Frontier; 3]| {
-            Arc::new(levels.each_ref().map(|level| level.without_warps_of(block)))
+            Rc::new(levels.each_ref().map(|level| level.without_warps_of(block)))
         };
         View {
             whole: self.whole.without_warps_of(block),
@@ -333,7 +224,7 @@ impl LaneViews {
             [only] => only,
             _ => return None,
         };
-        let [sync, floor] = view.whole.events() else {
+        let [sync, floor] = view.whole.only_leaf()? else {
             return None;
         };
         let is_plain = (*lanes, sync.agent, sync.lanes) == (launched, own, launched)

@@ -1,5 +1,6 @@
 //! Atomic updates.
 
+use crate::block::Warp;
 use crate::compile::Detail;
 use crate::cost;
 use crate::execution::{At, Execution, Flow};
@@ -7,7 +8,42 @@ use crate::faults::Usage;
 use crate::lanes::each;
 use crate::memory::{Actor, Content, Place};
 use syncwise_ir::eval::combine;
-use syncwise_ir::{Access, AtomicOp, Ty};
+use syncwise_ir::{Access, AtomicOp, Ty, mask};
+
+impl Warp {
+    /// Takes what a lane's atomic found, and gives what it leaves.
+    #[inline(always)]
+    pub fn update(
+        &mut self,
+        detail: &Detail,
+        lane: usize,
+        (op, ty): (AtomicOp, Ty),
+        flushes: bool,
+        old: Content,
+    ) -> Content {
+        let operand = self.content(detail.args[1], lane);
+        let replacement = self.content(detail.args[detail.args.len() - 1], lane);
+        let value = match op {
+            AtomicOp::Add if !ty.is_float() => {
+                old.value.wrapping_add(operand.value) & mask(ty.bits())
+            }
+            _ => combine(
+                op,
+                ty,
+                flushes,
+                [old.value, operand.value, replacement.value],
+            ),
+        };
+        let kept = old.undefined.filter(|_| op != AtomicOp::Exchange);
+        let undefined = operand
+            .undefined
+            .or(replacement.undefined)
+            .or(kept)
+            .map(|(_, origin)| (u64::MAX, origin));
+        self.set_content(detail.results[0], lane, old);
+        Content { value, undefined }
+    }
+}
 
 impl Execution<'_> {
     /// Lets each lane in turn make its update, as one step of a release sequence.
@@ -43,26 +79,19 @@ impl Execution<'_> {
         op: AtomicOp,
         ty: Ty,
     ) -> Flow {
+        if self.update_cells(at, detail, access, op, ty)? {
+            return Ok(());
+        }
         let at = at.only(self.update_unwatched(at, detail, access, op, ty));
         self.update_each(at, detail, access, |execution, actor, lane, place| {
-            let old = execution.peek(actor, place);
-            let [operand, replacement] = [1, detail.args.len() - 1]
-                .map(|place| execution.content(at, detail.args[place], lane));
-            let flushes = matches!(place, Place::Global { .. });
-            let value = combine(
-                op,
-                ty,
-                flushes,
-                [old.value, operand.value, replacement.value],
+            let (old, flushes) = (
+                execution.peek(actor, place),
+                matches!(place, Place::Global { .. }),
             );
-            let kept = old.undefined.filter(|_| op != AtomicOp::Exchange);
-            let undefined = operand
-                .undefined
-                .or(replacement.undefined)
-                .or(kept)
-                .map(|(_, origin)| (u64::MAX, origin));
-            execution.set_content(at, detail.results[0], lane, old);
-            execution.write(actor, place, Content { value, undefined })
+            let new = execution
+                .warp_mut(at)
+                .update(detail, lane, (op, ty), flushes, old);
+            execution.write(actor, place, new)
         })
     }
 

@@ -2,11 +2,11 @@
 
 use super::Meeting;
 
-use crate::block::{Strand, Wait};
+use crate::block::{Strand, Wait, Warp};
 use crate::compile::{Detail, ZERO};
 use crate::execution::{At, Execution, Flow};
 use crate::faults::{BarrierMisuse, DivergentBarrier, Occasion, SkippedBarrier, ThreadsAt};
-use crate::lanes::first;
+use crate::lanes::{each, first};
 use crate::monitors::order::{Event, View};
 use crate::{BlockThreads, Outcome, TraceKind};
 use syncwise_ir::{Barrier, BarrierKind, Rule, Scope, Value};
@@ -28,6 +28,8 @@ impl Arrival {
 #[derive(Default)]
 pub(crate) struct BarrierState {
     arrivals: Vec<Arrival>,
+    /// A bit for each whole warp that has arrived just as the first did, and is not among the arrivals yet.
+    followers: u32,
     warps: u32,
     /// 0 for the whole block.
     pub count: u32,
@@ -40,6 +42,16 @@ pub(crate) struct BarrierState {
 impl BarrierState {
     pub fn arrived(&self) -> u32 {
         32 * self.warps
+    }
+
+    fn list_followers(&mut self, warps: &[Warp]) {
+        for warp in each(std::mem::take(&mut self.followers)) {
+            self.arrivals.push(Arrival {
+                warp,
+                lanes: warps[warp].launched,
+                ..self.arrivals[0].clone()
+            });
+        }
     }
 }
 
@@ -80,7 +92,8 @@ impl Execution<'_> {
 
     pub(super) fn arrive(&mut self, at: At, id: u32, count: u32, arrivals: &[Arrival]) -> Flow {
         self.check_arrival(at, id, count, &arrivals[0])?;
-        let slot = id as usize % 16;
+        let (slot, block) = (id as usize % 16, &mut self.blocks[at.block]);
+        block.barriers[slot].list_followers(&block.warps);
         if count != 0 {
             self.order_counted_arrival(at, id, self.detail_at(arrivals[0].meeting.pc).inst);
         }
@@ -106,7 +119,7 @@ impl Execution<'_> {
     #[inline(always)]
     pub fn arrive_converged(&mut self, at: At, pc: u32, detail: &Detail, barrier: Barrier) -> bool {
         let block = &mut self.blocks[at.block];
-        let (state, warp) = (&mut block.barriers[0], &mut block.warps[at.warp]);
+        let (state, warp) = (&mut block.barriers[0], &block.warps[at.warp]);
         let is_usual = barrier.kind == BarrierKind::Sync
             && matches!(detail.args[..], [[ZERO, ZERO], [ZERO, ZERO]])
             && state.count == 0
@@ -117,25 +130,30 @@ impl Execution<'_> {
         if !is_usual {
             return false;
         }
+        let trip = |counter: &u32| warp.regs[*counter as usize].0[first(at.lanes)];
+        let follows = |Arrival { meeting, .. }: &Arrival| {
+            let mut trips = detail.trips.iter().zip(&meeting.trips);
+            meeting.pc == pc && trips.all(|(counter, &theirs)| trip(counter) == theirs)
+        };
         state.warps += 1;
-        state.arrivals.push(Arrival {
-            meeting: Meeting {
-                pc,
-                trips: Default::default(),
-            },
-            warp: at.warp,
-            lanes: at.lanes,
-            barrier,
-        });
-        if let Some(arrival) = state.arrivals.last_mut() {
-            for &counter in &detail.trips {
-                arrival
-                    .meeting
-                    .trips
-                    .push(warp.regs[counter as usize].0[first(at.lanes)]);
-            }
+        if at.lanes == warp.launched && state.arrivals.first().is_some_and(follows) {
+            state.followers |= 1 << at.warp;
+        } else {
+            state.list_followers(&block.warps);
+            let regs = &block.warps[at.warp].regs;
+            let trips = detail.trips.iter();
+            let trips = trips.map(|&counter| regs[counter as usize].0[first(at.lanes)]);
+            state.arrivals.push(Arrival {
+                meeting: Meeting {
+                    pc,
+                    trips: trips.collect(),
+                },
+                warp: at.warp,
+                lanes: at.lanes,
+                barrier,
+            });
         }
-        warp.strands.push(Strand {
+        block.warps[at.warp].strands.push(Strand {
             pc,
             lanes: at.lanes,
             wait: Wait::Arrived,
@@ -204,7 +222,7 @@ impl Execution<'_> {
     }
 
     /// A barrier without a count stops waiting for warps that exit. One with a count does not.
-    #[inline]
+    #[inline(always)]
     pub fn try_complete(&mut self, index: usize, id: usize) {
         let block = &self.blocks[index];
         let state = &block.barriers[id];
@@ -213,13 +231,43 @@ impl Execution<'_> {
         } else {
             state.count / 32
         };
-        if state.warps > 0 && state.warps >= needed {
+        if state.warps > 0 && state.warps >= needed && !self.complete_united(index, id) {
             self.complete(index, id);
         }
     }
 
+    /// The usual case in short: all threads of the block have come to one occasion. Says whether it was that case.
+    #[inline(never)]
+    fn complete_united(&mut self, index: usize, id: usize) -> bool {
+        let block = &mut self.blocks[index];
+        let state = &mut block.barriers[id];
+        let [leader] = &state.arrivals[..] else {
+            return false;
+        };
+        let is_united = state.followers != 0
+            && state.followers.count_ones() as usize + 1 == block.warps.len()
+            && leader.lanes == block.warps[leader.warp].launched
+            && leader.barrier.scope != Scope::Grid
+            && block.warps.iter().all(|warp| warp.strands.len() == 1);
+        if !is_united || self.options.traces {
+            return false;
+        }
+        self.progress += u64::from(leader.meeting.trips.is_empty());
+        for warp in &mut block.warps {
+            let strand = &mut warp.strands[0];
+            (strand.pc, strand.wait) = (strand.pc + 1, Wait::Ready);
+        }
+        (state.warps, state.followers) = (0, 0);
+        state.arrivals.clear();
+        state.events[1].clear();
+        self.order_whole_block(index);
+        true
+    }
+
+    #[inline(never)]
     fn complete(&mut self, index: usize, id: usize) {
         let mut state = std::mem::take(&mut self.blocks[index].barriers[id]);
+        state.list_followers(&self.blocks[index].warps);
         if state.count == 0 {
             self.judge(index, &state.arrivals);
         }

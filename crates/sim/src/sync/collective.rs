@@ -8,7 +8,7 @@ use crate::execution::{At, Execution, Flow};
 use crate::faults::{MaskMisuse, Usage, WarpMask};
 use crate::lanes::{Lanes, each, first};
 use crate::memory::Content;
-use crate::undefined::{Kind, Origin};
+use crate::undefined::{Kind, Origin, Word};
 use smallvec::SmallVec;
 use syncwise_ir::eval::combine;
 use syncwise_ir::{Collective, Group, Op, Shuffle};
@@ -218,17 +218,12 @@ impl<'a> Execution<'a> {
     }
 
     fn shuffle(&mut self, at: At, kind: Shuffle, members: u32, callers: &Callers) -> Flow {
-        let mut values = Lanes::default();
-        callers.iter().for_each(|&(pc, lanes)| {
-            values.blend(
-                self.warp(at).word(self.detail_at(pc).args[1]),
-                &Lanes::of_mask(lanes & members),
-            )
-        });
-        let is_spoiled = callers.iter().any(|&(pc, lanes)| {
-            self.warp(at).undefined.lanes(self.detail_at(pc).args[1]) & lanes != 0
-        });
-        let given = is_spoiled.then(|| self.operands(at, callers, 1));
+        let (mut values, mut undefined) = (Lanes::default(), Word::default());
+        for &(pc, lanes) in callers {
+            let (warp, [given, _]) = (self.warp(at), self.detail_at(pc).args[1]);
+            values.blend(&warp.regs[given as usize], &Lanes::of_mask(lanes & members));
+            warp.undefined.copy_to(given, lanes, &mut undefined);
+        }
         for &(pc, lanes) in callers {
             let detail = self.detail_at(pc);
             self.use_operand(at.only(lanes), detail, 2, Usage::ShuffleSource)?;
@@ -257,14 +252,9 @@ impl<'a> Execution<'a> {
                     },
                 )
             });
-            for lane in each(if is_spoiled { lanes & !absent } else { 0 }) {
-                if let Some((bits, origin)) = given
-                    .as_ref()
-                    .and_then(|given| given[found.0[lane] as usize % 32].undefined)
-                {
-                    warp.undefined.mark(result, lane, bits, origin);
-                }
-            }
+            let source = |lane: usize| found.0[lane] as usize % 32;
+            warp.undefined
+                .mark_from(result[0], lanes & !absent, &undefined, source);
         }
         Ok(())
     }

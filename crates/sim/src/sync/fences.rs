@@ -79,6 +79,11 @@ impl Published {
 
     fn add(&mut self, scope: Scope, group: u32, view: &View) {
         let releases = &mut self.releases[scope as usize];
+        if let Some((known, latest)) = releases.last_mut()
+            && *known == group
+        {
+            return *latest = latest.join(view);
+        }
         let earlier = releases.iter().position(|(known, _)| *known == group);
         let joined = earlier.map_or(view.clone(), |place| releases.remove(place).1.join(view));
         if releases.len() == MAX_GROUPS {

@@ -6,37 +6,34 @@ use crate::execution::{At, Execution};
 use crate::lanes::{Lanes, each, first};
 use crate::simd::Simd;
 use syncwise_ir::eval::eval;
-use syncwise_ir::{Alu, IntOp, Op, Ty};
+use syncwise_ir::{Alu, IntOp, Op};
 
-impl Execution<'_> {
-    #[inline(always)]
-    pub fn divide(&mut self, simd: Simd, at: At, active: &Lanes, detail: &Detail) {
-        let warp = self.warp_mut(at);
-        let (a, b) = (warp.word(detail.args[0]), warp.word(detail.args[1]));
-        let Op::Alu(Alu::Int(op, ty)) = detail.op else {
-            return;
-        };
-        let is_unusual = simd.nonzero(&Lanes::new(|lane| {
-            (a.0[lane] | b.0[lane].wrapping_sub(1) | b.0[lane]) >> 31
-        })) & at.lanes
-            != 0;
-        if is_unusual || warp.undefined.is_tracking() || !matches!(ty, Ty::U32 | Ty::S32) {
-            self.evaluate(at, active, detail);
-            return;
-        }
+/// The quotient or remainder of words, if all these lanes have a natural dividend and a positive divisor.
+#[inline(always)]
+pub(crate) fn divide(simd: Simd, detail: &Detail, regs: &[Lanes], lanes: u32) -> Option<Lanes> {
+    let (a, b) = (
+        &regs[detail.args[0][0] as usize],
+        &regs[detail.args[1][0] as usize],
+    );
+    let unusual = Lanes::new(|lane| (a.0[lane] | b.0[lane].wrapping_sub(1) | b.0[lane]) >> 31);
+    if simd.nonzero(&unusual) & lanes != 0 {
+        return None;
+    }
+    let quotient = match simd.shared_by(b, lanes) {
+        Some(by) if by.is_power_of_two() => Lanes::new(|lane| a.0[lane] >> by.trailing_zeros()),
         // Both are below 2^31, so the quotient in `f64` has the right whole part, which adding 2^52 moves to the low bits.
-        let quotient = Lanes::new(|lane| {
+        _ => Lanes::new(|lane| {
             ((f64::from(a.0[lane] as i32) / f64::from(b.0[lane] as i32)).floor() + 2f64.powi(52))
                 .to_bits() as u32
-        });
-        let result = if op == IntOp::Div {
-            quotient
-        } else {
-            Lanes::new(|lane| a.0[lane].wrapping_sub(quotient.0[lane].wrapping_mul(b.0[lane])))
-        };
-        warp.regs[detail.results[0][0] as usize].blend(&result, active);
-    }
+        }),
+    };
+    Some(match detail.op {
+        Op::Alu(Alu::Int(IntOp::Div, _)) => quotient,
+        _ => Lanes::new(|lane| a.0[lane].wrapping_sub(quotient.0[lane].wrapping_mul(b.0[lane]))),
+    })
+}
 
+impl Execution<'_> {
     #[inline(always)]
     pub fn evaluate(&mut self, at: At, active: &Lanes, detail: &Detail) {
         let warp = &mut self.blocks[at.block].warps[at.warp];

@@ -1,7 +1,7 @@
 //! Arithmetic in single and double precision.
 
 use super::narrow::{Brain, Half, Narrow};
-use super::{Io, approximate};
+use super::{Io, approximate, directed};
 use syncwise_ir::{Clamp, FloatOp, Mode, Relation, Rounding, Ty};
 
 pub(super) const SIGN: u32 = 1 << 31;
@@ -40,9 +40,11 @@ pub(crate) fn maximum(a: f32, b: f32) -> f32 {
 /// Whether two numbers are in one of the orderings that a relation's bits name.
 #[inline(always)]
 pub(crate) fn holds<T: PartialOrd>(relation: u32, a: T, b: T) -> u32 {
-    let ordered = u32::from(a < b) | u32::from(a == b) << 1 | u32::from(a > b) << 2;
-    let ordering = if ordered == 0 { 8 } else { ordered };
-    (ordering & relation != 0).into()
+    let allows = |bit: u32| relation & bit != 0;
+    let (is_less, is_equal, is_greater) = (a < b, a == b, a > b);
+    let is_unordered = !(is_less | is_equal | is_greater);
+    (is_less & allows(1) | is_equal & allows(2) | is_greater & allows(4) | is_unordered & allows(8))
+        .into()
 }
 
 /// Magnitudes below this count as zero.
@@ -85,7 +87,7 @@ pub(super) fn single(io: &mut Io, op: FloatOp, mode: Mode) -> bool {
     if mode.clamp != Clamp::None {
         return false;
     } else if mode.rounding != Rounding::Nearest {
-        return op == Fma && !mode.flush && directed_fma(io, mode.rounding);
+        return !mode.flush && directed::single(io, op, mode.rounding);
     }
     let flush = Flush::new(mode.flush);
     macro_rules! rounded {
@@ -136,46 +138,19 @@ pub(super) fn single(io: &mut Io, op: FloatOp, mode: Mode) -> bool {
     }
 }
 
-/// The library's `expf` rounds one of its steps down.
-#[inline(always)]
-fn directed_fma(io: &mut Io, rounding: Rounding) -> bool {
-    if !matches!(rounding, Rounding::Down | Rounding::Up | Rounding::Zero) {
-        return false;
-    }
-    let (goes_down, goes_up) = (rounding == Rounding::Down, rounding == Rounding::Up);
-    lanewise!(
-        io,
-        words | a,
-        b,
-        c | {
-            let (product, addend) = (
-                f64::from(f32::from_bits(a)) * f64::from(f32::from_bits(b)),
-                f64::from(f32::from_bits(c)),
-            );
-            let sum = product + addend;
-            let of_addend = sum - product;
-            let lost = (product - (sum - of_addend)) + (addend - of_addend);
-            let nearest = sum as f32;
-            // Positive where the exact result lies further from zero.
-            let beyond = ((sum - f64::from(nearest)) + lost) * 1f64.copysign(sum);
-            let goes_out = if sum < 0.0 { goes_down } else { goes_up };
-            let bits = nearest
-                .to_bits()
-                .wrapping_add(u32::from(goes_out & (beyond > 0.0)));
-            let is_usual = (nearest.abs() > 0.0) & (nearest.abs() < f32::INFINITY);
-            (
-                bits.wrapping_sub(u32::from(!goes_out & (beyond < 0.0))),
-                is_usual,
-            )
-        }
-    )
-}
-
 #[inline(always)]
 pub(super) fn double(io: &mut Io, op: FloatOp, mode: Mode) -> bool {
     use FloatOp::*;
-    if mode != Mode::default() {
+    let Mode { rounding, .. } = mode;
+    if mode
+        != (Mode {
+            rounding,
+            ..Mode::default()
+        })
+    {
         return false;
+    } else if rounding != Rounding::Nearest {
+        return directed::double(io, op, rounding);
     }
     // A NaN's payload depends on the order in which the processor takes the operands.
     macro_rules! rounded {

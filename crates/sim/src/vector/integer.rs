@@ -10,19 +10,9 @@ pub(super) fn compute(io: &mut Io, alu: Alu) -> bool {
         Alu::Int(IntOp::Shl, Ty::U64 | Ty::S64) => {
             lanewise!(io, doublewords | a, b | (a.wrapping_shl(b as u32), b < 64))
         }
-        Alu::Int(op @ (IntOp::Div | IntOp::Rem), Ty::U64 | Ty::S64) => lanewise!(
-            io,
-            doublewords | a,
-            b | {
-                let quotient = small_quotient(a, b);
-                let result = if op == IntOp::Div {
-                    quotient
-                } else {
-                    a.wrapping_sub(quotient.wrapping_mul(b))
-                };
-                (result, (a | b | b.wrapping_sub(1)) >> 51 == 0)
-            }
-        ),
+        Alu::Int(op @ (IntOp::Div | IntOp::Rem), ty @ (Ty::U64 | Ty::S64)) => {
+            divide_small(io, op) || divide(io, op, ty)
+        }
         Alu::Int(op, Ty::U64) => match op {
             IntOp::MulHigh => lanewise!(io, doublewords | a, b | (high_product(a, b), true)),
             IntOp::Shr => lanewise!(io, doublewords | a, b | (a.wrapping_shr(b as u32), b < 64)),
@@ -123,6 +113,46 @@ pub(super) fn compute(io: &mut Io, alu: Alu) -> bool {
         ),
         _ => false,
     }
+}
+
+#[inline(always)]
+fn divide_small(io: &mut Io, op: IntOp) -> bool {
+    lanewise!(
+        io,
+        doublewords | a,
+        b | {
+            let quotient = small_quotient(a, b);
+            let remainder = a.wrapping_sub(quotient.wrapping_mul(b));
+            let result = if op == IntOp::Div {
+                quotient
+            } else {
+                remainder
+            };
+            (result, (a | b | b.wrapping_sub(1)) >> 51 == 0)
+        }
+    )
+}
+
+/// No processor has a vector form for this, but the loop is tight.
+#[inline(never)]
+fn divide(io: &mut Io, op: IntOp, ty: Ty) -> bool {
+    lanewise!(
+        io,
+        doublewords | a,
+        b | {
+            let quotient = match ty {
+                Ty::U64 => a.checked_div(b),
+                _ => (a as i64).checked_div(b as i64).map(i64::cast_unsigned),
+            };
+            let remainder = quotient.map(|quotient| a.wrapping_sub(quotient.wrapping_mul(b)));
+            let result = if op == IntOp::Div {
+                quotient
+            } else {
+                remainder
+            };
+            (result.unwrap_or(0), result.is_some())
+        }
+    )
 }
 
 /// For numbers below 2^51, whose quotient in `f64` has the right whole part.

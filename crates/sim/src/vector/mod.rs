@@ -23,9 +23,10 @@ macro_rules! lanewise {
 
 mod approximate;
 mod convert;
+mod directed;
 pub(crate) mod doubles;
 mod eight_bit;
-mod evaluate;
+pub(crate) mod evaluate;
 pub(crate) mod float;
 mod integer;
 pub(crate) mod narrow;

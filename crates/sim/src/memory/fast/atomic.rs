@@ -5,10 +5,9 @@ use crate::compile::Detail;
 use crate::cost;
 use crate::execution::{At, Execution};
 use crate::lanes::first;
-use crate::memory::{read_le, write_le};
+use crate::memory::{Content, read_le, write_le};
 use crate::monitors::footprint::Toucher;
-use syncwise_ir::eval::combine;
-use syncwise_ir::{Access, AtomicOp, Scope, Ty, mask};
+use syncwise_ir::{Access, AtomicOp, Scope, Ty};
 
 impl Execution<'_> {
     /// Updates lane by lane until one needs more, and gives the lanes that are left.
@@ -48,18 +47,11 @@ impl Execution<'_> {
                 footprint.of(toucher).add(range.clone());
             }
             let bytes = &mut page.data[range.start as usize..range.end as usize];
-            let (old, operand) = (read_le(bytes), warp.get(args[1], lane));
-            let new = match op {
-                AtomicOp::Add if !ty.is_float() => old.wrapping_add(operand) & mask(ty.bits()),
-                _ => combine(
-                    op,
-                    ty,
-                    true,
-                    [old, operand, warp.get(args[args.len() - 1], lane)],
-                ),
-            };
+            let old = read_le(bytes);
+            let new = warp
+                .update(detail, lane, (op, ty), true, Content::of(old))
+                .value;
             write_le(bytes, new);
-            warp.put(detail.results[0], lane, old);
             warp.fences.has_written = true;
             self.progress += u64::from(new != old);
             rest &= rest - 1;

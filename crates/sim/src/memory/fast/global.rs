@@ -11,6 +11,7 @@ use crate::monitors::shadow::{Conflict, Visitor};
 use crate::monitors::span::Span;
 use crate::simd::Simd;
 use std::ops::Range;
+use syncwise_ir::mask;
 
 /// A read with fewer lanes than this in each page is quicker lane by lane.
 const MIN_LANES_IN_PAGE: u32 = 8;
@@ -59,7 +60,16 @@ impl Execution<'_> {
         let warp = &mut self.blocks[at.block].warps[at.warp];
         let (address, result, mut rest) = (detail.args[0], detail.results[0], at.lanes);
         while rest != 0 {
-            let address = warp.get(address, first(rest));
+            let (address, lane) = (warp.get(address, first(rest)), first(rest));
+            let start = (address % PAGE) as usize;
+            if let Some(number) = self.monitors.global.open.find(address)
+                && start.is_multiple_of(access.bytes.max(access.align).into())
+            {
+                let bytes = &self.device.pages[number].data[start..start + 8];
+                warp.put(result, lane, read_le(bytes) & mask(8 * access.bytes));
+                rest &= rest - 1;
+                continue;
+            }
             let Some(number) = self.device.page(address) else {
                 break;
             };
@@ -71,14 +81,15 @@ impl Execution<'_> {
             else {
                 break;
             };
-            if let Some(footprint) = &mut shadow.footprint {
-                footprint
+            match &mut shadow.footprint {
+                Some(footprint) => footprint
                     .of(Toucher::weak(detail.inst, warp.phase, false))
-                    .add(start..end);
+                    .add(start..end),
+                None => self.monitors.global.open.add(page, number),
             }
             warp.put(
                 result,
-                first(rest),
+                lane,
                 read_le(&page.data[start as usize..end as usize]),
             );
             rest &= rest - 1;
@@ -101,6 +112,18 @@ impl Execution<'_> {
             access,
             is_write,
         } = request;
+        if !is_write && let Some(number) = self.monitors.global.open.find(address) {
+            fits(simd, offsets, at.lanes, 0..PAGE as u32, access).then_some(())?;
+            let words = gather(
+                simd,
+                &self.device.pages[number].data,
+                offsets,
+                at.lanes,
+                access.bytes,
+            );
+            request.put_loaded(self.warp_mut(at), &words);
+            return Some(());
+        }
         let (number, stamp) = (self.device.page(address)?, self.stamp(request));
         let page = &mut *self.device.pages[number];
         let slot = self.monitors.global.slot(page);
@@ -121,6 +144,10 @@ impl Execution<'_> {
             );
         }
         self.progress += u64::from(is_write);
+        if !is_write && shadow.spares_reads() && shadow.footprint.is_none() {
+            self.monitors.global.open.add(page, number);
+            return Some(());
+        }
         let needs_cells = shadow.is_watched()
             && match Span::new(simd, stamp, offsets, access.bytes, is_write) {
                 Some(span) => !shadow.enter_span(span),
@@ -184,7 +211,8 @@ impl Execution<'_> {
                 page: number,
                 bytes: access.bytes.into(),
             };
-            self.report_conflict(request, lane, place, conflict, before);
+            let keeps_value = is_write.then(|| self.warp(at).get(detail.args[1], lane) == before);
+            self.race(self.actor(at, lane, detail), place, keeps_value, conflict);
         }
     }
 }

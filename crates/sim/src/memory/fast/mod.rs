@@ -1,6 +1,7 @@
 //! Loads and stores of a whole strand at once. Anything unusual falls back to one lane at a time.
 
 mod atomic;
+mod cells;
 mod global;
 mod local;
 mod shared;
@@ -73,18 +74,24 @@ fn plain_range(page: &Page, address: u64, access: Access) -> Option<Range<u32>> 
 /// Whether an access is aligned and in bounds in all these lanes.
 #[inline(always)]
 fn fits(simd: Simd, offsets: &Lanes, lanes: u32, bounds: Range<u32>, access: Access) -> bool {
+    misfits(simd, offsets, bounds, access) & lanes == 0
+}
+
+/// The lanes in which an access is misaligned or out of bounds.
+#[inline(always)]
+fn misfits(simd: Simd, offsets: &Lanes, bounds: Range<u32>, access: Access) -> u32 {
     let Some(room) = bounds
         .end
         .checked_sub(bounds.start + u32::from(access.bytes))
     else {
-        return false;
+        return u32::MAX;
     };
     let low_bits = alignment_bits(access);
     let misfits = Lanes::new(|lane| {
         let offset = offsets.0[lane];
         offset & low_bits | offset.wrapping_sub(bounds.start).saturating_sub(room)
     });
-    simd.nonzero(&misfits) & lanes == 0
+    simd.nonzero(&misfits)
 }
 
 impl Execution<'_> {
@@ -102,9 +109,10 @@ impl Execution<'_> {
             access: *access,
             is_write,
         };
+        let is_shared = access.space == Some(Space::Shared);
         let is_unusual = access.order != Order::Plain
             || detail.strength.is_some()
-            || is_write && self.warp(at).undefined.lanes(detail.args[1]) & lanes != 0;
+            || is_write && !is_shared && self.warp(at).undefined.lanes(detail.args[1]) & lanes != 0;
         let rest = match access.space {
             _ if is_unusual => lanes,
             Some(Space::Shared) => widest(
@@ -126,7 +134,7 @@ impl Execution<'_> {
                 |simd| self.access_global(simd, request(lanes)),
             ),
         };
-        if rest == 0 {
+        if rest == 0 || is_shared && self.access_cells(request(rest))? {
             Ok(())
         } else {
             self.access_each(request(rest))

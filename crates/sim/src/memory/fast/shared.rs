@@ -7,10 +7,9 @@ use crate::execution::{At, Execution};
 use crate::lanes::{Lanes, each, first};
 use crate::memory::gather::{LINE, gather, line, scatter, write_line};
 use crate::memory::shared::Shared;
-use crate::memory::{Place, read_le, write_le};
+use crate::memory::{Content, write_le};
 use crate::monitors::journal::{Entry, Offsets};
-use crate::monitors::order::Viewpoint;
-use crate::monitors::shadow::{Conflict, Stamp, Visitor};
+use crate::monitors::shadow::Stamp;
 use crate::simd::Simd;
 use std::ops::Range;
 use syncwise_ir::{Access, ObjectId};
@@ -81,6 +80,15 @@ impl Shared {
         }
     }
 
+    /// Marks what the lanes of a store have written.
+    #[inline(never)]
+    fn store_undefined(&mut self, store: Request, offsets: &Lanes, warp: &Warp) {
+        for lane in each(store.at.lanes) {
+            let undefined = warp.undefined.get(store.detail.args[1], lane);
+            self.set_undefined(offsets.0[lane], store.access.bytes.into(), undefined);
+        }
+    }
+
     /// Reads or writes whole cells until a lane meets another thread's stamp, and gives the lanes that are left.
     #[inline(always)]
     fn enter_private(&mut self, stamp: Stamp, offsets: &Lanes, written: Option<&Lanes>) -> u32 {
@@ -110,7 +118,8 @@ impl Execution<'_> {
             is_write,
         } = request;
         let offsets = *self.warp(at).word(detail.args[0]);
-        self.make_room_in_shared(simd, request, &offsets)?;
+        let bounds = detail.bounds.with(self.launch.dynamic_shared);
+        self.make_room_in_shared(simd, request, &offsets, bounds)?;
         let block = &mut self.blocks[at.block];
         let (shared, warp) = (&block.shared, &mut block.warps[at.warp]);
         let mut object = detail.object;
@@ -146,6 +155,11 @@ impl Execution<'_> {
                 access.bytes,
                 [zeros; 2],
             );
+        }
+        let block = &mut self.blocks[at.block];
+        let warp = &block.warps[at.warp];
+        if is_write && warp.undefined.lanes(detail.args[1]) & at.lanes != 0 {
+            block.shared.store_undefined(request, &offsets, warp);
         }
         Some(())
     }
@@ -198,11 +212,14 @@ impl Execution<'_> {
 
     /// Fails unless all lanes are in bounds.
     #[inline(always)]
-    fn make_room_in_shared(&mut self, simd: Simd, request: Request, offsets: &Lanes) -> Option<()> {
-        let Request {
-            at, detail, access, ..
-        } = request;
-        let bounds = detail.bounds.with(self.launch.dynamic_shared);
+    pub(super) fn make_room_in_shared(
+        &mut self,
+        simd: Simd,
+        request: Request,
+        offsets: &Lanes,
+        bounds: Range<u32>,
+    ) -> Option<()> {
+        let Request { at, access, .. } = request;
         let shared = &mut self.blocks[at.block].shared;
         if fits(
             simd,
@@ -241,61 +258,13 @@ impl Execution<'_> {
             }
             _ => at.lanes,
         };
-        let visitor = Visitor {
-            viewpoint: Viewpoint {
-                agent: stamp.event.agent,
-                floor: block.floor,
-                block_view: &block.view,
-                views: &warp.views,
-            },
-            stamp,
-            since: shared.shadow.since,
-            is_write,
-        };
+        if rest == 0 {
+            return;
+        }
         let bytes = u32::from(access.bytes);
-        let mut conflicts: Vec<(usize, Conflict, u64)> = Vec::new();
-        for lane in each(rest) {
-            let range = offsets.0[lane] as usize..(offsets.0[lane] + bytes) as usize;
-            for index in shared.shadow.cells(offsets.0[lane], bytes) {
-                let (cell, overflow) = shared.shadow.cell(index);
-                visitor.visit(lane, index as u64, cell, overflow, |conflict| {
-                    conflicts.push((lane, conflict, read_le(&shared.data[range.clone()])))
-                });
-            }
-            if is_write {
-                write_le(
-                    &mut shared.data[range.clone()],
-                    warp.get(detail.args[1], lane),
-                );
-                write_le(&mut shared.states[range], 0);
-            }
-        }
-        for (lane, conflict, before) in conflicts {
-            let place = Place::Shared {
-                block: at.block,
-                offset: offsets.0[lane],
-                bytes,
-            };
-            self.report_conflict(request, lane, place, conflict, before);
-        }
-    }
-
-    /// `before` is what the place held.
-    pub(super) fn report_conflict(
-        &mut self,
-        request: Request,
-        lane: usize,
-        place: Place,
-        conflict: Conflict,
-        before: u64,
-    ) {
-        let Request {
-            at,
-            detail,
-            is_write,
-            ..
-        } = request;
-        let keeps_value = is_write.then(|| self.warp(at).get(detail.args[1], lane) == before);
-        self.race(self.actor(at, lane, detail), place, keeps_value, conflict);
+        self.visit_cells(request.only(rest), offsets, |shared, warp, lane| {
+            let content = || Content::of(warp.get(detail.args[1], lane));
+            is_write && shared.poke(offsets.0[lane], bytes, content())
+        });
     }
 }
