@@ -3,6 +3,7 @@
 use crate::cfg::Tree;
 use crate::function::Args;
 use crate::{Block, Function, Op, Pos, Terminator, Value, mask};
+use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
 
 pub(crate) struct Builder {
@@ -14,13 +15,18 @@ pub(crate) struct Builder {
 }
 
 impl Builder {
-    pub fn new() -> Builder {
+    /// With room for a copy of a function.
+    pub fn like(model: &Function) -> Builder {
+        let count = model.blocks.values().map(|block| block.insts.len()).sum();
         let mut builder = Builder {
-            function: Function::default(),
+            function: Function {
+                insts: PrimaryMap::with_capacity(count),
+                blocks: PrimaryMap::with_capacity(model.blocks.len()),
+            },
             block: Block::ENTRY,
             pos: Pos::default(),
             dominators: Tree::default(),
-            computed: FxHashMap::default(),
+            computed: FxHashMap::with_capacity_and_hasher(count, Default::default()),
         };
         builder.add_block(&[]);
         builder

@@ -60,6 +60,7 @@ impl Tree {
         a
     }
 
+    #[inline]
     pub fn is_ancestor(&self, above: Block, below: Block) -> bool {
         self.at_depth(below.0, self.0[above.index()].depth) == above.0
     }
@@ -78,6 +79,7 @@ pub struct Loop {
 }
 
 impl Loop {
+    #[inline]
     pub fn contains(&self, block: Block) -> bool {
         (self.header..=self.latch).contains(&block)
     }
@@ -127,15 +129,18 @@ impl Cfg {
         cfg
     }
 
+    #[inline]
     pub fn dominates(&self, above: Block, below: Block) -> bool {
         self.dominators.is_ancestor(above, below)
     }
 
     /// The entry block is its own.
+    #[inline]
     pub fn immediate_dominator(&self, block: Block) -> Block {
         Block(self.dominators.0[block.index()].parent)
     }
 
+    #[inline]
     pub fn loop_of(&self, block: Block) -> Option<LoopId> {
         self.innermost[block.index()].map(|id| id as LoopId)
     }
@@ -145,11 +150,13 @@ impl Cfg {
         std::iter::successors(self.loop_of(block), |&id| self.loops[id].parent)
     }
 
+    #[inline]
     pub fn loop_headed_by(&self, block: Block) -> Option<LoopId> {
         self.loop_of(block)
             .filter(|&id| self.loops[id].header == block)
     }
 
+    #[inline]
     pub fn loop_closed_by(&self, block: Block) -> Option<LoopId> {
         self.loop_of(block)
             .filter(|&id| self.loops[id].latch == block)

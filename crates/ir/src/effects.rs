@@ -259,6 +259,7 @@ impl Op {
     }
 
     /// Whether the result depends on the arguments and the thread alone.
+    #[inline]
     pub fn is_pure(self) -> bool {
         let effects = self.effects();
         effects.result == Source::Nothing && !effects.must_run

@@ -51,6 +51,7 @@ pub enum Terminator {
 }
 
 impl Terminator {
+    #[inline]
     pub fn successors(&self) -> &[Block] {
         match self {
             Terminator::Jump(target) => std::slice::from_ref(target),
@@ -67,6 +68,7 @@ impl Terminator {
         }
     }
 
+    #[inline]
     pub fn condition(&self) -> Option<Value> {
         match self {
             Terminator::Branch(condition, _) => Some(*condition),
@@ -109,6 +111,7 @@ impl Function {
             .take_while(|&value| self[value].op == Op::Phi)
     }
 
+    #[inline]
     pub fn constant(&self, value: Value) -> Option<u64> {
         match self[value].op {
             Op::Const(bits) => Some(bits),
@@ -116,6 +119,7 @@ impl Function {
         }
     }
 
+    #[inline]
     pub fn alu(&self, value: Value) -> Option<(Alu, &[Value])> {
         match self[value].op {
             Op::Alu(alu) => Some((alu, &self[value].args)),
@@ -133,6 +137,7 @@ impl Function {
     }
 
     /// The instruction that computes a value: itself, unless it is one of several results.
+    #[inline]
     pub fn producer(&self, value: Value) -> Value {
         if matches!(self[value].op, Op::Result(_)) {
             self[value].args[0]
@@ -179,12 +184,14 @@ impl Function {
 
 impl Index<Value> for Function {
     type Output = Inst;
+    #[inline]
     fn index(&self, value: Value) -> &Inst {
         &self.insts[value]
     }
 }
 
 impl IndexMut<Value> for Function {
+    #[inline]
     fn index_mut(&mut self, value: Value) -> &mut Inst {
         &mut self.insts[value]
     }
@@ -192,12 +199,14 @@ impl IndexMut<Value> for Function {
 
 impl Index<Block> for Function {
     type Output = BlockData;
+    #[inline]
     fn index(&self, block: Block) -> &BlockData {
         &self.blocks[block]
     }
 }
 
 impl IndexMut<Block> for Function {
+    #[inline]
     fn index_mut(&mut self, block: Block) -> &mut BlockData {
         &mut self.blocks[block]
     }

@@ -28,7 +28,7 @@ pub(crate) fn is_runtime_function(name: &str) -> bool {
 
 pub(crate) fn simplify(mut function: Function) -> Function {
     prune(&mut function);
-    let mut builder = Builder::new();
+    let mut builder = Builder::like(&function);
     Copier::new(&function, &mut builder, None)
         .run()
         .expect("only inlining can fail");
@@ -58,10 +58,10 @@ pub(crate) fn flatten(
         fanout: 1,
         recursive_calls: 0,
     };
-    let mut builder = Builder::new();
     let routine = program
         .routine(kernel)?
         .ok_or_else(|| Error("it has no body".into()))?;
+    let mut builder = Builder::like(&routine.function);
     inliner.expand(&mut builder, kernel, routine, None)?;
     arrange(&mut builder.function);
     Ok(Inlined {
@@ -502,11 +502,10 @@ impl<'c, 'i, 'p> Copier<'c, 'i, 'p> {
                 continue;
             }
             self.locate(inst.pos);
-            let args: Args = inst
-                .args
-                .iter()
-                .map(|arg| self.values[arg.index()])
-                .collect();
+            let mut args = Args::from_slice(&inst.args);
+            for arg in &mut args {
+                *arg = self.values[arg.index()];
+            }
             let builder = &mut *self.builder;
             self.values[value.index()] = match (inst.op, &mut self.instance) {
                 (Op::Alu(alu), _) => builder.alu(alu, &args, inst.bits),

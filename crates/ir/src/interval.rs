@@ -95,7 +95,10 @@ impl Interval {
             Interval::exactly(if exact == -i64::MAX { i64::MIN } else { exact })
         };
         let with = |a: i64| product(a, other.low).hull(product(a, other.high));
-        with(self.low).hull(with(self.high))
+        match self.single() {
+            Some(factor) => with(factor),
+            None => with(self.low).hull(with(self.high)),
+        }
     }
 
     #[inline]

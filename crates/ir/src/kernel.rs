@@ -139,11 +139,16 @@ pub(crate) fn build(program: &Program, index: usize) -> Result<Kernel, Error> {
         unmodelled,
         calls,
     } = inline::flatten(program, index, &params)?;
+    let mut has_promoted = true;
     for round in 1..=MAX_ROUNDS {
         let before = (function.insts.len(), function.blocks.len());
         function = inline::simplify(function);
         let settled = before == (function.insts.len(), function.blocks.len());
-        if round == MAX_ROUNDS || (!promote(&mut function, &objects, &params) && settled) {
+        if round == MAX_ROUNDS || settled && !has_promoted {
+            break;
+        }
+        has_promoted = promote(&mut function, &objects, &params);
+        if settled && !has_promoted {
             break;
         }
     }

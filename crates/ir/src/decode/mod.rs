@@ -82,6 +82,8 @@ pub(crate) struct Decoder<'p, 'a> {
     scopes: Scopes<'a>,
     /// Width of each variable.
     widths: Vec<u8>,
+    /// The value that each was last given or found to have, which holds within the block.
+    latest: Vec<Option<(Block, Value)>>,
     carry: Option<u32>,
     frame_align: i64,
     exit: Block,
@@ -99,6 +101,8 @@ pub(crate) fn decode<'a>(
 ) -> Result<Routine, String> {
     let source = &program.module.functions[index];
     let mut function = Function::default();
+    // A statement takes about two instructions.
+    function.insts.reserve(2 * body.statements.len());
     let [block, exit] = [(); 2].map(|()| function.add_block());
     let mut decoder = Decoder {
         program,
@@ -108,6 +112,7 @@ pub(crate) fn decode<'a>(
         block,
         pos: Pos::default(),
         widths: Vec::new(),
+        latest: Vec::new(),
         carry: None,
         frame_align: 1,
         exit,
@@ -282,7 +287,7 @@ impl<'a> Decoder<'_, 'a> {
                 let (block, length) = (self.block, self.function[self.block].insts.len());
                 let decoded = self.operation(&mut opcode, operands).is_some() && opcode.is_spent();
                 if !decoded && !listed(HINTS, opcode.mnemonic) {
-                    self.function[block].insts.truncate(length);
+                    self.take_back(block, length);
                     let effect = match opcode.mnemonic {
                         _ if [".sync", ".aligned", ".async"]
                             .iter()
@@ -300,6 +305,17 @@ impl<'a> Decoder<'_, 'a> {
             }
         }
         Some(())
+    }
+
+    /// Removes all but the first so many instructions of a block.
+    fn take_back(&mut self, block: Block, length: usize) {
+        for value in self.function[block].insts.split_off(length) {
+            if let Op::Transient(Transient::Get(variable) | Transient::Set(variable)) =
+                self.function[value].op
+            {
+                self.latest[variable as usize] = None;
+            }
+        }
     }
 
     fn operation(&mut self, opcode: &mut Opcode<'a>, operands: &[Operand<'a>]) -> Option<()> {
@@ -429,18 +445,27 @@ impl<'a> Decoder<'_, 'a> {
 
     fn variable(&mut self, bits: u8) -> u32 {
         self.widths.push(bits);
+        self.latest.push(None);
         self.widths.len() as u32 - 1
     }
 
     fn get(&mut self, variable: u32) -> Value {
-        self.emit(
+        let (place, block) = (variable as usize, self.block);
+        if let Some((_, known)) = self.latest[place].filter(|latest| latest.0 == block) {
+            return known;
+        }
+        let value = self.emit(
             Op::Transient(Transient::Get(variable)),
             &[],
-            self.widths[variable as usize],
-        )
+            self.widths[place],
+        );
+        self.latest[place] = Some((block, value));
+        value
     }
 
     fn set(&mut self, variable: u32, value: Value) {
         self.emit(Op::Transient(Transient::Set(variable)), &[value], 0);
+        let fits = self.bits(value) == self.widths[variable as usize];
+        self.latest[variable as usize] = fits.then_some((self.block, value));
     }
 }

@@ -49,7 +49,7 @@ pub(crate) fn promote(function: &mut Function, objects: &[Object], params: &[Par
         for value in std::mem::take(&mut promoter.function[block].insts) {
             promoter.rewrite(value);
         }
-        promoter.function[block].insts = std::mem::take(&mut promoter.rebuilt);
+        promoter.function[block].insts = promoter.rebuilt.drain(..).collect();
     }
     if !promoter.widths.is_empty() {
         ssa::construct(promoter.function, &promoter.widths);
@@ -97,7 +97,7 @@ fn split_selected_loads(function: &mut Function, objects: &[Object]) -> bool {
 
     let mut changed = false;
     for block in function.block_ids() {
-        let mut insts = Vec::new();
+        let mut insts = Vec::with_capacity(function[block].insts.len());
         for value in std::mem::take(&mut function[block].insts) {
             let inst = &function[value];
             if matches!(inst.op, Op::Load(_))

@@ -11,7 +11,7 @@ const MAX_LOOP_DEPTH: usize = 200;
 /// `variables` holds the width of each variable; irreducible loops add some.
 pub(crate) fn regularise(function: &mut Function, variables: &mut Vec<u8>) -> Result<(), String> {
     let reachable = link(function);
-    let mut regions = vec![(reachable, 0)];
+    let mut regions = Vec::from_iter(has_cycle(function, &reachable).then_some((reachable, 0)));
     while let Some((region, depth)) = regions.pop() {
         if depth > MAX_LOOP_DEPTH {
             return Err(format!("loops are nested more than {MAX_LOOP_DEPTH} deep"));
@@ -34,6 +34,16 @@ pub(crate) fn regularise(function: &mut Function, variables: &mut Vec<u8>) -> Re
     link(function);
     arrange(function);
     Ok(())
+}
+
+/// `order` is the reverse postorder.
+fn has_cycle(function: &Function, order: &[Block]) -> bool {
+    let mut is_passed = vec![false; function.blocks.len()];
+    order.iter().any(|&block| {
+        is_passed[block.index()] = true;
+        let mut successors = function[block].end.successors().iter();
+        successors.any(|next| is_passed[next.index()])
+    })
 }
 
 /// Recomputes predecessors, and returns the reachable blocks.

@@ -1,8 +1,7 @@
 //! The comparisons that branches establish for the blocks below them.
 
 use crate::{Alu, Block, Cfg, Function, IntOp, Interval, Relation, Terminator, Value};
-use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use cranelift_entity::SecondaryMap;
 
 /// How far a condition is taken apart into the tests that it joins.
 const MAX_DEPTH: u32 = 4;
@@ -10,6 +9,7 @@ const MAX_DEPTH: u32 = 4;
 const NEAREST: usize = 16;
 
 /// In `block` and below it, a value stands in `relation` to `other`.
+#[derive(Clone)]
 pub(super) struct Guard {
     block: Block,
     relation: Relation,
@@ -17,16 +17,31 @@ pub(super) struct Guard {
     pub other: Value,
 }
 
-pub(super) struct Guards(FxHashMap<Value, SmallVec<[Guard; 2]>>);
+pub(super) struct Guards {
+    /// Sorted by the value that is tested.
+    all: Vec<(Value, Guard)>,
+    /// Where each value's guards start and end.
+    places: SecondaryMap<Value, [u32; 2]>,
+}
 
 impl Guards {
     pub fn new(function: &Function) -> Guards {
-        let mut guards = Guards(FxHashMap::default());
+        let mut guards = Guards {
+            all: Vec::new(),
+            places: SecondaryMap::new(),
+        };
         for block in function.blocks.values() {
             if let Terminator::Branch(condition, [yes, no]) = block.end {
                 guards.learn(function, condition, true, yes, MAX_DEPTH);
                 guards.learn(function, condition, false, no, MAX_DEPTH);
             }
+        }
+        guards.all.sort_by_key(|&(value, _)| value);
+        let mut start = 0;
+        for of_value in guards.all.chunk_by(|a, b| a.0 == b.0) {
+            let end = start + of_value.len() as u32;
+            guards.places[of_value[0].0] = [start, end];
+            start = end;
         }
         guards
     }
@@ -59,7 +74,7 @@ impl Guards {
                             signed: ty.is_signed(),
                             other,
                         };
-                        self.0.entry(value).or_default().push(guard);
+                        self.all.push((value, guard));
                     }
                 }
             }
@@ -72,19 +87,22 @@ impl Guards {
         }
     }
 
+    #[inline]
     pub fn is_tested(&self, value: Value) -> bool {
-        self.0.contains_key(&value)
+        self.places[value][1] > 0
     }
 
     pub fn holding(&self, cfg: &Cfg, value: Value, block: Block) -> impl Iterator<Item = &Guard> {
-        let guards = self.0.get(&value).map_or(&[][..], |guards| guards);
+        let [start, end] = self.places[value];
+        let guards = &self.all[start as usize..end as usize];
         // The list is only roughly in the order of blocks.
         let end = guards
             .len()
-            .min(guards.partition_point(|guard| guard.block <= block) + 4);
+            .min(guards.partition_point(|(_, guard)| guard.block <= block) + 4);
         let nearest = &guards[end.saturating_sub(NEAREST)..end];
         nearest
             .iter()
+            .map(|(_, guard)| guard)
             .filter(move |guard| cfg.dominates(guard.block, block))
     }
 }

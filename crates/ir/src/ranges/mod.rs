@@ -65,7 +65,7 @@ impl Ranges {
                     .values()
                     .map(|inst| Interval::all(inst.bits))
                     .collect(),
-                cannot_wrap: SecondaryMap::new(),
+                cannot_wrap: SecondaryMap::with_capacity(function.insts.len()),
                 guards,
             },
             is_growing: false,
@@ -83,11 +83,20 @@ impl Ranges {
         solver.ranges
     }
 
+    #[inline]
     pub fn of(&self, value: Value) -> Interval {
         self.intervals[value]
     }
 
+    #[inline]
     pub fn at(&self, cfg: &Cfg, value: Value, block: Block) -> Interval {
+        match self.guards.is_tested(value) {
+            true => self.narrowed(cfg, value, block),
+            false => self.of(value),
+        }
+    }
+
+    fn narrowed(&self, cfg: &Cfg, value: Value, block: Block) -> Interval {
         let mut range = self.of(value);
         for guard in self.guards.holding(cfg, value, block) {
             range = guard.narrow(range, self.of(guard.other));
@@ -96,6 +105,7 @@ impl Ranges {
     }
 
     /// Whether a sum, product, left shift or truncation gives the mathematical result on its operands.
+    #[inline]
     pub fn cannot_wrap(&self, value: Value) -> bool {
         self.cannot_wrap[value]
     }
