@@ -22,13 +22,24 @@ impl From<Value> for UnknownId {
 /// An unknown and its coefficient.
 pub(crate) type Term = (UnknownId, i64);
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Form {
     pub constant: i64,
     /// Its first entry is 0.
     pub table: Option<TableId>,
     /// Sorted by unknown.
     pub terms: SmallVec<[Term; 2]>,
+}
+
+impl Clone for Form {
+    /// The derived form copies one term at a time.
+    #[inline]
+    fn clone(&self) -> Form {
+        Form {
+            terms: SmallVec::from_slice(&self.terms),
+            ..*self
+        }
+    }
 }
 
 /// Whether a form's integer is its value, read as signed.
@@ -62,8 +73,29 @@ pub(crate) struct Unknown {
 /// No factor is larger than two to this power, so each divides a word's size or is far below it.
 pub(crate) const MAX_FACTOR_BITS: u32 = 30;
 
+#[inline]
 pub(crate) fn gcd(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { gcd(b, a % b) }
+    match b {
+        0 => a,
+        // This spares nearly all divisions.
+        _ if b.is_power_of_two() => 1 << (a | b).trailing_zeros(),
+        _ => gcd(b, a % b),
+    }
+}
+
+/// The greatest common divisor of some numbers.
+pub(crate) fn common_factor(numbers: &[i64]) -> u64 {
+    let mut factor = 0;
+    for (place, number) in numbers.iter().enumerate() {
+        factor = gcd(number.unsigned_abs(), factor);
+        if factor.is_power_of_two() {
+            let bits = numbers[place..]
+                .iter()
+                .fold(0, |bits, number| bits | number);
+            return gcd(bits as u64, factor);
+        }
+    }
+    factor
 }
 
 impl Multiple {
@@ -112,6 +144,15 @@ impl Multiple {
     }
 }
 
+/// The quotient, rounded down. The divisor is positive.
+#[inline]
+pub(crate) fn floor_quotient(number: i64, divisor: i64) -> i64 {
+    match divisor.count_ones() {
+        1 => number >> divisor.trailing_zeros(),
+        _ => number.div_euclid(divisor),
+    }
+}
+
 /// How forms read a value's bits: words as signed, narrower values as unsigned.
 pub(crate) fn reading(value: u64, bits: u8) -> i64 {
     if bits >= 32 {
@@ -141,10 +182,7 @@ impl Form {
         let entries: Vec<i64> = (0..threads.count)
             .map(|thread| entry(threads, thread).wrapping_sub(constant))
             .collect();
-        let table = entries
-            .iter()
-            .any(|&entry| entry != 0)
-            .then(|| threads.intern(entries));
+        let table = threads.intern(entries);
         Form {
             constant,
             table,
@@ -154,10 +192,23 @@ impl Form {
 
     /// A function of the part without unknowns.
     pub fn map_concrete(&self, threads: &mut Threads, apply: impl Fn(i64) -> i64) -> Form {
-        if self.table.is_none() {
-            return Form::constant(apply(self.constant));
+        let constant = apply(self.constant);
+        let table = self.table.and_then(|table| {
+            let wholes = threads
+                .table(table)
+                .iter()
+                .map(|entry| entry.wrapping_add(self.constant));
+            threads.intern(
+                wholes
+                    .map(|whole| apply(whole).wrapping_sub(constant))
+                    .collect(),
+            )
+        });
+        Form {
+            constant,
+            table,
+            ..Form::default()
         }
-        Form::tabulate(threads, |threads, thread| apply(self.at(threads, thread)))
     }
 
     pub fn is_concrete(&self) -> bool {
@@ -204,22 +255,15 @@ impl Form {
             .plus(scaled)
             .is_bounded()
             .then_some(())?;
-        let mut sum = match other.table {
-            None => Form {
-                constant: self.constant + other.constant * scale,
-                table: self.table,
-                ..Form::default()
+        let mut sum = Form {
+            constant: self.constant + other.constant * scale,
+            table: match other.table {
+                None => self.table,
+                Some(_) if self.table.is_none() && scale == 1 => other.table,
+                Some(table) => threads.sum(self.table, scale, table),
             },
-            Some(_) if self.table.is_none() && scale == 1 => Form {
-                constant: self.constant + other.constant,
-                table: other.table,
-                ..Form::default()
-            },
-            Some(_) => Form::tabulate(threads, |threads, thread| {
-                self.at(threads, thread) + other.at(threads, thread) * scale
-            }),
+            terms: SmallVec::from_slice(&self.terms),
         };
-        sum.terms = self.terms.clone();
         for &(unknown, coefficient) in &other.terms {
             let added = coefficient.checked_mul(scale)?;
             match sum.terms.binary_search_by_key(&unknown, |term| term.0) {

@@ -2,10 +2,10 @@
 //!
 //! With a known shape these are all threads of the block. Otherwise they are the 32 lanes of any one warp.
 
-use crate::form::gcd;
+use crate::form::common_factor;
 use crate::shape::Layout;
 use cranelift_entity::{PrimaryMap, entity_impl};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::Hash;
 use std::rc::Rc;
 use syncwise_ir::Interval;
@@ -52,7 +52,7 @@ pub(crate) struct Summary {
 }
 
 /// A set of threads: a lane mask for each warp.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct ThreadSet(pub smallvec::SmallVec<[u32; 4]>);
 
 impl ThreadSet {
@@ -65,13 +65,24 @@ impl ThreadSet {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = usize> {
-        self.0.iter().enumerate().flat_map(|(warp, &lanes)| {
-            let rests =
-                std::iter::successors(Some(lanes), |rest| Some(rest & rest.wrapping_sub(1)));
-            rests
-                .take_while(|&rest| rest != 0)
-                .map(move |rest| 32 * warp + rest.trailing_zeros() as usize)
+        let (mut warps, mut start, mut lanes) = ((0..).step_by(32).zip(&self.0), 0, 0u32);
+        std::iter::from_fn(move || {
+            while lanes == 0 {
+                (start, lanes) = warps.next().map(|(start, &lanes)| (start, lanes))?;
+            }
+            let lane = lanes.trailing_zeros() as usize;
+            lanes &= lanes - 1;
+            Some(start + lane)
         })
+    }
+
+    /// Its first thread and its last.
+    pub fn ends(&self) -> Option<[usize; 2]> {
+        let last = self.0.iter().rposition(|&lanes| lanes != 0)?;
+        Some([
+            self.iter().next()?,
+            32 * last + self.0[last].ilog2() as usize,
+        ])
     }
 
     pub fn len(&self) -> usize {
@@ -101,10 +112,13 @@ impl<T: Hash + Eq> Interner<T> {
     }
 
     fn intern(&mut self, item: Vec<T>) -> u32 {
-        *self.ids.entry(item.into()).or_insert_with_key(|item| {
-            self.items.push(item.clone());
-            self.items.len() as u32 - 1
-        })
+        if let Some(&id) = self.ids.get(&item[..]) {
+            return id;
+        }
+        let (item, id) = (Rc::<[T]>::from(item), self.items.len() as u32);
+        self.items.push(item.clone());
+        self.ids.insert(item, id);
+        id
     }
 }
 
@@ -117,6 +131,9 @@ pub(crate) struct Threads {
     summaries: PrimaryMap<TableId, Summary>,
     /// For each thread, the first thread of its class.
     partitions: Interner<u16>,
+    /// How many classes each has.
+    class_counts: Vec<usize>,
+    sums: FxHashMap<(Option<TableId>, i64, TableId), Option<TableId>>,
     meets: FxHashMap<(Agreement, Agreement), Agreement>,
     by_value: FxHashMap<TableId, Agreement>,
 }
@@ -136,13 +153,15 @@ impl Threads {
             tables: Interner::new(),
             summaries: PrimaryMap::new(),
             partitions: Interner::new(),
+            class_counts: Vec::new(),
+            sums: FxHashMap::default(),
             meets: FxHashMap::default(),
             by_value: FxHashMap::default(),
         };
-        (threads.warp, threads.nobody) = (
-            threads.partition(|thread| thread / 32),
-            threads.partition(|thread| thread),
-        );
+        let numbers = 0..count as u16;
+        let leaders = numbers.clone().map(|thread| thread / 32 * 32);
+        threads.warp = threads.of_classes(leaders.collect(), count.div_ceil(32));
+        threads.nobody = threads.of_classes(numbers.collect(), count);
         threads
     }
 
@@ -155,22 +174,41 @@ impl Threads {
         ThreadSet((0..self.count.div_ceil(32)).map(lanes).collect())
     }
 
-    pub fn intern(&mut self, entries: Vec<i64>) -> TableId {
+    /// `None` for a table of zeros.
+    pub fn intern(&mut self, entries: Vec<i64>) -> Option<TableId> {
+        if entries.iter().all(|&entry| entry == 0) {
+            return None;
+        }
         let id = TableId(self.tables.intern(entries));
         if !self.summaries.is_valid(id) {
-            let mut summary = Summary {
-                range: Interval::exactly(0),
-                factor: 0,
-            };
-            for &entry in self.table(id).iter() {
-                summary.range = summary.range.hull(Interval::exactly(entry));
-                if summary.factor != 1 {
-                    summary.factor = gcd(entry.unsigned_abs(), summary.factor);
-                }
-            }
-            self.summaries.push(summary);
+            let entries = self.table(id);
+            let range = entries.iter().map(|&entry| Interval::exactly(entry));
+            self.summaries.push(Summary {
+                range: range.fold(Interval::exactly(0), Interval::hull),
+                factor: common_factor(entries),
+            });
         }
-        id
+        Some(id)
+    }
+
+    /// `first + scale * second`. Unrolled code and later sweeps ask for the same few again and again.
+    pub fn sum(&mut self, first: Option<TableId>, scale: i64, second: TableId) -> Option<TableId> {
+        if let Some(&known) = self.sums.get(&(first, scale, second)) {
+            return known;
+        }
+        let scaled = self
+            .table(second)
+            .iter()
+            .map(|entry| entry.wrapping_mul(scale));
+        let mut entries: Vec<i64> = scaled.collect();
+        if let Some(first) = first {
+            for (sum, entry) in entries.iter_mut().zip(self.table(first).iter()) {
+                *sum = sum.wrapping_add(*entry);
+            }
+        }
+        let sum = self.intern(entries);
+        self.sums.insert((first, scale, second), sum);
+        sum
     }
 
     pub fn summary(&self, id: TableId) -> &Summary {
@@ -183,14 +221,22 @@ impl Threads {
 
     /// Threads with equal keys agree.
     pub fn partition<K: Hash + Eq>(&mut self, key: impl Fn(usize) -> K) -> Agreement {
-        let mut first = FxHashMap::default();
+        let mut first = FxHashMap::with_capacity_and_hasher(self.count, FxBuildHasher);
         let classes: Vec<u16> = (0..self.count)
             .map(|thread| *first.entry(key(thread)).or_insert(thread as u16))
             .collect();
-        if self.is_whole_block && first.len() == 1 {
+        self.of_classes(classes, first.len())
+    }
+
+    fn of_classes(&mut self, classes: Vec<u16>, count: usize) -> Agreement {
+        if self.is_whole_block && count == 1 {
             return Agreement::BLOCK;
         }
-        Agreement(Agreement::FIRST_PARTITION + self.partitions.intern(classes))
+        let id = self.partitions.intern(classes);
+        if id as usize == self.class_counts.len() {
+            self.class_counts.push(count);
+        }
+        Agreement(Agreement::FIRST_PARTITION + id)
     }
 
     pub fn of_table(&mut self, id: TableId) -> Agreement {
@@ -198,7 +244,10 @@ impl Threads {
             return known;
         }
         let table = self.table(id).clone();
-        let agreement = self.partition(|thread| table[thread]);
+        let agreement = match table.is_sorted_by(|a, b| a < b) {
+            true => self.nobody,
+            false => self.partition(|thread| table[thread]),
+        };
         self.by_value.insert(id, agreement);
         agreement
     }
@@ -215,11 +264,16 @@ impl Threads {
             .is_none_or(|classes| classes[a] == classes[b])
     }
 
+    #[inline]
     pub fn meet(&mut self, a: Agreement, b: Agreement) -> Agreement {
         let (a, b) = (a.min(b), a.max(b));
-        if a == b || a <= Agreement::BLOCK {
-            return b;
+        match a == b || a <= Agreement::BLOCK {
+            true => b,
+            false => self.meet_partitions(a, b),
         }
+    }
+
+    fn meet_partitions(&mut self, a: Agreement, b: Agreement) -> Agreement {
         if let Some(&known) = self.meets.get(&(a, b)) {
             return known;
         }
@@ -236,13 +290,9 @@ impl Threads {
 
     /// Of two true statements, the one that says more.
     pub fn better(&self, a: Agreement, b: Agreement) -> Agreement {
-        let classes = |agreement| {
-            self.classes(agreement).map_or(0, |classes| {
-                (0..)
-                    .zip(classes.iter())
-                    .filter(|(thread, first)| thread == *first)
-                    .count()
-            })
+        let classes = |Agreement(number)| {
+            let id = number.checked_sub(Agreement::FIRST_PARTITION);
+            id.map_or(0, |id| self.class_counts[id as usize])
         };
         if (classes(a), a) <= (classes(b), b) {
             a

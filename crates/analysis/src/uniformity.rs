@@ -4,6 +4,7 @@
 
 use crate::control::Blocks;
 use crate::form::{Fidelity, Form, Multiple, Term, Unknown, UnknownId, gcd};
+use crate::memory::Sources;
 use crate::proof::Analysis;
 use crate::shape::Family;
 use crate::threads::{Agreement, TableId, ThreadSet, Threads};
@@ -13,7 +14,8 @@ use syncwise_ir::{
     Alu, Block, IntOp, Interval, Kernel, LoopId, Op, Ranges, Special, Terminator, Value, mask,
 };
 
-type Operands = Vec<(i64, Option<TableId>)>;
+/// Each one's constant, table and width.
+pub(crate) type Operands = [(i64, Option<TableId>, u8); 4];
 
 pub(crate) struct Uniformity<'a> {
     pub analysis: &'a Analysis<'a>,
@@ -38,8 +40,8 @@ pub(crate) struct Uniformity<'a> {
     pub leaving: Vec<Agreement>,
     /// Reads of one special register share the first one's unknown.
     pub specials: FxHashMap<Special, Value>,
-    /// Tables already worked out, by instruction and operands.
-    pub evaluated: FxHashMap<(Value, Operands), Form>,
+    /// Tables already worked out, by operation, width and operands.
+    pub evaluated: FxHashMap<(Alu, u8, Operands), Form>,
     pub changed: bool,
 }
 
@@ -81,16 +83,44 @@ impl<'a> Uniformity<'a> {
             evaluated: FxHashMap::default(),
             changed: true,
         };
+        // A load of the stack may see any store to it, so only that can flow backwards outside a loop.
+        let is_private = |&value: &Value| {
+            matches!(function[value].op, Op::Load(_))
+                && matches!(analysis.sources(value), Sources::Private(_))
+        };
+        let private_loads: Vec<Value> = values.iter().copied().filter(is_private).collect();
         while std::mem::take(&mut this.changed) {
-            this.sweep(values);
+            this.settle_in_order(values);
+            private_loads.iter().for_each(|&load| this.reload(load));
         }
         this
     }
 
-    fn sweep(&mut self, values: &[Value]) {
-        let function = &self.kernel.function;
+    /// Sweeps each outermost loop until it is settled, and the blocks between them once.
+    fn settle_in_order(&mut self, mut values: &[Value]) {
+        let (function, cfg) = (&self.kernel.function, &self.kernel.cfg);
+        let mut first = Block::ENTRY;
+        while first.index() < function.blocks.len() {
+            let last = cfg
+                .loop_headed_by(first)
+                .map_or(first, |id| cfg.loops[id].latch);
+            let count = values
+                .iter()
+                .take_while(|&&value| function[value].block <= last)
+                .count();
+            let (inside, later) = values.split_at(count);
+            self.changed = true;
+            while std::mem::take(&mut self.changed) {
+                self.sweep(first, last, inside);
+            }
+            (first, values) = (Block(last.0 + 1), later);
+        }
+    }
+
+    fn sweep(&mut self, first: Block, last: Block, values: &[Value]) {
+        let (function, cfg) = (&self.kernel.function, &self.kernel.cfg);
         let mut rest = values.iter().copied().peekable();
-        for block in function.block_ids() {
+        for block in (first.0..=last.0).map(Block) {
             self.enter(block);
             while let Some(value) = rest.next_if(|&value| function[value].block == block) {
                 self.forms[value] = self.work_out(value);
@@ -99,18 +129,9 @@ impl<'a> Uniformity<'a> {
         }
         // What flows backwards is read only after a whole sweep, when every form is up to date.
         for &value in values {
-            match function[value].op {
-                Op::Phi
-                    if self
-                        .kernel
-                        .cfg
-                        .loop_headed_by(function[value].block)
-                        .is_some() =>
-                {
-                    self.carry(value)
-                }
-                Op::Load(_) => self.reload(value),
-                _ => {}
+            if function[value].op == Op::Phi && cfg.loop_headed_by(function[value].block).is_some()
+            {
+                self.carry(value);
             }
         }
     }
@@ -187,6 +208,9 @@ impl<'a> Uniformity<'a> {
     fn possible(&self, condition: Value, holds: bool, depth: u32) -> ThreadSet {
         let form = self.form(condition);
         match self.kernel.function.alu(condition) {
+            _ if let Some(known) = form.as_constant() => {
+                self.threads.set(|_| (known != 0) == holds)
+            }
             _ if form.is_concrete() => self
                 .threads
                 .set(|thread| (form.at(&self.threads, thread) != 0) == holds),
@@ -255,10 +279,7 @@ impl<'a> Uniformity<'a> {
     }
 
     pub fn agreement(&mut self, value: Value, at: Block) -> Agreement {
-        let form = std::mem::take(&mut self.forms[value]);
-        let agreement = self.form_agreement(&form, at);
-        self.forms[value] = form;
-        agreement
+        self.form_agreement(&self.forms[value].clone(), at)
     }
 
     pub fn term_multiple(&self, (unknown, coefficient): Term) -> Multiple {

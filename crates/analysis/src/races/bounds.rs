@@ -72,6 +72,31 @@ impl Bounds {
         Ranges::of_sum(terms, |symbol| self.symbol_ranges(symbol, symbols))
     }
 
+    /// The same in one thread.
+    pub fn range_in<'t>(
+        &self,
+        thread: usize,
+        terms: impl IntoIterator<Item = &'t Term>,
+        symbols: &Symbols,
+    ) -> Interval {
+        let mut sum = Interval::exactly(0);
+        for (monomial, coefficient) in terms {
+            let mut product = Interval::exactly(coefficient.at(thread));
+            for &symbol in monomial {
+                product = product.times(self.symbol_ranges(symbol, symbols).at(thread));
+            }
+            sum = sum.plus(product);
+        }
+        sum
+    }
+
+    /// Whether the ranges alone show that a polynomial is not negative. If not, an outermost thread mostly tells.
+    fn has_natural_range(&self, polynomial: &Polynomial, symbols: &Symbols) -> bool {
+        let mut ends = self.threads.ends().into_iter().flatten();
+        ends.all(|thread| self.range_in(thread, polynomial.terms(), symbols).low >= 0)
+            && self.range(polynomial, symbols).low >= 0
+    }
+
     /// Over all threads that make the access.
     pub fn range(&self, polynomial: &Polynomial, symbols: &Symbols) -> Interval {
         match self.ranges(polynomial.terms(), symbols) {
@@ -98,7 +123,7 @@ impl Bounds {
             examined = residues.len();
             if residues[fresh.clone()]
                 .iter()
-                .any(|residue| self.range(residue, symbols).low >= 0)
+                .any(|residue| self.has_natural_range(residue, symbols))
             {
                 return true;
             }

@@ -5,7 +5,7 @@
 use super::Condition;
 use super::overlap::Side;
 use super::polynomial::{Monomial, Polynomial, Symbol, Symbols, Table, cofactor};
-use crate::form::gcd;
+use crate::form::{floor_quotient, gcd};
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Radix {
@@ -59,21 +59,22 @@ pub(super) fn symbolic_radices(
 impl Radix {
     fn cut(&self, address: &Polynomial) -> Option<(Polynomial, Polynomial)> {
         let (mut high, mut low) = (Vec::new(), Vec::new());
+        let quotient =
+            |table: &Table| table.map_monotonic(|entry| floor_quotient(entry, self.factor));
         for (monomial, coefficient) in address.terms() {
             let is_multiple =
                 !monomial.is_empty() && coefficient.factor().is_multiple_of(self.factor as u64);
             match cofactor(monomial, &self.monomial) {
-                Some(rest) if is_multiple => {
-                    high.push((rest, coefficient.map(|entry| entry / self.factor)))
-                }
+                Some(rest) if is_multiple => high.push((rest, quotient(coefficient))),
                 Some(_) if monomial.is_empty() && self.cuts_base => {
-                    high.push((
-                        Monomial::new(),
-                        coefficient.map(|entry| entry.div_euclid(self.factor)),
-                    ));
+                    high.push((Monomial::new(), quotient(coefficient)));
                     low.push((
                         Monomial::new(),
-                        coefficient.map(|entry| entry.rem_euclid(self.factor)),
+                        coefficient.map(|entry| {
+                            entry.wrapping_sub(
+                                floor_quotient(entry, self.factor).wrapping_mul(self.factor),
+                            )
+                        }),
                     ));
                 }
                 _ => low.push((monomial.clone(), coefficient.clone())),

@@ -12,6 +12,7 @@ mod exchange;
 mod groups;
 mod loops;
 mod overlap;
+mod patterns;
 mod phase;
 mod plan;
 mod polynomial;

@@ -4,7 +4,7 @@ use super::Condition;
 use super::bounds::Bounds;
 use super::digits::symbolic_radices;
 use super::polynomial::{Polynomial, Scope, Symbol, Symbols, Table, Term, monomial_scope};
-use crate::form::gcd;
+use crate::form::{floor_quotient, gcd};
 use syncwise_ir::Interval;
 
 /// A block-uniform symbol with at most this many values is tried value by value.
@@ -19,6 +19,13 @@ pub(super) struct Side<'a> {
 }
 
 impl Side<'_> {
+    /// The terms that can change the address's remainder.
+    fn terms_left(&self, modulus: i64) -> impl Iterator<Item = &Term> {
+        self.address.terms().iter().filter(move |term| {
+            modulus == 0 || term.0.is_empty() || !term.1.factor().is_multiple_of(modulus as u64)
+        })
+    }
+
     /// The bytes that any thread may touch.
     pub fn hull(&self, symbols: &Symbols) -> Interval {
         let starts = self.bounds.range(&self.address, symbols);
@@ -231,64 +238,72 @@ impl Pairing<'_> {
         }
         moduli.dedup();
         moduli.retain(|&modulus| modulus != 1 && modulus < 1 << 40);
+        let is_one_access = std::ptr::eq(sides[0].bounds, sides[1].bounds)
+            && (&sides[0].address, sides[0].bytes, &keys[0])
+                == (&sides[1].address, sides[1].bytes, &keys[1]);
         moduli.into_iter().any(|modulus| {
-            let spans = |number: usize| self.spans(&sides[number], &keys[number], modulus as i64);
-            let Some((first, second)) = spans(0).and_then(|first| Some((first, spans(1)?))) else {
+            let modulus = modulus as i64;
+            if self.collide_early(sides, keys, modulus) {
                 return false;
+            }
+            let spans = |number: usize| self.spans(&sides[number], &keys[number], modulus);
+            let Some(first) = spans(0) else { return false };
+            let are_apart = |second: &[Span]| {
+                (self.is_exact || fit_one_word(&first, second))
+                    && !self.have_conflict([&first, second])
             };
-            (self.is_exact || fit_one_word(&first, &second)) && !self.have_conflict(first, second)
+            match is_one_access {
+                true => are_apart(&first),
+                false => spans(1).is_some_and(|second| are_apart(&second)),
+            }
         })
     }
 
-    /// With a modulus of 0, of the addresses themselves.
-    fn spans(&self, side: &Side, keys: &Table, modulus: i64) -> Option<Vec<Span>> {
-        let rest = side.address.terms().iter().filter(|term| {
-            modulus == 0 || term.0.is_empty() || !term.1.factor().is_multiple_of(modulus as u64)
-        });
-        let ranges = side.bounds.ranges(rest, self.symbols);
-        let remainder = |place: i64| match modulus.count_ones() {
-            1 => place & (modulus - 1),
-            _ => place.rem_euclid(modulus),
+    /// Spans that are too wide to tell anything nearly always show it in the outermost threads, which spares the others.
+    fn collide_early(&self, sides: &[Side; 2], keys: &[Table; 2], modulus: i64) -> bool {
+        let outermost = |number: usize| {
+            let side = &sides[number];
+            let thread = side.bounds.threads.ends()?[number];
+            let starts = side
+                .bounds
+                .range_in(thread, side.terms_left(modulus), self.symbols);
+            let (bytes, _) = remainders(starts.plus(Interval::new(0, side.bytes - 1)), modulus)?;
+            Some((thread, bytes))
         };
+        outermost(0)
+            .zip(outermost(1))
+            .is_some_and(|((a, mine), (b, theirs))| {
+                keys[0].at(a) == keys[1].at(b) && mine.overlaps(theirs) && !(self.is_ordered)(a, b)
+            })
+    }
+
+    /// In the order of their starts. With a modulus of 0, of the addresses themselves.
+    fn spans(&self, side: &Side, keys: &Table, modulus: i64) -> Option<Vec<Span>> {
+        let ranges = side.bounds.ranges(side.terms_left(modulus), self.symbols);
         let mut spans = Vec::with_capacity(side.bounds.threads.len());
         for thread in side.bounds.threads.iter() {
-            let bytes = ranges.at(thread).plus(Interval::new(0, side.bytes - 1));
-            let mut add = |first, last| {
-                let (key, thread) = (keys.at(thread), thread as u16);
-                spans.push(Span {
-                    key,
-                    first,
-                    last,
-                    thread,
-                })
+            let span = |bytes: Interval| Span {
+                key: keys.at(thread),
+                first: bytes.low,
+                last: bytes.high,
+                thread: thread as u16,
             };
-            if modulus == 0 {
-                add(bytes.low, bytes.high);
-            } else if !bytes.fits(62) {
-                return None;
-            } else if bytes.high - bytes.low >= modulus {
-                add(0, modulus - 1);
-            } else {
-                let (first, last) = (remainder(bytes.low), remainder(bytes.high));
-                if last < first {
-                    add(0, last);
-                }
-                add(first, if last < first { modulus - 1 } else { last });
+            let bytes = ranges.at(thread).plus(Interval::new(0, side.bytes - 1));
+            let (bytes, wrapped) = remainders(bytes, modulus)?;
+            if let Some(wrapped) = wrapped {
+                spans.push(span(wrapped));
             }
+            spans.push(span(bytes));
+        }
+        if !spans.is_sorted_by_key(Span::start) {
+            // This sort is linear on the rising runs that threads mostly make.
+            spans.sort_by_key(Span::start);
         }
         Some(spans)
     }
 
     /// Sweeps over both lists in order, keeping the spans of each that have not ended.
-    fn have_conflict(&self, first: Vec<Span>, second: Vec<Span>) -> bool {
-        let mut lists = [first, second];
-        if self.collide_early(&lists) {
-            return true;
-        }
-        for list in &mut lists {
-            // This sort is linear on the rising runs that threads mostly make.
-            list.sort_by_key(Span::start);
-        }
+    fn have_conflict(&self, lists: [&[Span]; 2]) -> bool {
         let mut open: [Vec<Span>; 2] = Default::default();
         let mut places = [0, 0];
         loop {
@@ -316,16 +331,27 @@ impl Pairing<'_> {
             open[side].push(span);
         }
     }
+}
 
-    /// Spans that are too wide to tell anything nearly always show it in the outermost threads, which spares the sorting.
-    fn collide_early(&self, [first, second]: &[Vec<Span>; 2]) -> bool {
-        first.first().zip(second.last()).is_some_and(|(a, b)| {
-            a.key == b.key
-                && a.first <= b.last
-                && b.first <= a.last
-                && !(self.is_ordered)(a.thread.into(), b.thread.into())
-        })
+/// The remainders that some bytes leave, and those that wrap round to 0. A modulus of 0 leaves them as they are.
+#[inline]
+fn remainders(bytes: Interval, modulus: i64) -> Option<(Interval, Option<Interval>)> {
+    if modulus == 0 {
+        return Some((bytes, None));
     }
+    bytes.fits(62).then_some(())?;
+    if bytes.high - bytes.low >= modulus {
+        return Some((Interval::new(0, modulus - 1), None));
+    }
+    let remainder = |place: i64| place - floor_quotient(place, modulus) * modulus;
+    let (first, last) = (remainder(bytes.low), remainder(bytes.high));
+    Some(match first <= last {
+        true => (Interval::new(first, last), None),
+        false => (
+            Interval::new(first, modulus - 1),
+            Some(Interval::new(0, last)),
+        ),
+    })
 }
 
 impl Span {

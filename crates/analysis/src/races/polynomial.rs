@@ -62,6 +62,12 @@ pub(super) fn cofactor(monomial: &Monomial, divisor: &Monomial) -> Option<Monomi
 
 pub(super) type Term = (Monomial, Table);
 
+/// A derived clone would copy one symbol at a time.
+#[inline]
+fn copy((monomial, coefficient): &Term) -> Term {
+    (Monomial::from_slice(monomial), coefficient.clone())
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct Polynomial {
     /// Sorted by monomial, and none is zero.
@@ -99,7 +105,8 @@ impl Polynomial {
 
     /// `None` if the sum is too large to hold.
     pub fn sum(terms: impl IntoIterator<Item = Term>) -> Option<Polynomial> {
-        let mut sum: Vec<Term> = Vec::new();
+        let terms = terms.into_iter();
+        let mut sum: Vec<Term> = Vec::with_capacity(terms.size_hint().0);
         for (monomial, coefficient) in terms {
             match sum.binary_search_by(|term| term.0.cmp(&monomial)) {
                 Ok(place) => sum[place].1 = sum[place].1.plus(&coefficient)?,
@@ -143,7 +150,7 @@ impl Polynomial {
                 .terms
                 .iter()
                 .filter(|term| keeps(term))
-                .cloned()
+                .map(copy)
                 .collect(),
         }
     }
@@ -155,11 +162,30 @@ impl Polynomial {
     }
 
     pub fn plus(&self, other: &Polynomial) -> Option<Polynomial> {
-        Polynomial::sum(self.terms.iter().chain(&other.terms).cloned())
+        self.plus_multiple(1, other)
     }
 
     pub fn minus(&self, other: &Polynomial) -> Option<Polynomial> {
-        self.plus(&other.scaled(&Table::Same(-1))?)
+        self.plus_multiple(-1, other)
+    }
+
+    fn plus_multiple(&self, scale: i64, other: &Polynomial) -> Option<Polynomial> {
+        let mut terms = Vec::with_capacity(self.terms.len() + other.terms.len());
+        let mut own = self.terms.iter().peekable();
+        for (monomial, coefficient) in &other.terms {
+            while let Some(earlier) = own.next_if(|term| term.0 < *monomial) {
+                terms.push(copy(earlier));
+            }
+            let mut sum = coefficient.times(&Table::Same(scale))?;
+            if let Some(like) = own.next_if(|term| term.0 == *monomial) {
+                sum = like.1.plus(&sum)?;
+            }
+            if sum.constant() != Some(0) {
+                terms.push((Monomial::from_slice(monomial), sum));
+            }
+        }
+        terms.extend(own.map(copy));
+        (terms.len() <= MAX_TERMS).then_some(Polynomial { terms })
     }
 
     pub fn scaled(&self, scale: &Table) -> Option<Polynomial> {

@@ -68,16 +68,21 @@ impl Ranges {
     }
 
     pub fn from_fn(count: usize, range: impl Fn(usize) -> Interval) -> Ranges {
-        let first = range(0);
-        if (1..count).all(|thread| range(thread) == first) {
-            return Ranges::Same(first);
+        if count == 1 {
+            return Ranges::Same(range(0));
         }
-        Ranges::Each((0..count).map(range).collect())
+        let ranges: Rc<[Interval]> = (0..count).map(range).collect();
+        match ranges.iter().all(|&range| range == ranges[0]) {
+            true => Ranges::Same(ranges[0]),
+            false => Ranges::Each(ranges),
+        }
     }
 
     fn zip(&self, other: &Ranges, apply: impl Fn(Interval, Interval) -> Interval) -> Ranges {
-        Ranges::from_fn(self.count().max(other.count()), |thread| {
-            apply(self.at(thread), other.at(thread))
-        })
+        let count = self.count().max(other.count());
+        match (self, other) {
+            (Ranges::Same(a), Ranges::Same(b)) => Ranges::Same(apply(*a, *b)),
+            _ => Ranges::from_fn(count, |thread| apply(self.at(thread), other.at(thread))),
+        }
     }
 }

@@ -4,6 +4,7 @@ use super::bounds::Bounds;
 use super::exchange::{Exchange, pair_owners};
 use super::groups::Meeting;
 use super::overlap::{Pairing, Side};
+use super::patterns::Patterns;
 use super::phase::Phase;
 use super::polynomial::{Polynomial, Scope, Table};
 use super::values::{Accuracy, Number};
@@ -40,6 +41,13 @@ impl Record {
             bounds: &self.bounds,
         }
     }
+}
+
+/// Why two accesses do not race.
+#[derive(PartialEq)]
+enum Harmless {
+    Apart,
+    EqualValues,
 }
 
 /// The work of comparing two accesses.
@@ -137,9 +145,22 @@ impl Walker<'_, '_> {
         if pairs.iter().map(cost).sum::<usize>() as u64 > self.budget {
             return Err(Obstacle::TooLarge);
         }
+        let mut patterns = Patterns::default();
         for pair in pairs {
             let [earlier, later] = pair.map(|index| self.records[index].clone());
-            self.compare(&earlier, &later, false)?;
+            let has_meeting = later
+                .meetings
+                .iter()
+                .any(|meeting| meeting.time > earlier.time);
+            let is_plain = !(has_meeting || earlier.is_collective || later.is_collective);
+            let layout = is_plain
+                .then(|| patterns.layout(pair, &self.records))
+                .flatten();
+            if layout.is_some_and(|layout| patterns.apart.contains(&layout)) {
+                self.spend(cost_of([&earlier, &later]))?;
+            } else if self.compare(&earlier, &later, false)? == Harmless::Apart {
+                patterns.apart.extend(layout);
+            }
         }
         Ok(())
     }
@@ -182,7 +203,7 @@ impl Walker<'_, '_> {
         earlier: &Record,
         later: &Record,
         is_in_flight: bool,
-    ) -> Result<(), Obstacle> {
+    ) -> Result<Harmless, Obstacle> {
         self.spend(cost_of([earlier, later]))?;
         let is_one_instruction = earlier.is_collective && earlier.time == later.time;
         let between = later
@@ -206,11 +227,11 @@ impl Walker<'_, '_> {
         if owners.is_some_and(|[first, second]| pairing.are_apart(first, second))
             || pairing.are_apart(earlier.side(), later.side())
         {
-            return Ok(());
+            return Ok(Harmless::Apart);
         }
         self.has_equal_writes = true;
         if self.write_equal_values(earlier, later, Scope::Block) {
-            Ok(())
+            Ok(Harmless::EqualValues)
         } else {
             Err(Obstacle::Pair([earlier.inst, later.inst], false))
         }
@@ -220,7 +241,9 @@ impl Walker<'_, '_> {
         let indices: Vec<Polynomial> = (0..3)
             .filter_map(|axis| self.register(Special::BlockIdx(axis)))
             .collect();
-        for other in self.records.clone().iter().map(Rc::as_ref).chain([record]) {
+        for place in 0..=self.records.len() {
+            let earlier = self.records.get(place).cloned();
+            let other = earlier.as_deref().unwrap_or(record);
             let [a, b] = [other, record].map(|record| &self.plan.accesses[&record.inst]);
             if !a.may_conflict(b, syncwise_ir::Scope::Grid, self.question, self.kernel) {
                 continue;

@@ -1,6 +1,6 @@
 //! A number for each thread of the block.
 
-use crate::form::gcd;
+use crate::form::common_factor;
 use std::cell::OnceCell;
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
@@ -39,20 +39,38 @@ impl Table {
             .fold((i64::MAX, i64::MIN), |(low, high), &value| {
                 (low.min(value), high.max(value))
             });
-        if low == high {
-            return Table::Same(low);
+        Table::spanning(Interval::new(low, high), values)
+    }
+
+    fn spanning(range: Interval, values: Vec<i64>) -> Table {
+        if let Some(entry) = range.single() {
+            return Table::Same(entry);
         }
         Table::Each(Rc::new(Entries {
             values,
-            range: Interval::new(low, high),
+            range,
             factor: OnceCell::new(),
         }))
+    }
+
+    /// As [`Table::map`], for a function that only rises or only falls.
+    pub fn map_monotonic(&self, apply: impl Fn(i64) -> i64) -> Table {
+        let Interval { low, high } = self.range();
+        let range = Interval::exactly(apply(low)).hull(Interval::exactly(apply(high)));
+        match range.single() {
+            Some(entry) => Table::Same(entry),
+            None => Table::spanning(
+                range,
+                self.entries().iter().map(|&entry| apply(entry)).collect(),
+            ),
+        }
     }
 
     pub fn from_fn(count: usize, entry: impl FnMut(usize) -> i64) -> Table {
         Table::of((0..count).map(entry).collect())
     }
 
+    #[inline]
     pub fn at(&self, thread: usize) -> i64 {
         match self {
             Table::Same(entry) => *entry,
@@ -67,6 +85,7 @@ impl Table {
         }
     }
 
+    #[inline]
     pub fn constant(&self) -> Option<i64> {
         match self {
             Table::Same(entry) => Some(*entry),
@@ -96,7 +115,13 @@ impl Table {
     pub fn plus(&self, other: &Table) -> Option<Table> {
         let (a, b) = (self.range(), other.range());
         a.low.checked_add(b.low).and(a.high.checked_add(b.high))?;
-        Some(self.zip(other, i64::wrapping_add))
+        Some(match (self, other) {
+            (table, Table::Same(0)) | (Table::Same(0), table) => table.clone(),
+            (table, Table::Same(more)) | (Table::Same(more), table) => {
+                table.map_monotonic(|entry| entry.wrapping_add(*more))
+            }
+            _ => self.zip(other, i64::wrapping_add),
+        })
     }
 
     /// `None` if that may overflow.
@@ -107,6 +132,9 @@ impl Table {
         }
         Some(match (self, other) {
             (table, Table::Same(1)) | (Table::Same(1), table) => table.clone(),
+            (table, Table::Same(scale)) | (Table::Same(scale), table) => {
+                table.map_monotonic(|entry| entry.wrapping_mul(*scale))
+            }
             _ => self.zip(other, i64::wrapping_mul),
         })
     }
@@ -117,18 +145,12 @@ impl Table {
             Table::Same(entry) => return entry.unsigned_abs(),
             Table::Each(entries) => entries,
         };
-        *entries.factor.get_or_init(|| {
-            let mut factor: u64 = 0;
-            for entry in entries.values.iter().map(|entry| entry.unsigned_abs()) {
-                // This spares nearly all divisions.
-                if !factor.is_power_of_two() || entry & (factor - 1) != 0 {
-                    factor = gcd(entry, factor);
-                }
-            }
-            factor
-        })
+        *entries
+            .factor
+            .get_or_init(|| common_factor(&entries.values))
     }
 
+    #[inline]
     pub fn range(&self) -> Interval {
         match self {
             Table::Same(entry) => Interval::exactly(*entry),

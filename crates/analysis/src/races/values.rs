@@ -211,6 +211,12 @@ impl Walker<'_, '_> {
                 a.zip(b, |a, b| wrapped(a.wrapping_mul(b)))
             }
             (Alu::ZeroExtend, [a]) if a.range().low >= 0 => a.clone(),
+            (Alu::SignExtend { from: 32, .. }, [a]) if a.range().fits(32) => a.clone(),
+            (Alu::Int(IntOp::Shl, _), [a, Table::Same(by @ 0..32)])
+                if masks[0] == mask(inst.bits) =>
+            {
+                a.map(|a| wrapped(a << by))
+            }
             (_, [a]) => a.map(|a| result([a, 0, 0, 0])),
             (_, [a, b]) => a.zip(b, |a, b| result([a, b, 0, 0])),
             _ => {

@@ -1,7 +1,8 @@
 //! Sums, products, quotients and bit operations.
 
 use crate::form::{Fidelity, Form, MAX_FACTOR_BITS, Multiple, reading};
-use crate::uniformity::Uniformity;
+use crate::threads::Threads;
+use crate::uniformity::{Operands, Uniformity};
 use syncwise_ir::eval::eval;
 use syncwise_ir::{Alu, IntOp, Interval, Ty, Value, mask};
 
@@ -30,29 +31,23 @@ impl Uniformity<'_> {
 
     fn evaluate(&mut self, value: Value, alu: Alu) -> Form {
         let (function, inst) = (&self.kernel.function, &self.kernel.function[value]);
-        let args: Vec<Form> = inst
-            .args
-            .iter()
-            .map(|&arg| self.form(arg).clone())
-            .collect();
-        let entry = |threads: &_, thread| {
-            let mut operands = [0; 4];
-            for ((operand, form), &arg) in operands.iter_mut().zip(&args).zip(&inst.args) {
-                *operand = form.at(threads, thread) as u64 & mask(function[arg].bits);
-            }
-            reading(eval(alu, operands), inst.bits)
+        let mut operands: Operands = [(0, None, 64); 4];
+        for (operand, &arg) in operands.iter_mut().zip(&inst.args) {
+            let form = self.form(arg);
+            *operand = (form.constant, form.table, function[arg].bits);
+        }
+        let entry = |threads: &Threads, thread: usize| {
+            let words = operands.map(|(constant, table, bits)| {
+                let own = table.map_or(0, |table| threads.table(table)[thread]);
+                constant.wrapping_add(own) as u64 & mask(bits)
+            });
+            reading(eval(alu, words), inst.bits)
         };
-        if args.iter().all(|form| form.table.is_none()) {
+        if operands.iter().all(|(_, table, _)| table.is_none()) {
             return Form::constant(entry(&self.threads, 0));
         }
-        let key = (
-            value,
-            args.iter()
-                .map(|form| (form.constant, form.table))
-                .collect(),
-        );
         self.evaluated
-            .entry(key)
+            .entry((alu, inst.bits, operands))
             .or_insert_with(|| Form::tabulate(&mut self.threads, entry))
             .clone()
     }

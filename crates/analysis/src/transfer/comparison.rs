@@ -1,8 +1,9 @@
 //! Who agrees on a comparison, although they differ on what is compared.
 
-use crate::form::{Fidelity, Form, MAX_FACTOR_BITS, Multiple, Term, gcd};
+use crate::form::{Fidelity, Form, MAX_FACTOR_BITS, Multiple, Term, floor_quotient, gcd};
 use crate::threads::Agreement;
 use crate::uniformity::Uniformity;
+use smallvec::{SmallVec, smallvec};
 use syncwise_ir::{Block, Relation, Special, Ty, Value, mask};
 
 impl Uniformity<'_> {
@@ -83,26 +84,29 @@ impl Uniformity<'_> {
     /// Who agrees on `form / step`, rounded down, for some `step` that divides `limit`. With a limit of 0, that settles its sign.
     pub(super) fn agreement_in_steps(&mut self, form: &Form, limit: u64, at: Block) -> Agreement {
         let mut best = self.form_agreement(form, at);
+        if best <= Agreement::BLOCK {
+            return best;
+        }
         for step in self.candidate_steps(form, limit) {
-            if best <= Agreement::BLOCK {
-                break;
-            }
             if let Some(found) = self.agreement_in_step(form, step, at) {
                 best = self.threads.better(best, found);
+            }
+            if best <= Agreement::BLOCK {
+                break;
             }
         }
         best
     }
 
     /// For each term, the largest step that divides it and all terms with larger factors.
-    fn candidate_steps(&self, form: &Form, limit: u64) -> Vec<i64> {
-        let mut factors: Vec<u64> = form
+    fn candidate_steps(&self, form: &Form, limit: u64) -> SmallVec<[i64; 8]> {
+        let mut factors: SmallVec<[u64; 8]> = form
             .terms
             .iter()
             .map(|&term| self.term_multiple(term).factor)
             .collect();
         factors.sort_unstable_by(|a, b| b.cmp(a));
-        let mut steps = vec![limit];
+        let mut steps: SmallVec<[u64; 8]> = smallvec![limit];
         for factor in factors {
             steps.push(gcd(steps[steps.len() - 1], factor));
         }
@@ -120,24 +124,22 @@ impl Uniformity<'_> {
 
     /// Terms that are multiples of the step pass through the division. The rest must fall in one step, or be known.
     fn agreement_in_step(&mut self, form: &Form, step: i64, at: Block) -> Option<Agreement> {
-        let is_whole = |term: &&Term| {
-            self.term_multiple(**term)
-                .factor
-                .is_multiple_of(step as u64)
-        };
-        let (whole, rest): (Vec<Term>, Vec<Term>) = form.terms.iter().partition(is_whole);
+        let is_whole = |term: &Term| self.term_multiple(*term).factor.is_multiple_of(step as u64);
+        let (whole, rest): (SmallVec<[Term; 2]>, SmallVec<[Term; 2]>) =
+            form.terms.iter().copied().partition(is_whole);
         let range = self.range_with(form, &rest);
-        let of_rest =
-            if range.is_bounded() && range.low.div_euclid(step) == range.high.div_euclid(step) {
-                Form::default()
-            } else if rest.is_empty() {
-                form.map_concrete(&mut self.threads, |entry| entry.div_euclid(step))
-            } else {
-                return None;
-            };
+        let of_rest = if range.is_bounded()
+            && floor_quotient(range.low, step) == floor_quotient(range.high, step)
+        {
+            Form::default()
+        } else if rest.is_empty() {
+            form.map_concrete(&mut self.threads, |entry| floor_quotient(entry, step))
+        } else {
+            return None;
+        };
         Some(self.form_agreement(
             &Form {
-                terms: whole.into(),
+                terms: whole,
                 ..of_rest
             },
             at,

@@ -62,11 +62,22 @@ impl Uniformity<'_> {
                 return self.fresh(value, Agreement::GRID, self.promised_multiple(value));
             }
             Op::MapShared => self.operands_agreement(value),
-            // `reload` lowers its agreement, once the stores that follow it are known too.
             Op::Load(_) => {
+                let of_content = match self.analysis.sources(value) {
+                    Sources::Fixed => Agreement::GRID,
+                    Sources::Settled => Agreement::BLOCK,
+                    Sources::Changing(_) if self.analysis.guards_read(value, self.family) => {
+                        self.threads.warp
+                    }
+                    Sources::Changing(_) => self.threads.nobody,
+                    // `reload` lowers its agreement, once the stores that follow it are known too.
+                    Sources::Private(_) => Agreement::GRID,
+                };
                 let of_address = self.agreement(inst.args[0], inst.block);
-                self.threads
-                    .meet(self.unknowns[value.into()].agreement, of_address)
+                let before = self
+                    .threads
+                    .meet(self.unknowns[value.into()].agreement, of_content);
+                self.threads.meet(before, of_address)
             }
             Op::Barrier(_) if self.kernel.function.constant(inst.args[1]) == Some(0) => {
                 Agreement::BLOCK
@@ -184,29 +195,23 @@ impl Uniformity<'_> {
         Form::unknown(value)
     }
 
-    /// Lowers a load's agreement by what others may write there.
+    /// Lowers the agreement of a load from the stack by what the thread may have written there.
     pub fn reload(&mut self, load: Value) {
         let function = &self.kernel.function;
-        let of_content = match self.analysis.sources(load) {
-            Sources::Fixed => Agreement::GRID,
-            Sources::Settled => Agreement::BLOCK,
-            Sources::Changing(_) if self.analysis.guards_read(load, self.family) => {
-                self.threads.warp
-            }
-            Sources::Changing(_) => self.threads.nobody,
-            Sources::Private(writes) => writes.iter().fold(Agreement::GRID, |all, &write| {
-                let is_store = matches!(function[write].op, Op::Store(_));
-                let of_operands = if is_store {
-                    self.operands_agreement(write)
-                } else {
-                    self.threads.nobody
-                };
-                let written = self
-                    .threads
-                    .meet(of_operands, self.together[function[write].block]);
-                self.threads.meet(all, written)
-            }),
+        let Sources::Private(writes) = self.analysis.sources(load) else {
+            return;
         };
+        let mut of_content = Agreement::GRID;
+        for &write in writes {
+            let of_operands = match function[write].op {
+                Op::Store(_) => self.operands_agreement(write),
+                _ => self.threads.nobody,
+            };
+            let written = self
+                .threads
+                .meet(of_operands, self.together[function[write].block]);
+            of_content = self.threads.meet(of_content, written);
+        }
         let before = self.unknowns[load.into()].agreement;
         let after = self.threads.meet(before, of_content);
         self.unknowns[load.into()].agreement = after;
