@@ -129,6 +129,7 @@ impl Explorer<'_> {
         let is_enough_to_grade =
             || self.spent >= allowance / DOUBT_FACTOR && self.has_settled_doubts();
         self.spent >= allowance
+            || self.has_finished && self.searcher.request.is_all_toolkit
             || is_enough_to_grade()
             || self.found.trials.len() + self.found.invalid.len() >= MAX_TRIALS
             || self.found.trials.len() > ENOUGH_AFTER_DIVERGENCE && has_diverged()

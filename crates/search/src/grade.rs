@@ -68,6 +68,7 @@ impl Searcher<'_> {
             .find(|trial| trial.has_finished())
             .filter(|_| is_awkward);
         let mut outcome = match is_over_limit {
+            _ if self.request.is_all_toolkit => Err(Filter::Toolkit),
             true => Err(Filter::TooMany),
             false => grading.find_guesses(explored, friendly, is_awkward),
         };
@@ -80,11 +81,14 @@ impl Searcher<'_> {
         if outcome.is_ok() && !is_certain && self.follows_from_divergence(fault, &own.1) {
             outcome = Err(Filter::FollowsDivergence);
         }
-        if outcome.is_ok() && !self.is_exhausted() {
-            let of_block = grading.safe_block.map(|[x, y, z]| {
-                format!("blockDim.x == {x} && blockDim.y == {y} && blockDim.z == {z}")
-            });
-            witness.safe_if = of_block.or_else(|| self.safe_condition(fault, &own.1));
+        if outcome.is_ok() {
+            witness.safe_if = match grading.safe_block {
+                Some([x, y, z]) => Some(format!(
+                    "blockDim.x == {x} && blockDim.y == {y} && blockDim.z == {z}"
+                )),
+                None if self.is_exhausted() => None,
+                None => self.safe_condition(fault, &own.1),
+            };
         }
         witness.is_certain = is_certain;
         witness.guesses = grading.guesses;

@@ -68,6 +68,8 @@ pub struct Request<'a> {
     pub parameters: &'a [(String, Option<bool>)],
     /// Whether a position lies in the toolkit's headers.
     pub is_toolkit: &'a dyn Fn(Pos) -> bool,
+    /// All its code is the toolkit's, so each fault is set aside. The search then ends with the first launch that finishes.
+    pub is_all_toolkit: bool,
     /// Simulator steps for one shape of a proved kernel. An unproven one gets more.
     pub budget: u64,
     /// Whether to fill [`Search::tried`].

@@ -162,7 +162,11 @@ impl Searcher<'_> {
         for (turn, shape) in shapes.into_iter().enumerate() {
             let found = self.explore(shape, if turn < 3 { budget } else { budget / 2 });
             let is_clean = found.has_finished() && found.faults().next().is_none();
+            let is_enough = found.has_finished() && self.request.is_all_toolkit;
             explored.push((shape, found));
+            if is_enough {
+                return explored;
+            }
             let ran = || {
                 explored
                     .iter()

@@ -8,6 +8,7 @@ use crate::module::{Module, Parameter};
 use crate::names::demangle;
 use crate::session::Session;
 use crate::{Error, Result};
+use std::collections::HashSet;
 use syncwise_analysis::ParamFact;
 use syncwise_host::Launch;
 use syncwise_ir::{Kernel, Pos, Program};
@@ -97,6 +98,23 @@ impl<'a> Subject<'a> {
         file.is_some_and(|file| self.module.locator.is_toolkit(file))
     }
 
+    /// Whether no instruction comes from the user's code, as that of a functor would.
+    fn is_all_toolkit(&self) -> bool {
+        if !self.module.is_toolkit_kernel(self.kernel) {
+            return false;
+        }
+        let function = &self.kernel.function;
+        let places: HashSet<Pos> = function.values().map(|value| function[value].pos).collect();
+        let files: HashSet<&str> = places
+            .into_iter()
+            .flat_map(|pos| self.kernel.frames(pos))
+            .filter_map(|frame| frame.file)
+            .collect();
+        files
+            .iter()
+            .all(|file| self.module.locator.is_toolkit(file))
+    }
+
     pub fn search(&self, proved: &Proved, races: &ProvedRaces, budget: u64) -> Search {
         let names: Vec<&str> = self
             .parameters
@@ -118,6 +136,7 @@ impl<'a> Subject<'a> {
             grid: self.grid,
             launches: self.launches,
             is_toolkit: &|pos| self.is_in_toolkit(pos),
+            is_all_toolkit: !self.audits && self.is_all_toolkit(),
             widths: &proved.analysis.implied_widths(),
             facts: &self.facts,
             admits: &|values: &[Option<i64>], block| self.guarantees.admits(&names, values, block),
