@@ -65,16 +65,20 @@ def growth(scratch: Path, stages: int) -> float:
 
 def check(scratch: Path, corpus: Path) -> None:
     database, compiling = corpus / "compile_commands.json", 0.0
+    steps = {"PTX to verdicts": ["--no-search"], "with the search": []}
+    seconds, memory = dict.fromkeys(steps, 0.0), dict.fromkeys(steps, 0.0)
+    # Each module is checked right after it is compiled, as a shared machine's speed changes within a minute.
     for entry in json.loads(database.read_text()):
         flags = [word for word in entry["arguments"] if re.match(r"-[ID]|-std|--expt|--?extended|-use_fast", word)]
-        compiling += nvcc(entry["file"], scratch / f"{Path(entry['file']).stem}.ptx", *flags)
+        compiling += nvcc(entry["file"], ptx := scratch / f"{Path(entry['file']).stem}.ptx", *flags)
+        for name, more in steps.items():
+            took, used = timed(SYNCWISE, "check", ptx, "--no-cache", "-j1", *more)
+            seconds[name], memory[name] = seconds[name] + took, max(memory[name], used)
     modules = list(scratch.glob("*.ptx"))
     size = sum(module.stat().st_size for module in modules) / 1e6
     print(f"nvcc: {compiling:.1f} s for {size:.0f} MB of PTX; parsing: {size / inside('parse', *modules):.0f} MB/s")
-    for name, more in (("PTX to verdicts", ["--no-search"]), ("with the search", [])):
-        seconds = best(2, SYNCWISE, "check", scratch, "--no-cache", "-j1", *more)
-        memory = timed(SYNCWISE, "check", scratch / "argsort.ptx", "--no-cache", "-j1", *more)[1]
-        print(f"{name}: {seconds:.2f} s, {seconds / compiling:.1%} of nvcc; argsort needs {memory:.0f} MB")
+    for name in steps:
+        print(f"{name}: {seconds[name]:.2f} s, {seconds[name] / compiling:.1%} of nvcc; at most {memory[name]:.0f} MB")
     first, second = (timed(SYNCWISE, "check", database, "-j1")[0] for _ in range(2))
     print(f"from source: {first:.1f} s; again: {second:.3f} s, {second / first:.2%}")
     print(f"a kernel ten times larger: {growth(scratch, 1000) / growth(scratch, 100):.1f} times the time")
