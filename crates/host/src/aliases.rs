@@ -2,69 +2,79 @@
 
 use crate::expression::{Binary, Expr, Graph, Node, Unary};
 use crate::launch::{Launch, Part};
+use rustc_hash::FxHashSet;
 
-/// Buffers are taken to lie this far apart when a loop's trips are played through.
-const BUFFER_BITS: u32 = 40;
-const PLAYED_TRIPS: i128 = 4;
-/// What every other unknown is meanwhile.
-const SOME_SIZE: i128 = 64;
-
-/// The values that a pointer may be based on, and whether a loop picks among them.
-fn bases(graph: &Graph, pointer: Expr) -> (Vec<Expr>, bool) {
-    let (mut work, mut seen) = (vec![pointer], Vec::new());
-    let (mut found, mut is_carried) = (Vec::new(), false);
-    while let Some(expr) = work.pop() {
-        if seen.contains(&expr) {
-            continue;
+/// The pointer that another is an offset from.
+fn without_offsets(graph: &Graph, pointer: Expr) -> Expr {
+    match graph.node(pointer) {
+        // GCC writes the pointer of a sum first.
+        Node::Binary(Binary::Add, inner, _) | Node::Unary(Unary::Convert, inner) => {
+            without_offsets(graph, inner)
         }
-        seen.push(expr);
+        _ => pointer,
+    }
+}
+
+/// A loop's variable on the first trip, and on the next one.
+fn values_of(graph: &Graph, header: usize, number: usize) -> [Expr; 2] {
+    let [_, first, next] = graph.loops[&header].variables[number];
+    [first, next]
+}
+
+/// The values that a pointer may be based on, on any path and any trip.
+fn bases(graph: &Graph, pointer: Expr) -> FxHashSet<Expr> {
+    let (mut work, mut seen, mut found) =
+        (vec![pointer], FxHashSet::default(), FxHashSet::default());
+    while let Some(expr) = work.pop() {
+        let expr = without_offsets(graph, expr);
         match graph.node(expr) {
-            // GCC writes the pointer of a sum first.
-            Node::Binary(Binary::Add, inner, _) | Node::Unary(Unary::Convert, inner) => {
-                work.push(inner)
-            }
+            _ if !seen.insert(expr) => {}
             Node::Select(_, yes, no) => work.extend([yes, no]),
-            Node::Carried { header, number } => {
-                is_carried = true;
-                work.extend(&graph.loops[&header].variables[number][1..]);
-            }
+            Node::Carried { header, number } => work.extend(values_of(graph, header, number)),
             Node::Integer(_) => {}
-            _ => found.push(expr),
+            _ => _ = found.insert(expr),
         }
     }
-    (found, is_carried)
+    found
 }
 
 impl Launch {
     /// As `data` and `data + 1` do. Two buffers that a loop swaps do not.
+    ///
+    /// Both pointers are followed back in step, so a loop keeps them apart if they start so and each trip leaves them so.
     pub fn shares_buffer(&self, one: Part, other: Part) -> bool {
         let [Some(one), Some(other)] = [one, other].map(|part| self.parts.get(part.index())) else {
             return false;
         };
-        let (own, is_carried) = bases(&self.graph, one.expr);
-        let (theirs, is_other_carried) = bases(&self.graph, other.expr);
-        if !own.iter().any(|base| theirs.contains(base)) {
-            return false;
+        let graph = &*self.graph;
+        let (mut work, mut seen) = (vec![[one.expr, other.expr]], FxHashSet::default());
+        while let Some(pair) = work.pop() {
+            let [one, other] = pair.map(|pointer| without_offsets(graph, pointer));
+            if !seen.insert([one, other]) || bases(graph, one).is_disjoint(&bases(graph, other)) {
+                continue;
+            }
+            work.extend(match (graph.node(one), graph.node(other)) {
+                (Node::Select(test, yes, no), Node::Select(same, their_yes, their_no))
+                    if test == same =>
+                {
+                    [[yes, their_yes], [no, their_no]]
+                }
+                (Node::Select(_, yes, no), _) => [[yes, other], [no, other]],
+                (_, Node::Select(_, yes, no)) => [[one, yes], [one, no]],
+                (
+                    Node::Carried { header, number },
+                    Node::Carried {
+                        header: same,
+                        number: theirs,
+                    },
+                ) if header == same => {
+                    let [mine, theirs] =
+                        [number, theirs].map(|number| values_of(graph, header, number));
+                    [[mine[0], theirs[0]], [mine[1], theirs[1]]]
+                }
+                _ => return true,
+            });
         }
-        if !is_carried && !is_other_carried {
-            return true;
-        }
-        let addresses = (1..).map(|number: i128| (2 * number + 1) << (BUFFER_BITS - 1));
-        let mut buffers = [own, theirs].concat();
-        buffers.sort_unstable();
-        buffers.dedup();
-        let placed: Vec<(Expr, i128)> = buffers.into_iter().zip(addresses).collect();
-        let sizes = vec![SOME_SIZE; self.graph.variable_count];
-        (1..=PLAYED_TRIPS).any(|number| {
-            let trips = self
-                .graph
-                .loops
-                .values()
-                .filter_map(|around| Some((around.trip?, number)));
-            let fixed: Vec<(Expr, i128)> = placed.iter().copied().chain(trips).collect();
-            let buffer = |expr| Some(self.graph.evaluate(expr, &sizes, &fixed)? >> BUFFER_BITS);
-            let pair = buffer(one.expr).zip(buffer(other.expr));
-            pair.is_none_or(|(one, other)| one == other)
-        })
+        false
     }
 }

@@ -318,10 +318,18 @@ void run(float* a, float* b, int steps) {
 }
 void slip(float* a, float* b, int steps) {
   for (int i = 0; i < steps; ++i) { step<1><<<1, 64>>>(a, b); a = b; }
+}
+void late(float* a, float* b, int steps) {
+  for (int i = 0; i < steps; ++i) { step<2><<<1, 64>>>(a, b); if (i == 40) a = b; else std::swap(a, b); }
+}
+void sometimes(float* a, float* b, int steps, int period) {
+  for (int i = 0; i < steps; ++i) { step<3><<<1, 64>>>(a, b); if (i % period == 0) std::swap(a, b); }
 }";
     let report = Project::with("k.cu", source).json("check k.cu --no-search");
     assert_eq!(races(&report, "step<0>")["global"], "proved");
     assert_eq!(races(&report, "step<1>")["global"], "unproven");
+    assert_eq!(races(&report, "step<2>")["global"], "unproven");
+    assert_eq!(races(&report, "step<3>")["global"], "proved");
 }
 
 #[test]
