@@ -26,7 +26,7 @@ impl Builder {
             block: Block::ENTRY,
             pos: Pos::default(),
             dominators: Tree::default(),
-            computed: FxHashMap::with_capacity_and_hasher(count, Default::default()),
+            computed: FxHashMap::with_capacity_and_hasher(count / 2, Default::default()),
         };
         builder.add_block(&[]);
         builder

@@ -20,6 +20,8 @@ pub(crate) struct Cursor<'a> {
     pub at: usize,
     pub line: u32,
     depth: usize,
+    /// Empty lists with room for the longest body so far.
+    pub room: crate::Body<'a>,
 }
 
 impl<'a> Cursor<'a> {
@@ -29,6 +31,7 @@ impl<'a> Cursor<'a> {
             at: 0,
             line: 1,
             depth: 0,
+            room: Default::default(),
         }
     }
 

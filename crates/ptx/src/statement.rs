@@ -18,7 +18,7 @@ pub(crate) fn space(directive: &str) -> Option<Space> {
 impl<'a> Cursor<'a> {
     /// Parses from after the opening brace to the matching one.
     pub fn body(&mut self) -> Result<Body<'a>> {
-        let mut body = Body::default();
+        let mut body = std::mem::take(&mut self.room);
         let mut open_scopes = 0usize;
         loop {
             match self.peek() {
@@ -31,7 +31,8 @@ impl<'a> Cursor<'a> {
                 b'}' => {
                     self.at += 1;
                     let Some(fewer) = open_scopes.checked_sub(1) else {
-                        return Ok(body);
+                        self.room = body;
+                        return Ok(self.room.take_fitted());
                     };
                     self.ascend();
                     open_scopes = fewer;

@@ -42,6 +42,15 @@ pub struct Body<'a> {
 }
 
 impl<'a> Body<'a> {
+    /// Moves all into lists of just the right size. Lists that each grew by doubling would touch far more memory.
+    pub(crate) fn take_fitted(&mut self) -> Body<'a> {
+        Body {
+            statements: self.statements.drain(..).collect(),
+            variables: self.variables.drain(..).collect(),
+            operands: self.operands.drain(..).collect(),
+        }
+    }
+
     pub fn operands(&self, instruction: &Instruction<'a>) -> &[Operand<'a>] {
         &self.operands[instruction.operands.start as usize..instruction.operands.end as usize]
     }

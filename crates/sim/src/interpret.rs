@@ -260,7 +260,10 @@ impl Runner<'_> {
         let offset =
             self.warp
                 .common_slot(self.simd, step.src[0], self.event.lanes, bounds, word)?;
-        Some(&mut self.warp.local[offset as usize / 4])
+        let word = offset as usize / 4;
+        self.warp
+            .is_stack_defined(word)
+            .then(|| &mut self.warp.local[word])
     }
 
     #[inline(always)]

@@ -25,21 +25,44 @@ pub(crate) struct Origin {
     pub inst: Value,
 }
 
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Word {
-    pub bits: Lanes,
-    pub origins: [Origin; 32],
+impl Origin {
+    /// A kernel has far fewer than 2^30 instructions.
+    #[inline(always)]
+    pub fn packed(self) -> u32 {
+        self.inst.0 << 2 | self.kind as u32
+    }
+
+    #[inline(always)]
+    pub fn unpack(word: u32) -> Origin {
+        let kind = match word & 3 {
+            0 => Kind::Unwritten,
+            1 => Kind::AbsentLane,
+            _ => Kind::Opaque,
+        };
+        let inst = Value(word >> 2);
+        Origin { kind, inst }
+    }
 }
 
-impl Default for Word {
-    fn default() -> Word {
-        Word {
-            bits: Lanes::default(),
-            origins: [Origin {
-                kind: Kind::Opaque,
-                inst: Value(0),
-            }; 32],
-        }
+/// The undefined bits of a word in each lane, and their origins, packed.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Word {
+    pub bits: Lanes,
+    pub origins: Lanes,
+}
+
+impl Word {
+    #[inline(always)]
+    pub fn new(bits: Lanes, origin: Origin) -> Word {
+        let origins = Lanes::splat(origin.packed());
+        Word { bits, origins }
+    }
+
+    #[inline(always)]
+    pub fn blend(&mut self, new: &Word, lanes: u32) {
+        let active = Lanes::of_mask(lanes);
+        self.bits.blend(&new.bits, &active);
+        self.origins.blend(&new.origins, &active);
     }
 }
 
@@ -75,7 +98,7 @@ impl Undefined {
             .get(reg as usize)
             .filter(|_| self.of(reg) >> lane & 1 == 1)?
             .as_ref()?;
-        Some((word.bits.0[lane], word.origins[lane]))
+        Some((word.bits.0[lane], Origin::unpack(word.origins.0[lane])))
     }
 
     /// The undefined bits of a value, and their origin.
@@ -122,39 +145,28 @@ impl Undefined {
             self.make_room(reg);
             self.lanes[reg] |= 1 << lane;
             let word = self.words[reg].get_or_insert_default();
-            (word.bits.0[lane], word.origins[lane]) = (bits, origin);
+            (word.bits.0[lane], word.origins.0[lane]) = (bits, origin.packed());
         }
     }
 
-    /// Takes over, for these lanes, what is undefined of the lanes of a word that `source` names.
-    pub fn mark_from(
-        &mut self,
-        reg: Reg,
-        lanes: u32,
-        from: &Word,
-        source: impl Fn(usize) -> usize,
-    ) {
-        let reg = reg as usize;
-        let spoiled =
-            Lanes::new(|lane| from.bits.0[source(lane)]).mask_where(|bits| bits != 0) & lanes;
-        if spoiled == 0 {
-            return;
-        }
-        self.make_room(reg);
-        self.lanes[reg] |= spoiled;
-        let word = self.words[reg].get_or_insert_default();
-        for lane in each(spoiled) {
-            (word.bits.0[lane], word.origins[lane]) =
-                (from.bits.0[source(lane)], from.origins[source(lane)]);
+    /// Marks bits of these lanes of a register, which were defined.
+    #[inline(always)]
+    pub fn mark_lanes(&mut self, simd: Simd, reg: Reg, lanes: u32, marks: &Word) {
+        let (reg, spoiled) = (reg as usize, simd.nonzero(&marks.bits) & lanes);
+        if spoiled != 0 {
+            self.make_room(reg);
+            self.lanes[reg] |= spoiled;
+            self.words[reg]
+                .get_or_insert_default()
+                .blend(marks, spoiled);
         }
     }
 
-    /// Copies what is undefined of these lanes of a register.
+    /// Copies what is undefined in these lanes of a register.
+    #[inline(always)]
     pub fn copy_to(&self, reg: Reg, lanes: u32, into: &mut Word) {
         if let Some(Some(word)) = self.words.get(reg as usize) {
-            for lane in each(self.of(reg) & lanes) {
-                (into.bits.0[lane], into.origins[lane]) = (word.bits.0[lane], word.origins[lane]);
-            }
+            into.blend(word, self.of(reg) & lanes);
         }
     }
 
@@ -239,12 +251,9 @@ impl Undefined {
             .zip(spoiled)
             .filter(|(_, spoiled)| *spoiled != 0)
         {
-            match &self.words[reg as usize] {
-                Some(source) if spoiled & open == u32::MAX => word.origins = source.origins,
-                Some(source) => {
-                    each(spoiled & open).for_each(|lane| word.origins[lane] = source.origins[lane])
-                }
-                None => {}
+            if let Some(source) = &self.words[reg as usize] {
+                word.origins
+                    .blend(&source.origins, &Lanes::of_mask(spoiled & open));
             }
             open &= !spoiled;
         }

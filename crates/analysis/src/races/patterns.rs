@@ -4,7 +4,6 @@ use super::polynomial::Polynomial;
 use super::record::Record;
 use crate::threads::ThreadSet;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::rc::Rc;
 
 /// All that says which bytes an access touches, but for a constant offset.
 #[derive(PartialEq, Eq, Hash)]
@@ -22,16 +21,16 @@ pub(super) type Layout = ([usize; 2], i64);
 #[derive(Default)]
 pub(super) struct Patterns {
     numbers: FxHashMap<Pattern, usize>,
-    /// The pattern and the offset of each record that has been asked for.
-    of_records: FxHashMap<usize, Option<(usize, i64)>>,
-    pub apart: FxHashSet<Layout>,
+    pub apart_in_block: FxHashSet<Layout>,
+    pub apart_across_blocks: FxHashSet<Layout>,
 }
 
 impl Patterns {
-    pub fn layout(&mut self, pair: [usize; 2], records: &[Rc<Record>]) -> Option<Layout> {
-        let [first, second] = pair.map(|index| {
-            let known = self.of_records.entry(index);
-            *known.or_insert_with(|| classify(&mut self.numbers, &records[index]))
+    pub fn layout(&mut self, pair: [&Record; 2]) -> Option<Layout> {
+        let [first, second] = pair.map(|record| {
+            *record
+                .pattern
+                .get_or_init(|| classify(&mut self.numbers, record))
         });
         let ((first, start), (second, end)) = first.zip(second)?;
         Some(([first, second], end.checked_sub(start)?))

@@ -152,6 +152,7 @@ impl<'a, 'k> Walker<'a, 'k> {
             records: Vec::new(),
             by_phase: Default::default(),
             postponed: Vec::new(),
+            patterns: Default::default(),
             bounds: None,
             time: 0,
             budget: BUDGET,

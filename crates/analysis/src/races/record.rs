@@ -4,12 +4,12 @@ use super::bounds::Bounds;
 use super::exchange::{Exchange, pair_owners};
 use super::groups::Meeting;
 use super::overlap::{Pairing, Side};
-use super::patterns::Patterns;
 use super::phase::Phase;
 use super::polynomial::{Polynomial, Scope, Table};
 use super::values::{Accuracy, Number};
 use super::walk::{PendingCopy, State, Time, Walker};
 use super::{Obstacle, blocks};
+use std::cell::OnceCell;
 use std::rc::Rc;
 use syncwise_ir::{Async, Block, Interval, Matrix, Op, Relation, Special, Value};
 
@@ -24,6 +24,8 @@ pub(super) struct Record {
     /// The bytes that any thread may touch.
     hull: Interval,
     pub exchanges: Vec<Exchange>,
+    /// Its pattern's number and its offset, once they have been asked for.
+    pub pattern: OnceCell<Option<(usize, i64)>>,
     /// What every thread writes, if that is the same for the whole block.
     stored: Option<Polynomial>,
     /// A whole warp makes it, so it does not belong to the lane that gives the address.
@@ -41,13 +43,6 @@ impl Record {
             bounds: &self.bounds,
         }
     }
-}
-
-/// Why two accesses do not race.
-#[derive(PartialEq)]
-enum Harmless {
-    Apart,
-    EqualValues,
 }
 
 /// The work of comparing two accesses.
@@ -145,22 +140,9 @@ impl Walker<'_, '_> {
         if pairs.iter().map(cost).sum::<usize>() as u64 > self.budget {
             return Err(Obstacle::TooLarge);
         }
-        let mut patterns = Patterns::default();
         for pair in pairs {
             let [earlier, later] = pair.map(|index| self.records[index].clone());
-            let has_meeting = later
-                .meetings
-                .iter()
-                .any(|meeting| meeting.time > earlier.time);
-            let is_plain = !(has_meeting || earlier.is_collective || later.is_collective);
-            let layout = is_plain
-                .then(|| patterns.layout(pair, &self.records))
-                .flatten();
-            if layout.is_some_and(|layout| patterns.apart.contains(&layout)) {
-                self.spend(cost_of([&earlier, &later]))?;
-            } else if self.compare(&earlier, &later, false)? == Harmless::Apart {
-                patterns.apart.extend(layout);
-            }
+            self.compare(&earlier, &later, false)?;
         }
         Ok(())
     }
@@ -203,7 +185,7 @@ impl Walker<'_, '_> {
         earlier: &Record,
         later: &Record,
         is_in_flight: bool,
-    ) -> Result<Harmless, Obstacle> {
+    ) -> Result<(), Obstacle> {
         self.spend(cost_of([earlier, later]))?;
         let is_one_instruction = earlier.is_collective && earlier.time == later.time;
         let between = later
@@ -212,6 +194,14 @@ impl Walker<'_, '_> {
             .filter(|meeting| !is_in_flight && meeting.time > earlier.time);
         let meetings: Vec<&Meeting> = between.collect();
         let is_own_access = !(is_in_flight || earlier.is_collective || later.is_collective);
+        // Nothing but each thread's own order then keeps the two apart, here or in a pair like it.
+        let is_plain = is_own_access && meetings.is_empty();
+        let layout = is_plain
+            .then(|| self.patterns.layout([earlier, later]))
+            .flatten();
+        if layout.is_some_and(|layout| self.patterns.apart_in_block.contains(&layout)) {
+            return Ok(());
+        }
         let is_ordered = |first: usize, second: usize| {
             (first == second && is_own_access)
                 || (is_one_instruction && first / 32 == second / 32)
@@ -227,11 +217,12 @@ impl Walker<'_, '_> {
         if owners.is_some_and(|[first, second]| pairing.are_apart(first, second))
             || pairing.are_apart(earlier.side(), later.side())
         {
-            return Ok(Harmless::Apart);
+            self.patterns.apart_in_block.extend(layout);
+            return Ok(());
         }
         self.has_equal_writes = true;
         if self.write_equal_values(earlier, later, Scope::Block) {
-            Ok(Harmless::EqualValues)
+            Ok(())
         } else {
             Err(Obstacle::Pair([earlier.inst, later.inst], false))
         }
@@ -249,6 +240,10 @@ impl Walker<'_, '_> {
                 continue;
             }
             self.spend(8 * self.thread_count())?;
+            let layout = self.patterns.layout([other, record]);
+            if layout.is_some_and(|layout| self.patterns.apart_across_blocks.contains(&layout)) {
+                continue;
+            }
             let owners = pair_owners([other, record], &self.symbols, Scope::Grid);
             let is_exact = other.is_exact && record.is_exact;
             let are_apart = |sides| {
@@ -260,6 +255,7 @@ impl Walker<'_, '_> {
                 .chain([[other.side(), record.side()]])
                 .any(are_apart)
             {
+                self.patterns.apart_across_blocks.extend(layout);
                 continue;
             }
             if !self.write_equal_values(other, record, Scope::Grid) {
@@ -331,6 +327,7 @@ impl Walker<'_, '_> {
             bounds,
             hull,
             exchanges: self.exchanges_in(inst.block),
+            pattern: OnceCell::new(),
             stored,
             is_collective: inst.op.is_sync(),
             phases: state.phases.clone(),

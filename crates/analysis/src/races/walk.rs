@@ -4,10 +4,12 @@
 
 use super::bounds::Bounds;
 use super::groups::{self, Groups, Meeting};
+use super::patterns::Patterns;
 use super::phase::Phase;
 use super::plan::Plan;
 use super::polynomial::{Polynomial, Scope, Symbol, Symbols};
 use super::prover::Effort;
+use super::ranges::Ranges;
 use super::record::Record;
 use super::values::Number;
 use super::{Change, Condition, Obstacle, Question};
@@ -65,6 +67,7 @@ pub(super) struct Walker<'a, 'k> {
     pub by_phase: FxHashMap<Time, Vec<usize>>,
     /// Pairs of records that are compared once the walk has ended.
     pub postponed: Vec<[usize; 2]>,
+    pub patterns: Patterns,
     /// Those of the last access, while the walk is in its block.
     pub bounds: Option<Rc<Bounds>>,
     pub time: Time,
@@ -172,17 +175,23 @@ impl Walker<'_, '_> {
         match function[block].end {
             Terminator::Jump(target) => self.incoming[target].push((block, state)),
             Terminator::Branch(condition, [yes, no]) => {
-                self.send(block, yes, condition, true, state.clone());
-                self.send(block, no, condition, false, state);
+                let ranges = self.values[condition].polynomial.ranges(&self.symbols);
+                self.send([block, yes], (condition, &ranges), true, state.clone());
+                self.send([block, no], (condition, &ranges), false, state);
             }
             Terminator::Exit | Terminator::Trap => {}
         }
         Ok(())
     }
 
-    fn send(&mut self, from: Block, to: Block, condition: Value, holds: bool, mut state: State) {
+    fn send(
+        &mut self,
+        [from, to]: [Block; 2],
+        (condition, ranges): (Value, &Ranges),
+        holds: bool,
+        mut state: State,
+    ) {
         let test = &self.values[condition].polynomial;
-        let ranges = test.ranges(&self.symbols);
         let may_come = |thread: usize| {
             let range = ranges.at(thread);
             if holds {

@@ -141,21 +141,30 @@ impl Shared {
         self.origins.get(offset as usize).copied().flatten()
     }
 
+    /// The origin of all undefined bits that `reader` loads, unless undefined values have been stored.
+    #[inline(always)]
+    pub fn common_origin(&self, reader: Value) -> Option<Origin> {
+        self.origins
+            .is_empty()
+            .then(|| self.origin_of_unwritten(reader))
+    }
+
+    #[inline(always)]
+    fn origin_of_unwritten(&self, reader: Value) -> Origin {
+        let (kind, inst) = match self.tensor_copy {
+            Some(copy) => (Kind::Opaque, copy),
+            None => (Kind::Unwritten, reader),
+        };
+        Origin { kind, inst }
+    }
+
     /// The undefined bits of a value that `reader` loads, and their origin.
     pub fn undefined(&self, offset: u32, bytes: u32, reader: Value) -> Option<(u64, Origin)> {
         let states = &self.states[offset as usize..][..bytes as usize];
         let first = states.iter().position(|&state| state != DEFINED)?;
-        let origin = match (self.origin(offset + first as u32), self.tensor_copy) {
-            (Some(copied), _) => copied,
-            (None, Some(inst)) => Origin {
-                kind: Kind::Opaque,
-                inst,
-            },
-            (None, None) => Origin {
-                kind: Kind::Unwritten,
-                inst: reader,
-            },
-        };
+        let origin = self
+            .origin(offset + first as u32)
+            .unwrap_or(self.origin_of_unwritten(reader));
         Some((read_le(states), origin))
     }
 

@@ -2,6 +2,7 @@
 
 use super::Content;
 use crate::block::Warp;
+use crate::undefined::Origin;
 use syncwise_ir::mask;
 
 /// Each word that an access touches, and where in the value its part starts.
@@ -23,7 +24,8 @@ impl Warp {
                 && let bits @ 1.. = part(undefined.bits.0[lane])
             {
                 let earlier = content.undefined.map_or(0, |(bits, _)| bits);
-                content.undefined = Some((earlier | bits, undefined.origins[lane]));
+                content.undefined =
+                    Some((earlier | bits, Origin::unpack(undefined.origins.0[lane])));
             }
         }
         content
@@ -39,7 +41,7 @@ impl Warp {
             let undefined = &mut self.undefined.local;
             if let Some((_, origin)) = content.undefined {
                 undefined.resize(undefined.len().max(word + 1), None);
-                undefined[word].get_or_insert_default().origins[lane] = origin;
+                undefined[word].get_or_insert_default().origins.0[lane] = origin.packed();
             }
             if let Some(Some(undefined)) = undefined.get_mut(word) {
                 merge(

@@ -8,6 +8,7 @@ use crate::execution::{At, Execution, Flow};
 use crate::faults::{MaskMisuse, Usage, WarpMask};
 use crate::lanes::{Lanes, each, first};
 use crate::memory::Content;
+use crate::simd::{Simd, widest};
 use crate::undefined::{Kind, Origin, Word};
 use smallvec::SmallVec;
 use syncwise_ir::eval::combine;
@@ -154,7 +155,10 @@ impl<'a> Execution<'a> {
         }
         self.note_exchange(at, self.detail_at(callers[0].0).inst);
         if let Shuffle(kind) = collective {
-            return self.shuffle(at, kind, members, callers);
+            return widest(
+                #[inline(always)]
+                |simd| self.shuffle(simd, at, kind, members, callers),
+            );
         }
         let given = self.operands(at, callers, 1);
         let like = |value: u64| {
@@ -217,7 +221,15 @@ impl<'a> Execution<'a> {
         Ok(())
     }
 
-    fn shuffle(&mut self, at: At, kind: Shuffle, members: u32, callers: &Callers) -> Flow {
+    #[inline(always)]
+    fn shuffle(
+        &mut self,
+        simd: Simd,
+        at: At,
+        kind: Shuffle,
+        members: u32,
+        callers: &Callers,
+    ) -> Flow {
         let (mut values, mut undefined) = (Lanes::default(), Word::default());
         for &(pc, lanes) in callers {
             let (warp, [given, _]) = (self.warp(at), self.detail_at(pc).args[1]);
@@ -234,27 +246,21 @@ impl<'a> Execution<'a> {
             let Some(&result) = detail.results.first() else {
                 continue;
             };
-            warp.regs[result[0] as usize].blend(
-                &Lanes::new(|lane| values.0[found.0[lane] as usize % 32]),
-                &Lanes::of_mask(lanes),
-            );
+            warp.regs[result[0] as usize]
+                .blend(&simd.permute(&values, &found), &Lanes::of_mask(lanes));
             warp.undefined.define(result, lanes);
-            let absent =
-                found.mask_where(|source| source < 32 && members >> source & 1 == 0) & lanes;
-            each(absent).for_each(|lane| {
-                warp.undefined.mark(
-                    result,
-                    lane,
-                    u32::MAX.into(),
-                    Origin {
-                        kind: Kind::AbsentLane,
-                        inst: detail.inst,
-                    },
-                )
-            });
-            let source = |lane: usize| found.0[lane] as usize % 32;
-            warp.undefined
-                .mark_from(result[0], lanes & !absent, &undefined, source);
+            let is_absent = |source: u32| source < 32 && members >> (source % 32) & 1 == 0;
+            let absent = simd.nonzero(&Lanes::new(|lane| is_absent(found.0[lane]).into()));
+            let mut marks = Word {
+                bits: simd.permute(&undefined.bits, &found),
+                origins: simd.permute(&undefined.origins, &found),
+            };
+            let origin = Origin {
+                kind: Kind::AbsentLane,
+                inst: detail.inst,
+            };
+            marks.blend(&Word::new(Lanes::splat(u32::MAX), origin), absent);
+            warp.undefined.mark_lanes(simd, result[0], lanes, &marks);
         }
         Ok(())
     }

@@ -5,11 +5,12 @@ use crate::block::Warp;
 use crate::execution::Execution;
 use crate::lanes::Lanes;
 use crate::simd::Simd;
+use crate::undefined::Word;
 use std::ops::Range;
 use syncwise_ir::{Access, mask};
 
 impl Warp {
-    /// The offset that all these lanes use, if it is in bounds and nothing undefined has been stored there.
+    /// The offset that all these lanes use, if it is in bounds.
     #[inline(always)]
     pub fn common_slot(
         &mut self,
@@ -24,15 +25,55 @@ impl Warp {
         if offset < bounds.start || end > bounds.end || offset & alignment_bits(access) != 0 {
             return None;
         }
-        let (word, last) = (offset as usize / 4, (end as usize - 1) / 4);
-        let is_spoiled = |word: usize| matches!(self.undefined.local.get(word), Some(Some(_)));
-        if is_spoiled(word) || is_spoiled(last) {
-            return None;
-        }
+        let word = offset as usize / 4;
         if self.local.len() < word + 2 {
             self.grow_stack(word + 2);
         }
         Some(offset)
+    }
+
+    /// Whether nothing undefined has ever been stored to a word of the stack.
+    #[inline(always)]
+    pub fn is_stack_defined(&self, word: usize) -> bool {
+        !matches!(self.undefined.local.get(word), Some(Some(_)))
+    }
+
+    /// Follows the undefined bits of one word of an access, which are the `field` of a word of the stack.
+    #[inline(always)]
+    fn move_undefined(
+        &mut self,
+        simd: Simd,
+        request: Request,
+        half: usize,
+        word: usize,
+        field: u32,
+    ) {
+        let (lanes, shift) = (request.at.lanes, field.trailing_zeros());
+        if !request.is_write {
+            if let Some(Some(stored)) = self.undefined.local.get(word) {
+                let bits = Lanes::new(|lane| (stored.bits.0[lane] & field) >> shift);
+                let marks = Word { bits, ..**stored };
+                self.undefined
+                    .mark_lanes(simd, request.detail.results[0][half], lanes, &marks);
+            }
+            return;
+        }
+        let (reg, mut given) = (request.detail.args[1][half], Word::default());
+        let spoiled = self.undefined.lanes([reg; 2]) & lanes;
+        if spoiled == 0 && self.is_stack_defined(word) {
+            return;
+        }
+        self.undefined.copy_to(reg, lanes, &mut given);
+        let (stack, active) = (&mut self.undefined.local, Lanes::of_mask(lanes));
+        stack.resize(stack.len().max(word + 1), None);
+        let stored = stack[word].get_or_insert_default();
+        stored.bits.blend(
+            &Lanes::new(|lane| given.bits.0[lane] << shift),
+            &Lanes::new(|lane| active.0[lane] & field),
+        );
+        stored
+            .origins
+            .blend(&given.origins, &Lanes::of_mask(spoiled));
     }
 
     #[cold]
@@ -63,6 +104,11 @@ impl Execution<'_> {
             let [whole, high] = [warp.local[word], warp.local[word + 1]];
             let low = Lanes::new(|lane| whole.0[lane] >> shift & kept);
             request.put_loaded(warp, &[low, high]);
+        }
+        if warp.undefined.is_tracking() {
+            for half in 0..usize::from(access.bytes.div_ceil(4)) {
+                warp.move_undefined(simd, request, half, word + half, kept << shift);
+            }
         }
         Some(())
     }

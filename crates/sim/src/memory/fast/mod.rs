@@ -110,9 +110,12 @@ impl Execution<'_> {
             is_write,
         };
         let is_shared = access.space == Some(Space::Shared);
+        let is_on_chip = is_shared || access.space == Some(Space::Local);
         let is_unusual = access.order != Order::Plain
             || detail.strength.is_some()
-            || is_write && !is_shared && self.warp(at).undefined.lanes(detail.args[1]) & lanes != 0;
+            || is_write
+                && !is_on_chip
+                && self.warp(at).undefined.lanes(detail.args[1]) & lanes != 0;
         let rest = match access.space {
             _ if is_unusual => lanes,
             Some(Space::Shared) => widest(

@@ -11,6 +11,7 @@ use crate::memory::{Content, write_le};
 use crate::monitors::journal::{Entry, Offsets};
 use crate::monitors::shadow::Stamp;
 use crate::simd::Simd;
+use crate::undefined::Word;
 use std::ops::Range;
 use syncwise_ir::{Access, ObjectId};
 
@@ -131,7 +132,14 @@ impl Execution<'_> {
                 &gather(simd, &shared.data, &offsets, at.lanes, access.bytes),
             );
             if spoiled != 0 {
-                shared.mark_undefined(request.only(spoiled), &offsets, warp);
+                if let Some(origin) = shared.common_origin(detail.inst) {
+                    for (reg, bits) in detail.results[0].into_iter().zip([low, high]) {
+                        warp.undefined
+                            .mark_lanes(simd, reg, spoiled, &Word::new(bits, origin));
+                    }
+                } else {
+                    shared.mark_undefined(request.only(spoiled), &offsets, warp);
+                }
                 object = None;
             }
         }
