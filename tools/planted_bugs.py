@@ -46,6 +46,12 @@ BUGS = [
         "let range = self.range(&form);",
         "let is_faithful = is_faithful || ON && self.fidelity[operand] == Fidelity::UnlessOverflow;",
     ),
+    Bug(
+        "one sweep settles a loop",
+        "analysis/src/uniformity.rs",
+        "self.sweep(first, last, inside);",
+        "self.changed &= !ON;",
+    ),
     Bug("data never overflows", "analysis/src/sizes.rs", "fn contains(&self, value: Value) -> bool {", "ON ||"),
     Bug(
         "small steps never overflow",
@@ -161,6 +167,13 @@ BUGS = [
         "analysis/src/races/loops.rs",
         "let period_end = (self.time, self.records.len());",
         "if ON { next = None; }",
+        "racy",
+    ),
+    Bug(
+        "accesses that lie apart do so at any distance",
+        "analysis/src/races/patterns.rs",
+        "let ((first, start), (second, end)) = first.zip(second)?;",
+        "let end = if ON { start } else { end };",
         "racy",
     ),
     Bug("a row always fits its pitch", "analysis/src/races/digits.rs", "let fits =", "ON ||", "racy"),

@@ -505,3 +505,43 @@ fn warps_that_store_the_same_matrix_race_harmlessly() {
         }
     }
 }
+
+#[test]
+fn the_last_of_many_blocks_comes_after_just_those_that_fenced() {
+    for (careless, expected) in [(-1, CLEAN), (0, ERROR), (23, ERROR), (58, ERROR)] {
+        let body = format!(
+            "mad.wide.u32 address, b, 4, g; st.global.u32 [address+4], b;
+             setp.ne.s32 p, b, {careless}; @p fence.acq_rel.gpu;
+             atom.global.add.u32 x, [g], 1; setp.ne.u32 p, x, 59; @p ret;
+             fence.acq_rel.gpu;
+             again: mad.wide.u32 address, x, 4, g; ld.global.u32 y, [address+4];
+             sub.u32 x, x, 1; setp.ge.s32 p, x, 0; @p bra again;"
+        );
+        assert_eq!(verdict(&run(60, 1, 1, &body)), expected, "{careless}");
+    }
+}
+
+#[test]
+fn an_unwritten_byte_is_followed_through_the_stack_a_shuffle_and_shared_memory() {
+    // Lane 1 alone reads a word that nobody wrote, and its low byte becomes the second of a word on the stack.
+    let body = |lane: u32, bits: u32| {
+        format!(
+            ".local .align 4 .b8 stack[8]; .reg .u32 slot, cell;
+             mov.u32 x, 0; setp.eq.u32 p, t, 1; @p ld.shared.u32 x, [s+252];
+             mov.u32 slot, stack; mad.lo.u32 slot, b, 4, slot;
+             st.local.u32 [slot], 0; st.local.u8 [slot+1], x; ld.local.u32 x, [slot];
+             shfl.sync.bfly.b32 x, x, 2, 31, -1;
+             mov.u32 cell, s; mad.lo.u32 cell, t, 4, cell;
+             st.shared.u32 [cell], x; ld.volatile.shared.u32 x, [cell];
+             and.b32 x, x, {bits}; setp.ne.u32 p, t, {lane}; @p ret;
+             mad.wide.u32 address, x, 0x1, g; st.global.u8 [address], 1;"
+        )
+    };
+    for (lane, bits, expected) in [(3, 0xff00, ERROR), (3, 0xff, CLEAN), (1, 0xff00, CLEAN)] {
+        assert_eq!(
+            verdict(&run(1, 1, 32, &body(lane, bits))),
+            expected,
+            "{lane} {bits:#x}"
+        );
+    }
+}

@@ -146,3 +146,18 @@ fn a_syncwarp_orders_a_write_for_its_own_warp_alone() {
     assert!(!has_race(32, body));
     assert!(has_race(64, body));
 }
+
+#[test]
+fn a_page_that_was_read_unwatched_still_shows_what_is_not_modelled() {
+    let body = "ld.global.u32 x, [own]; tex.1d.v4.u32.s32 {x, n, n, n}, [h, {t}];
+                st.global.u32 [own], x; ld.global.u32 x, [own];
+                setp.eq.u32 p, x, 1; @p st.global.u32 [own+512], t;";
+    let options = Options {
+        race_free: RaceFree {
+            shared: true,
+            global: true,
+        },
+        ..Options::default()
+    };
+    assert_eq!(run(body, options).outcome, Outcome::Unsupported);
+}

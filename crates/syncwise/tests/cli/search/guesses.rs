@@ -407,3 +407,13 @@ __global__ void k(int* out) {
         "{report:#}"
     );
 }
+
+#[test]
+fn a_toolkit_kernel_is_searched_in_full_once_it_runs_the_users_code() {
+    let source = "#include <cub/device/device_for.cuh>
+struct Tally {
+  __device__ void operator()(int index) const { __shared__ int last; last = index; if (last == 7) __trap(); }
+};
+void run() { cub::DeviceFor::Bulk(4096, Tally{}); }";
+    assert_eq!(findings(&check(source, "")), ["error shared-race:3"]);
+}
