@@ -6,7 +6,7 @@ use crate::lanes::{Lanes, each};
 use crate::memory::Content;
 use crate::memory::shared::Shared;
 use crate::monitors::Exchanges;
-use crate::monitors::order::{Agent, LaneViews, View, Viewpoint};
+use crate::monitors::order::{Agent, Event, LaneViews, View, Viewpoint};
 use crate::sync::{BarrierState, ClusterBarrier, Fences, Groups, Meeting, ProxyFences};
 use crate::tensor::{InFlight, SharedOperands, TensorMemoryState};
 use crate::undefined::Undefined;
@@ -167,6 +167,15 @@ impl Block {
             floor: self.floor,
             block_view: &self.view,
             views: &self.warps[warp].views,
+        }
+    }
+
+    /// All that its warps did ahead of its last barrier.
+    pub fn floor_event(&self) -> Event {
+        Event {
+            agent: Agent::whole_block(self.id),
+            lanes: u32::MAX,
+            time: self.floor,
         }
     }
 

@@ -242,16 +242,11 @@ impl<'a> Execution<'a> {
     pub fn release(&mut self, at: At) -> View {
         self.monitors.time += 1;
         let block = &self.blocks[at.block];
-        let floor = Event {
-            agent: Agent::whole_block(block.id),
-            lanes: u32::MAX,
-            time: block.floor,
-        };
         self.warp(at)
             .views
             .joined(at.lanes)
             .join(&block.view)
-            .with([floor, self.event(at)])
+            .with([block.floor_event(), self.event(at)])
     }
 }
 

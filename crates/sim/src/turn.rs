@@ -117,7 +117,7 @@ impl Execution<'_> {
                     self.park(at(), pc + 1, Wait::Spinning(pc));
                 }
                 Pause::Before(pc) => match self.step_converged(simd, at(), pc)? {
-                    Passage::Passed if self.steps < end => {
+                    Passage::Passed if self.steps < end && pc + 1 < until => {
                         let pc = pc + 1;
                         next = Some(Pick { pc, lanes, until });
                     }

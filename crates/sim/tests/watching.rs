@@ -161,3 +161,18 @@ fn a_page_that_was_read_unwatched_still_shows_what_is_not_modelled() {
     };
     assert_eq!(run(body, options).outcome, Outcome::Unsupported);
 }
+
+#[test]
+fn shared_atomics_race_with_plain_accesses_that_no_barrier_keeps_away() {
+    let body = |before: &str, after: &str| {
+        format!(
+            "setp.eq.u32 p, t, 40; @p st.shared.u32 [s], 0; {before}
+             atom.shared.add.u32 x, [s], 1; {after}
+             @p ld.shared.u32 x, [s]; @p st.global.u32 [g], x;"
+        )
+    };
+    let barrier = "bar.sync 0;";
+    assert!(!has_race(64, &body(barrier, barrier)));
+    assert!(has_race(64, &body("", barrier)));
+    assert!(has_race(64, &body(barrier, "")));
+}

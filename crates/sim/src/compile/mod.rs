@@ -131,7 +131,7 @@ pub(crate) struct Detail {
     pub object: Option<ObjectId>,
     /// Where that address must stay, if it is on the chip.
     pub bounds: Bounds,
-    /// It reads shared memory that nothing writes between the same two barriers, as long as those are met in step.
+    /// It is an access to shared memory that has no rival between the same two barriers, as long as those are met in step.
     pub is_quiet: bool,
     /// `None` for a weak access, and for what is no access.
     pub strength: Option<Strength>,
@@ -187,7 +187,7 @@ struct Compiler<'k> {
     form: Form,
     kernel: &'k Kernel,
     plan: Plan,
-    quiet_reads: FxHashSet<Value>,
+    quiet_accesses: FxHashSet<Value>,
     out: Executable<'k>,
     pairs: Vec<Option<Pair>>,
     literals: FxHashMap<u32, Reg>,
@@ -224,7 +224,7 @@ impl<'k> Executable<'k> {
             form,
             kernel,
             plan: Plan::new(kernel, form),
-            quiet_reads: quiet::reads(kernel, &out.facts),
+            quiet_accesses: quiet::accesses(kernel, &out.facts),
             out,
             pairs: vec![None; kernel.function.insts.len()],
             literals: FxHashMap::from_iter([(0, ZERO)]),
@@ -545,7 +545,7 @@ impl Compiler<'_> {
         };
         let detail = Detail {
             bounds: Bounds::new(self.kernel, &self.out.facts, on_chip, object),
-            is_quiet: self.quiet_reads.contains(&value),
+            is_quiet: self.quiet_accesses.contains(&value),
             inst: value,
             op: inst.op,
             args,

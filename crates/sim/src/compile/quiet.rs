@@ -1,4 +1,5 @@
-//! Finds the reads of shared memory that no write can meet, since a barrier lies between them and each one.
+//! Finds the accesses to shared memory that nothing can race with, since a barrier lies between them and each rival:
+//! reads that meet no write, and atomics that meet only atomics.
 //!
 //! That holds while all threads leave each barrier together, which the run checks.
 
@@ -33,58 +34,79 @@ fn has_plain_barriers(kernel: &Kernel) -> bool {
     })
 }
 
+/// Which accesses are looked for, and so which are their rivals.
+#[derive(Clone, Copy)]
+enum Kind {
+    Reads,
+    Atomics,
+}
+
 /// A block's straight code, cut at its barriers.
 struct Stretches {
-    /// What each stretch writes.
-    writes: Vec<Arrays>,
-    /// Each read, with its stretch and what it reads.
-    reads: Vec<(Value, usize, Arrays)>,
+    /// What the rivals in each stretch touch.
+    rivals: Vec<Arrays>,
+    /// Each access of the kind, with its stretch and what it touches.
+    accesses: Vec<(Value, usize, Arrays)>,
 }
 
 impl Stretches {
-    fn of(kernel: &Kernel, block: Block) -> Stretches {
-        let (mut writes, mut reads, mut written) = (Vec::new(), Vec::new(), 0);
+    fn of(kernel: &Kernel, block: Block, kind: Kind) -> Stretches {
+        let (mut rivals, mut accesses, mut contested) = (Vec::new(), Vec::new(), 0);
         for &site in &kernel.function[block].insts {
             match kernel.function[site].op {
                 Op::Alu(_) => {}
-                Op::Barrier(_) => writes.push(std::mem::take(&mut written)),
+                Op::Barrier(_) => rivals.push(std::mem::take(&mut contested)),
                 op => {
                     let effects = op.effects();
-                    written |= arrays(kernel, site, effects.writes);
-                    let read = arrays(kernel, site, effects.reads);
-                    if read != 0 && effects.writes.is_none() {
-                        reads.push((site, writes.len(), read));
+                    let [read, written] =
+                        [effects.reads, effects.writes].map(|region| arrays(kernel, site, region));
+                    let (is_of_kind, as_rival) = match kind {
+                        Kind::Reads => (effects.writes.is_none(), written),
+                        Kind::Atomics => (matches!(op, Op::Atomic(..)), read | written),
+                    };
+                    if !is_of_kind {
+                        contested |= as_rival;
+                    } else if read != 0 {
+                        accesses.push((site, rivals.len(), read));
                     }
                 }
             }
         }
-        writes.push(written);
-        Stretches { writes, reads }
+        rivals.push(contested);
+        Stretches { rivals, accesses }
     }
 
     fn last(&self) -> usize {
-        self.writes.len() - 1
+        self.rivals.len() - 1
     }
 }
 
-pub(super) fn reads(kernel: &Kernel, facts: &Facts) -> FxHashSet<Value> {
+pub(super) fn accesses(kernel: &Kernel, facts: &Facts) -> FxHashSet<Value> {
     let mut quiet = FxHashSet::default();
-    if !facts.is_shared_simple || !has_plain_barriers(kernel) {
-        return quiet;
+    if facts.is_shared_simple && has_plain_barriers(kernel) {
+        add_unrivalled(kernel, Kind::Reads, &mut quiet);
+        if kernel.ops().any(|op| matches!(op, Op::Atomic(..))) {
+            add_unrivalled(kernel, Kind::Atomics, &mut quiet);
+        }
     }
+    quiet
+}
+
+fn add_unrivalled(kernel: &Kernel, kind: Kind, quiet: &mut FxHashSet<Value>) {
     let blocks = kernel.function.block_ids();
-    let mut blocks: Vec<Stretches> = blocks.map(|block| Stretches::of(kernel, block)).collect();
-    // First each stretch learns what may be written before the next barrier. Then it learns that of each stretch that
+    let mut blocks: Vec<Stretches> = blocks
+        .map(|block| Stretches::of(kernel, block, kind))
+        .collect();
+    // First each stretch learns what rivals may touch before the next barrier. Then it learns that of each stretch that
     // leads to it, back to the last barrier, since other threads may have taken any other way from there.
     spread(kernel, &mut blocks, Direction::Backwards);
     spread(kernel, &mut blocks, Direction::Forwards);
-    for Stretches { writes, reads } in &blocks {
-        let unmet = reads
+    for Stretches { rivals, accesses } in &blocks {
+        let unmet = accesses
             .iter()
-            .filter(|&&(_, stretch, read)| writes[stretch] & read == 0);
+            .filter(|&&(_, stretch, touched)| rivals[stretch] & touched == 0);
         quiet.extend(unmet.map(|&(site, ..)| site));
     }
-    quiet
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -93,7 +115,7 @@ enum Direction {
     Forwards,
 }
 
-/// Passes writes along the edges between blocks, until nothing changes.
+/// Passes what rivals touch along the edges between blocks, until nothing changes.
 fn spread(kernel: &Kernel, blocks: &mut [Stretches], direction: Direction) {
     let mut edges = Vec::new();
     for block in kernel.function.block_ids() {
@@ -111,8 +133,8 @@ fn spread(kernel: &Kernel, blocks: &mut [Stretches], direction: Direction) {
     let mut has_changed = true;
     while std::mem::take(&mut has_changed) {
         for &(from, to) in &edges {
-            let more = blocks[from.0].writes[from.1];
-            let known = &mut blocks[to.0].writes[to.1];
+            let more = blocks[from.0].rivals[from.1];
+            let known = &mut blocks[to.0].rivals[to.1];
             has_changed |= more & !*known != 0;
             *known |= more;
         }

@@ -5,7 +5,8 @@
 
 use super::order::{Agent, Event};
 use smallvec::{SmallVec, smallvec};
-use std::rc::Rc;
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
 
 /// The numbers of the blocks in one leaf differ in this many low bits at most.
 const LEAF_BITS: u32 = 3;
@@ -26,6 +27,9 @@ pub(super) struct Fork {
     blocks: Blocks,
     /// Neither is empty.
     halves: [Frontier; 2],
+    /// The last few forks that it was joined with, and the results. Two counters that every block releases have no
+    /// leaf in common, and each block joins them again.
+    joins: RefCell<[[Weak<Fork>; 2]; 3]>,
 }
 
 /// The blocks whose numbers differ from that of `member` only in the low bits.
@@ -173,16 +177,12 @@ impl Frontier {
         if bits > mine.bits.max(theirs.bits) {
             let (blocks, mut halves) = (Blocks { bits, ..mine }, [self.clone(), other.clone()]);
             halves.rotate_left(blocks.half_of(mine.member));
-            return Frontier::Fork(Rc::new(Fork { blocks, halves }));
+            return Frontier::Fork(Fork::new(blocks, halves));
         }
         match (self, other) {
             _ if mine.bits < theirs.bits => other.join(self),
             (Frontier::Fork(a), Frontier::Fork(b)) if mine.bits == theirs.bits => {
-                let halves = [0, 1].map(|half| a.halves[half].join(&b.halves[half]));
-                match b.has_halves(&halves) {
-                    true => other.clone(),
-                    false => a.with_halves(halves),
-                }
+                Frontier::Fork(a.join(b))
             }
             (Frontier::Fork(fork), _) => fork.changed_at(theirs.member, |half| half.join(other)),
             _ => self.join_leaves(other),
@@ -191,8 +191,14 @@ impl Frontier {
 
     fn join_leaves(&self, other: &Frontier) -> Frontier {
         let [mine, theirs] = [self, other].map(|side| side.only_leaf().unwrap_or_default());
-        if mine.starts_with(theirs) {
-            return self.clone();
+        if mine == theirs {
+            // Always taking the same one lets copies come to share it.
+            return if mine.as_ptr() < theirs.as_ptr() {
+                self
+            } else {
+                other
+            }
+            .clone();
         }
         let joined = leaf(mine.iter().chain(theirs).copied().collect());
         let mut sides = [self, other].into_iter();
@@ -217,6 +223,40 @@ impl Frontier {
 }
 
 impl Fork {
+    fn new(blocks: Blocks, halves: [Frontier; 2]) -> Rc<Fork> {
+        let joins = RefCell::default();
+        Rc::new(Fork {
+            blocks,
+            halves,
+            joins,
+        })
+    }
+
+    /// Both must be for the same blocks.
+    fn join(self: &Rc<Fork>, other: &Rc<Fork>) -> Rc<Fork> {
+        let mut sides = [self, other];
+        sides.sort_by_key(|side| Rc::as_ptr(side));
+        let [first, second] = sides;
+        let is_known = |[partner, _]: &&[Weak<Fork>; 2]| partner.as_ptr() == Rc::as_ptr(second);
+        let known = first
+            .joins
+            .borrow()
+            .iter()
+            .find(is_known)
+            .and_then(|[_, result]| result.upgrade());
+        known.unwrap_or_else(|| {
+            let halves = [0, 1].map(|half| first.halves[half].join(&second.halves[half]));
+            let same = sides.into_iter().find(|side| side.has_halves(&halves));
+            let result = same
+                .cloned()
+                .unwrap_or_else(|| Fork::new(first.blocks, halves));
+            let mut joins = first.joins.borrow_mut();
+            joins.rotate_right(1);
+            joins[0] = [second, &result].map(Rc::downgrade);
+            result
+        })
+    }
+
     fn has_halves(&self, [low, high]: &[Frontier; 2]) -> bool {
         self.halves[0].is_shared_with(low) && self.halves[1].is_shared_with(high)
     }
@@ -225,10 +265,7 @@ impl Fork {
         match halves {
             _ if self.has_halves(&halves) => Frontier::Fork(self.clone()),
             [Frontier::Empty, only] | [only, Frontier::Empty] => only,
-            _ => Frontier::Fork(Rc::new(Fork {
-                blocks: self.blocks,
-                halves,
-            })),
+            _ => Frontier::Fork(Fork::new(self.blocks, halves)),
         }
     }
 

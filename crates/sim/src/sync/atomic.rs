@@ -7,8 +7,25 @@ use crate::execution::{At, Execution, Flow};
 use crate::faults::Usage;
 use crate::lanes::each;
 use crate::memory::{Actor, Content, Place};
+use crate::vector::narrow::{Brain, Half, Narrow};
 use syncwise_ir::eval::combine;
 use syncwise_ir::{Access, AtomicOp, Ty, mask};
+
+/// A sum of the usual types, unless it takes the rules for NaN or for subnormal numbers.
+#[inline(always)]
+fn usual_sum(ty: Ty, a: u64, b: u64) -> Option<u64> {
+    match ty {
+        _ if !ty.is_float() => Some(a.wrapping_add(b) & mask(ty.bits())),
+        Ty::F32 => {
+            let (a, b) = (f32::from_bits(a as u32), f32::from_bits(b as u32));
+            let is_usual = !a.is_subnormal() && !b.is_subnormal() && (a + b).is_normal();
+            is_usual.then_some((a + b).to_bits().into())
+        }
+        Ty::F16 => Some(Half::narrow(Half::widen(a as u32) + Half::widen(b as u32)).into()),
+        Ty::Bf16 => Some(Brain::narrow(Brain::widen(a as u32) + Brain::widen(b as u32)).into()),
+        _ => None,
+    }
+}
 
 impl Warp {
     /// Takes what a lane's atomic found, and gives what it leaves.
@@ -23,17 +40,15 @@ impl Warp {
     ) -> Content {
         let operand = self.content(detail.args[1], lane);
         let replacement = self.content(detail.args[detail.args.len() - 1], lane);
-        let value = match op {
-            AtomicOp::Add if !ty.is_float() => {
-                old.value.wrapping_add(operand.value) & mask(ty.bits())
-            }
-            _ => combine(
+        let sum = (op == AtomicOp::Add).then(|| usual_sum(ty, old.value, operand.value));
+        let value = sum.flatten().unwrap_or_else(|| {
+            combine(
                 op,
                 ty,
                 flushes,
                 [old.value, operand.value, replacement.value],
-            ),
-        };
+            )
+        });
         let kept = old.undefined.filter(|_| op != AtomicOp::Exchange);
         let undefined = operand
             .undefined
@@ -114,5 +129,25 @@ impl Execution<'_> {
             execution.write(actor, halves[0], new[0])?;
             execution.write(actor, halves[1], new[1])
         })
+    }
+}
+
+#[test]
+fn a_usual_sum_is_what_the_general_rule_gives() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for ty in [Ty::U32, Ty::S64, Ty::F16, Ty::Bf16, Ty::F32] {
+        for _ in 0..20_000 {
+            // Operands that differ only in their low bits often cancel.
+            let a = random.u64(..) >> random.u32(..48) & mask(ty.bits());
+            let b = (a ^ random.u64(..) >> random.u32(..64) ^ random.u64(..2) << (ty.bits() - 1))
+                & mask(ty.bits());
+            for flushes in [false, true] {
+                let expected = combine(AtomicOp::Add, ty, flushes, [a, b, 0]);
+                assert!(
+                    usual_sum(ty, a, b).is_none_or(|sum| sum == expected),
+                    "{ty:?} {a:#x} {b:#x}"
+                );
+            }
+        }
     }
 }

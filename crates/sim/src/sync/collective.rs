@@ -1,9 +1,9 @@
 //! Warp collectives. They wait for the live lanes of their mask, and pair across sites as the hardware does.
 
+use super::exchange::shuffle_sources;
 use crate::Outcome;
 use crate::block::Wait;
 use crate::compile::Detail;
-use crate::converged::shuffle_sources;
 use crate::execution::{At, Execution, Flow};
 use crate::faults::{MaskMisuse, Usage, WarpMask};
 use crate::lanes::{Lanes, each, first};

@@ -23,7 +23,7 @@ const MAX_SEQUENTIAL_FENCES: usize = 32;
 #[derive(Default)]
 pub(crate) struct Fences {
     /// What each lane's fences have released to the threads of a scope.
-    released: [LaneViews; 3],
+    released: [Released; 3],
     /// What its strong reads saw, for a fence of at least that scope to acquire.
     observed: [LaneViews; 3],
     /// The time of the earliest of those reads.
@@ -36,6 +36,34 @@ pub(crate) struct Fences {
     pub has_written: bool,
 }
 
+/// Lanes that fence together stay unordered among themselves, so each releases only its own part of the fence's event.
+#[derive(Default)]
+struct Released {
+    /// What the lanes came after.
+    views: LaneViews,
+    /// No two share a lane.
+    fences: Vec<Event>,
+}
+
+impl Released {
+    fn by(&self, lanes: u32) -> View {
+        let own = self.fences.iter().filter(|fence| fence.lanes & lanes != 0);
+        self.views.joined(lanes).with(own.map(|&fence| Event {
+            lanes: fence.lanes & lanes,
+            ..fence
+        }))
+    }
+
+    fn replace(&mut self, fence: Event, view: View) {
+        self.fences.retain_mut(|old| {
+            old.lanes &= !fence.lanes;
+            old.lanes != 0
+        });
+        self.fences.push(fence);
+        self.views.set(fence.lanes, view);
+    }
+}
+
 struct SequentialFence {
     event: Event,
     scope: Scope,
@@ -45,7 +73,7 @@ struct SequentialFence {
 impl Fences {
     /// What a relaxed arrival hands to the threads of a scope, thanks to an earlier fence.
     pub fn released(&self, lanes: u32, scope: Scope) -> View {
-        self.released[scope as usize].joined(lanes)
+        self.released[scope as usize].by(lanes)
     }
 
     pub fn observe(&mut self, lanes: u32, scope: Scope, view: &View, time: u32) {
@@ -124,15 +152,21 @@ impl Execution<'_> {
         if fence.is_sequential && fence.scope > Scope::Block {
             self.note_sequential_fence(at, fence.scope);
         }
-        if ordering.releases {
-            // Lanes that fence together stay unordered among themselves, so each releases only its own past.
+        let scopes = ..=ordering.scope as usize;
+        if ordering.releases && reach == Reach::AllMemory {
+            self.monitors.time += 1;
+            for (lanes, view) in self.warp(at).views.split(at.lanes) {
+                let (block, fence) = (&self.blocks[at.block], self.event(at.only(lanes)));
+                let view = view.join(&block.view).with([block.floor_event()]);
+                for released in &mut self.warp_mut(at).fences.released[scopes] {
+                    released.replace(fence, view.clone());
+                }
+            }
+        } else if ordering.releases {
             for lane in each(at.lanes) {
                 let view = self.release(at.only(1 << lane)).restricted_to(reach);
-                for released in &mut self.warp_mut(at).fences.released[..=ordering.scope as usize] {
-                    match reach {
-                        Reach::AllMemory => released.set(1 << lane, view.clone()),
-                        _ => released.add(1 << lane, &view),
-                    }
+                for released in &mut self.warp_mut(at).fences.released[scopes] {
+                    released.views.add(1 << lane, &view);
                 }
             }
         }
@@ -247,7 +281,7 @@ impl Execution<'_> {
         let mut views = fences
             .released
             .each_ref()
-            .map(|released| released.of(lane).cloned().unwrap_or_default());
+            .map(|released| released.by(at.lanes));
         if let Some((scope, written)) = fences.release_writes.get(&(lane, address)) {
             for view in &mut views[..=*scope as usize] {
                 *view = view.join(written);

@@ -6,6 +6,7 @@ mod bulk;
 mod cluster;
 mod collective;
 mod copies;
+mod exchange;
 mod fences;
 mod gather;
 mod intended;
@@ -115,6 +116,7 @@ impl Execution<'_> {
         }
     }
 
+    #[inline(always)]
     pub fn waiting_lanes(&self, at: At, wait: Wait) -> u32 {
         self.warp(at)
             .strands

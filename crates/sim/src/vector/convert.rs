@@ -1,10 +1,11 @@
 //! Conversions that involve a float.
 
-use super::Io;
 use super::approximate::TO_WHOLE;
+use super::doubles::MAX_WHOLE;
 use super::eight_bit::{E4m3, E5m2};
 use super::float::Flush;
 use super::narrow::{Brain, Half, Narrow};
+use super::{Io, directed};
 use syncwise_ir::{Clamp, Mode, Rounding, Ty, mask};
 
 #[inline(always)]
@@ -16,6 +17,9 @@ pub(super) fn convert(io: &mut Io, to: Ty, from: Ty, mode: Mode) -> bool {
     } == Mode::default();
     let spare_bits = 32 - u32::from(from.bits().min(32));
     match (to, from) {
+        (Ty::U64 | Ty::S64, Ty::F32) | (_, Ty::F64) if mode.integral => {
+            to_wide_whole(io, to, from, mode)
+        }
         (_, Ty::F32) if mode.integral => to_whole(io, to, mode),
         (Ty::F32, Ty::F32) if mode.clamp == Clamp::Saturate => lanewise!(
             io,
@@ -37,7 +41,13 @@ pub(super) fn convert(io: &mut Io, to: Ty, from: Ty, mode: Mode) -> bool {
                 ..Mode::default()
             } && to_eight_bits(io, to, from)
         }
-        _ if !rounds_to_nearest => false,
+        _ if !rounds_to_nearest => {
+            let Mode { rounding, .. } = mode;
+            mode == Mode {
+                rounding,
+                ..Mode::default()
+            } && directed::convert(io, to, from, rounding)
+        }
         (Ty::F16, Ty::E4m3) => lanewise!(io, words | a | (Half::narrow(E4m3::widen(a)), true)),
         (Ty::F16, Ty::E5m2) => lanewise!(io, words | a | (Half::narrow(E5m2::widen(a)), true)),
         (Ty::F16, Ty::S32) => lanewise!(io, words | a | (Half::narrow(a as i32 as f32), true)),
@@ -117,6 +127,49 @@ fn to_whole(io: &mut Io, to: Ty, mode: Mode) -> bool {
                         (integer, (whole >= start) & (whole < end))
                     } else {
                         flush.write(whole)
+                    }
+                }
+            )
+        };
+    }
+    match mode.rounding {
+        Rounding::Nearest => by!(round_ties_even),
+        Rounding::Zero => by!(trunc),
+        Rounding::Down => by!(floor),
+        Rounding::Up => by!(ceil),
+        Rounding::NearestAway => false,
+    }
+}
+
+/// The same by way of an `f64`, from one or to a 64-bit integer.
+#[inline(always)]
+fn to_wide_whole(io: &mut Io, to: Ty, from: Ty, mode: Mode) -> bool {
+    if to.is_float() && to != Ty::F64 || mode.clamp != Clamp::None || mode.flush {
+        return false;
+    }
+    let end = 2f64
+        .powi(i32::from(to.bits() - u8::from(to.is_signed())))
+        .min(MAX_WHOLE);
+    let start = if to.is_signed() { -end } else { 0.0 };
+    let (is_single, is_integer, kept) = (from == Ty::F32, !to.is_float(), mask(to.bits()));
+    macro_rules! by {
+        ($round:ident) => {
+            lanewise!(
+                io,
+                doublewords | a | {
+                    let value = if is_single {
+                        f32::from_bits(a as u32).into()
+                    } else {
+                        f64::from_bits(a)
+                    };
+                    let whole = value.$round();
+                    let integer = (whole + TO_WHOLE)
+                        .to_bits()
+                        .wrapping_sub(TO_WHOLE.to_bits());
+                    if is_integer {
+                        (integer & kept, (whole >= start) & (whole < end))
+                    } else {
+                        (whole.to_bits(), !whole.is_nan())
                     }
                 }
             )

@@ -1,7 +1,8 @@
 //! Rounding up, down and towards zero: the nearest result, moved by one place if the sign of its error says so.
 
 use super::Io;
-use syncwise_ir::{FloatOp, Rounding};
+use super::narrow::{Brain, Half, Narrow};
+use syncwise_ir::{FloatOp, Rounding, Ty};
 
 /// What to add to the bits of a number that is not zero. `error` has the sign of the exact result minus that number.
 #[inline(always)]
@@ -45,6 +46,84 @@ fn fused(a: f64, b: f64, c: f64) -> (f64, f64) {
     (nearest, ((most - nearest) + rest) + last)
 }
 
+/// Rounds a number that is given with what it lacks. Says whether it lies where that is right.
+#[inline(always)]
+fn to_single((value, lost): (f64, f64), rounding: Rounding) -> (u32, bool) {
+    let nearest = value as f32;
+    let step = correction(value, (value - f64::from(nearest)) + lost, rounding);
+    (
+        nearest.to_bits().wrapping_add(step as u32),
+        (nearest.abs() > 0.0) & (nearest.abs() < f32::INFINITY),
+    )
+}
+
+#[inline(always)]
+fn to_narrow<N: Narrow>(value: f32, rounding: Rounding) -> (u32, bool) {
+    let bits = N::narrow(value);
+    let nearest = N::widen(bits);
+    let step = correction(
+        value.into(),
+        f64::from(value) - f64::from(nearest),
+        rounding,
+    );
+    (
+        bits.wrapping_add(step as u32),
+        nearest.abs() < f32::INFINITY,
+    )
+}
+
+/// A 64-bit integer as the nearest `f64`, and what that lacks.
+#[inline(always)]
+fn of_integer(bits: u64, is_signed: bool) -> (f64, f64) {
+    let high = (bits >> 32) as u32;
+    let high = if is_signed {
+        f64::from(high as i32)
+    } else {
+        f64::from(high)
+    };
+    sum(high * 2f64.powi(32), f64::from(bits as u32))
+}
+
+#[inline(always)]
+pub(super) fn convert(io: &mut Io, to: Ty, from: Ty, rounding: Rounding) -> bool {
+    // Zero is exact, and keeps its sign.
+    let exactly = |value: (f64, f64)| {
+        let (bits, is_usual) = to_single(value, rounding);
+        (bits, is_usual | (value.0 == 0.0))
+    };
+    let is_signed = from.is_signed();
+    match (to, from) {
+        _ if rounding == Rounding::NearestAway => false,
+        (Ty::F16, Ty::F32) => lanewise!(
+            io,
+            words | a | to_narrow::<Half>(f32::from_bits(a), rounding)
+        ),
+        (Ty::Bf16, Ty::F32) => lanewise!(
+            io,
+            words | a | to_narrow::<Brain>(f32::from_bits(a), rounding)
+        ),
+        (Ty::F32, Ty::F64) => lanewise!(io, doublewords | a | exactly((f64::from_bits(a), 0.0))),
+        (Ty::F32, Ty::U32) => lanewise!(io, words | a | exactly((a.into(), 0.0))),
+        (Ty::F32, Ty::S32) => lanewise!(io, words | a | exactly(((a as i32).into(), 0.0))),
+        (Ty::F32, Ty::U64 | Ty::S64) => {
+            lanewise!(io, doublewords | a | exactly(of_integer(a, is_signed)))
+        }
+        (Ty::F64, Ty::U64 | Ty::S64) => lanewise!(
+            io,
+            doublewords | a | {
+                let (nearest, error) = of_integer(a, is_signed);
+                (
+                    nearest
+                        .to_bits()
+                        .wrapping_add_signed(correction(nearest, error, rounding)),
+                    true,
+                )
+            }
+        ),
+        _ => false,
+    }
+}
+
 /// The library's `expf` rounds one of its steps down.
 #[inline(always)]
 pub(super) fn single(io: &mut Io, op: FloatOp, rounding: Rounding) -> bool {
@@ -53,11 +132,7 @@ pub(super) fn single(io: &mut Io, op: FloatOp, rounding: Rounding) -> bool {
         (|$($name:ident),*| $value:expr) => {
             lanewise!(io, words |$($name),*| {
                 $(let $name = f64::from(f32::from_bits($name));)*
-                let (value, lost): (f64, f64) = $value;
-                let nearest = value as f32;
-                let step = correction(value, (value - f64::from(nearest)) + lost, rounding);
-                let is_usual = (nearest.abs() > 0.0) & (nearest.abs() < f32::INFINITY);
-                (nearest.to_bits().wrapping_add(step as u32), is_usual)
+                to_single($value, rounding)
             })
         };
     }

@@ -16,6 +16,9 @@ pub(super) fn compute(io: &mut Io, alu: Alu) -> bool {
         Alu::Int(op, Ty::U64) => match op {
             IntOp::MulHigh => lanewise!(io, doublewords | a, b | (high_product(a, b), true)),
             IntOp::Shr => lanewise!(io, doublewords | a, b | (a.wrapping_shr(b as u32), b < 64)),
+            IntOp::CountOnes => lanewise!(io, doublewords | a | (a.count_ones(), true)),
+            IntOp::LeadingZeros => lanewise!(io, doublewords | a | (a.leading_zeros(), true)),
+            IntOp::Reverse => lanewise!(io, doublewords | a | (a.reverse_bits(), true)),
             IntOp::Min => lanewise!(io, doublewords | a, b | (a.min(b), true)),
             IntOp::Max => lanewise!(io, doublewords | a, b | (a.max(b), true)),
             _ => false,
@@ -48,6 +51,7 @@ pub(super) fn compute(io: &mut Io, alu: Alu) -> bool {
                 )
             )
         }
+        Alu::Int(IntOp::Reverse, Ty::U32) => lanewise!(io, words | a | (a.reverse_bits(), true)),
         Alu::Int(IntOp::CountOnes, Ty::U32) => lanewise!(io, words | a | (a.count_ones(), true)),
         Alu::Int(IntOp::LeadingZeros, Ty::U32) => {
             lanewise!(io, words | a | (a.leading_zeros(), true))

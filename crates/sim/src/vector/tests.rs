@@ -138,6 +138,7 @@ fn forms() -> Vec<(Alu, Ty)> {
             I::Div,
             I::Rem,
             I::CountOnes,
+            I::Reverse,
             I::LeadingZeros,
             I::FieldExtract,
         ];

@@ -30,6 +30,7 @@ impl Execution<'_> {
         if access.order != Order::Plain {
             self.charge_lanes(at, cost::STRONG_ACCESS_LANE);
         }
+        self.prepare_cells(request);
         let bytes = u32::from(access.bytes);
         let changes = self.visit_cells(request, &offsets, |shared, warp, lane| {
             if is_write {
@@ -68,12 +69,23 @@ impl Execution<'_> {
         };
         self.charge_lanes(at, cost::ATOMIC_LANE);
         let bytes = u32::from(access.bytes);
-        let changes = self.visit_cells(request, &offsets, |shared, warp, lane| {
+        let update = |shared: &mut Shared, warp: &mut Warp, lane: usize| {
             let old = shared.peek(offsets.0[lane], bytes, detail.inst);
             let new = warp.update(detail, lane, (op, ty), false, old);
             shared.poke(offsets.0[lane], bytes, new)
-        });
-        self.progress += changes;
+        };
+        let array = self.bounds(Space::Shared, detail.object);
+        let is_inside = |lane: usize| array.contains(&offsets.0[lane]);
+        if detail.is_quiet && self.is_in_step(at) && each(at.lanes).all(is_inside) {
+            let block = &mut self.blocks[at.block];
+            for lane in each(at.lanes) {
+                self.progress +=
+                    u64::from(update(&mut block.shared, &mut block.warps[at.warp], lane));
+            }
+        } else {
+            self.prepare_cells(request);
+            self.progress += self.visit_cells(request, &offsets, update);
+        }
         Ok(true)
     }
 
@@ -127,11 +139,14 @@ impl Execution<'_> {
                 }
             }
         }
-        let shared = &mut self.blocks[at.block].shared;
-        if shared.is_watched {
-            shared.prepare_cells(detail.object, is_write);
-        }
         Ok(Some(offsets))
+    }
+
+    fn prepare_cells(&mut self, request: Request) {
+        let shared = &mut self.blocks[request.at.block].shared;
+        if shared.is_watched {
+            shared.prepare_cells(request.detail.object, request.is_write);
+        }
     }
 
     /// Lets each lane in turn make its access, which says whether it changed memory, and enters it in the cells.
