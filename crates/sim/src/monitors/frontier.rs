@@ -6,6 +6,7 @@
 use super::order::{Agent, Event};
 use smallvec::{SmallVec, smallvec};
 use std::cell::RefCell;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::{Rc, Weak};
 
 /// The numbers of the blocks in one leaf differ in this many low bits at most.
@@ -27,6 +28,8 @@ pub(super) struct Fork {
     blocks: Blocks,
     /// Neither is empty.
     halves: [Frontier; 2],
+    /// A hash of all its events, which tells equal forks that were built apart.
+    digest: u64,
     /// The last few forks that it was joined with, and the results. Two counters that every block releases have no
     /// leaf in common, and each block joins them again.
     joins: RefCell<[[Weak<Fork>; 2]; 3]>,
@@ -224,11 +227,18 @@ impl Frontier {
 
 impl Fork {
     fn new(blocks: Blocks, halves: [Frontier; 2]) -> Rc<Fork> {
-        let joins = RefCell::default();
+        let mut hasher = DefaultHasher::new();
+        for half in &halves {
+            match half {
+                Frontier::Fork(fork) => fork.digest.hash(&mut hasher),
+                leaf => leaf.only_leaf().hash(&mut hasher),
+            }
+        }
         Rc::new(Fork {
             blocks,
             halves,
-            joins,
+            digest: hasher.finish(),
+            joins: RefCell::default(),
         })
     }
 
@@ -237,6 +247,9 @@ impl Fork {
         let mut sides = [self, other];
         sides.sort_by_key(|side| Rc::as_ptr(side));
         let [first, second] = sides;
+        if first.digest == second.digest {
+            return first.clone();
+        }
         let is_known = |[partner, _]: &&[Weak<Fork>; 2]| partner.as_ptr() == Rc::as_ptr(second);
         let known = first
             .joins
@@ -246,10 +259,9 @@ impl Fork {
             .and_then(|[_, result]| result.upgrade());
         known.unwrap_or_else(|| {
             let halves = [0, 1].map(|half| first.halves[half].join(&second.halves[half]));
-            let same = sides.into_iter().find(|side| side.has_halves(&halves));
-            let result = same
-                .cloned()
-                .unwrap_or_else(|| Fork::new(first.blocks, halves));
+            let joined = Fork::new(first.blocks, halves);
+            let same = sides.into_iter().find(|side| side.digest == joined.digest);
+            let result = same.map_or(joined, Rc::clone);
             let mut joins = first.joins.borrow_mut();
             joins.rotate_right(1);
             joins[0] = [second, &result].map(Rc::downgrade);
