@@ -99,8 +99,10 @@ def run(scratch: Path) -> None:
     for name in ("matmul", "bitonic"):
         grid, block, args = re.findall(r"grid=(\S+) block=(\S+) args=(\S+)", (BENCH / f"{name}.cu").read_text())[0]
         words = [f"--arg={arg.replace('buf', 'zeros:1048576')}" for arg in args.split(",")]
-        ours = best(25, SYNCWISE, "run", compiled(scratch, name), "--grid", grid, "--block", block, *words)
-        peer = best(1, "oclgrind-kernel", "--data-races", f"{name}.sim")
+        launch: list[Word] = [SYNCWISE, "run", compiled(scratch, name), "--grid", grid, "--block", block, *words]
+        # They take turns, as a shared machine's speed changes within a minute.
+        turns = [(best(25, *launch), best(1, "oclgrind-kernel", "--data-races", f"{name}.sim")) for _ in range(3)]
+        ours, peer = (min(times) for times in zip(*turns, strict=True))
         ratios.append(peer / ours)
         print(f"{name}: {ours * 1e3:.1f} ms, oclgrind {peer:.1f} s, {peer / ours:.0f} times faster")
     print(f"geometric mean: {math.prod(ratios) ** (1 / len(ratios)):.0f} times faster")
@@ -117,7 +119,8 @@ def cores(scratch: Path) -> None:
     gains = []
     for name in WORKLOADS:
         ptx = compiled(scratch, name)
-        one, two = (beside_native(name, ptx, threads)[0] for threads in (1, 2))
+        turns = [[beside_native(name, ptx, threads)[0] for threads in (1, 2)] for _ in range(5)]
+        one, two = (min(times) for times in zip(*turns, strict=True))
         gains.append(one / two)
         print(f"{name}: {one * 1e3:.1f} ms on one thread, {two * 1e3:.1f} ms on two, {one / two:.2f} times faster")
     print(f"geometric mean: {statistics.geometric_mean(gains):.2f} times faster")

@@ -1,15 +1,58 @@
 //! Spreads blocks over threads without changing any result.
 //!
-//! Each thread runs a stretch of the grid on its own copy of memory. If the stretches turn out to share anything
-//! that is written, or one ends badly, the launch is run again in order.
+//! Each thread runs a stretch of the grid on its own copy of memory, and then takes over half of what another has
+//! left. If the stretches turn out to share anything that is written, or one ends badly, the launch is run again in
+//! order.
 
 use crate::execution::Execution;
 use crate::monitors::global::{GlobalShadow, Watch};
+use crate::monitors::order::Agent;
 use crate::{Device, Executable, Launch, Model, Options, Outcome, Run};
 use std::ops::Range;
+use std::sync::Mutex;
 
 /// Fewer clusters than this are not worth a thread.
 const MIN_STRETCH: u64 = 4;
+
+/// A thread asks for its first stretch in this many pieces.
+const PIECES: u64 = 32;
+
+/// The clusters that each thread has yet to start.
+struct Backlog {
+    stretches: Mutex<Vec<Range<u64>>>,
+    piece: u64,
+}
+
+impl Backlog {
+    fn new(clusters: u64, threads: u64) -> Backlog {
+        let border = |thread: u64| clusters * thread / threads;
+        let stretches = (0..threads).map(|thread| border(thread)..border(thread + 1));
+        Backlog {
+            stretches: Mutex::new(stretches.collect()),
+            piece: (clusters / threads / PIECES).max(1),
+        }
+    }
+
+    fn next_piece(&self, thread: usize) -> Option<Range<u64>> {
+        let own = &mut self.stretches.lock().ok()?[thread];
+        let piece = own.start..own.end.min(own.start + self.piece);
+        own.start = piece.end;
+        (!piece.is_empty()).then_some(piece)
+    }
+
+    /// Gives a thread the later half of the longest stretch. `None` if that is not worth another copy of memory.
+    fn take_over(&self, thread: usize) -> Option<()> {
+        let mut stretches = self.stretches.lock().ok()?;
+        let longest = stretches
+            .iter_mut()
+            .max_by_key(|stretch| stretch.end - stretch.start)?;
+        let (half, end) = ((longest.end - longest.start) / 2, longest.end);
+        (half >= MIN_STRETCH.max(self.piece)).then_some(())?;
+        longest.end -= half;
+        stretches[thread] = end - half..end;
+        Some(())
+    }
+}
 
 impl Executable<'_> {
     /// The launch must have passed [`Launch::check`].
@@ -60,35 +103,61 @@ impl Executable<'_> {
     fn run_in_parallel(&self, launch: &Launch, options: Options) -> Option<Run> {
         let clusters = launch.clusters();
         let threads = (options.threads as u64).min(clusters / MIN_STRETCH);
-        if threads <= 1 || options.traces || self.facts.blocks_interact {
+        if threads <= 1
+            || clusters > Agent::MAX_BLOCKS
+            || options.traces
+            || self.facts.blocks_interact
+        {
             return None;
         }
         // Only the shadow tells which stretch wrote what.
         let mut options = options;
         options.race_free.global = false;
-        let run_share = |number: u64| {
-            let start = clusters / threads * number;
-            let is_last = number + 1 == threads;
-            let end = if is_last {
-                clusters
-            } else {
-                start + clusters / threads
-            };
-            self.run_stretch(launch, options, start..end, Watch::Written)
-        };
-        std::thread::scope(|scope| {
-            let workers: Vec<_> = (1..threads)
-                .map(|number| scope.spawn(move || run_share(number)))
+        let backlog = Backlog::new(clusters, threads);
+        let work = |thread: usize| self.run_stretches(launch, options, &backlog, thread);
+        let mut runs = std::thread::scope(|scope| {
+            let workers: Vec<_> = (1..threads as usize)
+                .map(|thread| scope.spawn(move || work(thread)))
                 .collect();
-            let mut all = run_share(0);
+            let mut runs = work(0);
             for worker in workers {
-                let next = worker
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-                all = merge(all, next, options)?;
+                runs.extend(
+                    worker
+                        .join()
+                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                );
             }
-            Some(all)
-        })
+            runs
+        });
+        runs.sort_by_key(|&(start, _)| start);
+        let mut runs = runs.into_iter().map(|(_, run)| run);
+        let first = runs.next()?;
+        runs.try_fold(first, |all, next| merge(all, next, options))
+    }
+
+    /// One thread's work. Each run comes with its first cluster.
+    fn run_stretches(
+        &self,
+        launch: &Launch,
+        options: Options,
+        backlog: &Backlog,
+        thread: usize,
+    ) -> Vec<(u64, Run)> {
+        let mut runs = Vec::new();
+        while let Some(first) = backlog.next_piece(thread) {
+            let mut execution =
+                Execution::new(self, Device::default(), launch, options, Watch::Written);
+            let later = std::iter::from_fn(|| backlog.next_piece(thread));
+            let ended = [first.clone()]
+                .into_iter()
+                .chain(later)
+                .try_for_each(|piece| execution.run_clusters(piece));
+            runs.push((first.start, execution.finish()));
+            if ended.is_err() || backlog.take_over(thread).is_none() {
+                break;
+            }
+        }
+        runs
     }
 }
 

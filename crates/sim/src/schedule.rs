@@ -22,7 +22,6 @@ const SHUFFLED_CLUSTERS: u64 = 8;
 const SPINS_BEFORE_MORE_BLOCKS: u64 = 16;
 
 /// Places among the resident blocks, each that of a cluster's first block.
-#[derive(Default)]
 struct Residents {
     running: Vec<usize>,
     free: Vec<usize>,
@@ -40,7 +39,11 @@ impl Execution<'_> {
         }
         self.unstarted = unstarted;
         let patience = self.patience();
-        let (mut residents, mut idle_rounds) = (Residents::default(), 0);
+        let mut residents = Residents {
+            running: Vec::new(),
+            free: (0..self.blocks.len()).step_by(size).collect(),
+        };
+        let mut idle_rounds = 0;
         let (mut cycles, mut spins_before_more) =
             (CycleDetector::default(), SPINS_BEFORE_MORE_BLOCKS);
         loop {
