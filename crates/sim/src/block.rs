@@ -154,6 +154,8 @@ pub(crate) struct Block {
     pub fenced: [View; 3],
     /// Whether any has run since.
     pub has_sequential_fences: bool,
+    /// What their strong reads ahead of that barrier saw released, for a sequential fence of each scope to acquire.
+    pub relayed: [View; 3],
     /// What `%clock` and `%globaltimer` read.
     pub clock: u64,
     pub rounds: u64,

@@ -545,3 +545,30 @@ fn an_unwritten_byte_is_followed_through_the_stack_a_shuffle_and_shared_memory()
         );
     }
 }
+
+#[test]
+fn a_sequential_fence_acquires_through_a_barrier_and_another_threads_poll() {
+    for (reader, between, fence, expected) in [
+        (40, "bar.sync 0", "fence.sc.gpu", CLEAN),
+        (5, "bar.warp.sync -1", "membar.gl", CLEAN),
+        (40, "bar.warp.sync -1", "fence.sc.gpu", ERROR),
+        (40, "bar.sync 0", "fence.acq_rel.gpu", ERROR),
+        (40, "bar.sync 0", "fence.sc.cta", ERROR),
+        (40, "fence.sc.gpu", "fence.sc.gpu", ERROR),
+    ] {
+        let body = format!(
+            "or.b32 z, b, t; setp.ne.u32 p, z, 0; @p bra readers;
+             st.global.u32 [g+4], 7; fence.sc.gpu; st.relaxed.gpu.u32 [g], 1;
+             readers: setp.eq.u32 p, b, 0; @p ret;
+             setp.ne.u32 p, t, 0; @p bra told; {}
+             told: {between}; setp.ne.u32 p, t, {reader}; @p ret;
+             {fence}; ld.global.u32 y, [g+4]; st.global.u32 [g+8], y;",
+            poll("ld.relaxed.gpu.u32")
+        );
+        assert_eq!(
+            verdict(&run(2, 1, 64, &body)),
+            expected,
+            "{between}; {fence}"
+        );
+    }
+}

@@ -4,9 +4,9 @@
 //! kept in a Patricia tree by block (Okasaki and Gill 1998), whose copies share all that they have not changed.
 
 use super::order::{Agent, Event};
+use crate::launch::scramble;
 use smallvec::{SmallVec, smallvec};
 use std::cell::RefCell;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::rc::{Rc, Weak};
 
 /// The numbers of the blocks in one leaf differ in this many low bits at most.
@@ -18,7 +18,7 @@ type Events = SmallVec<[Event; 16]>;
 pub(super) enum Frontier {
     #[default]
     Empty,
-    /// Sorted by agent, then newest first. An agent's entries share no lane.
+    /// Sorted by agent, then newest first. An agent's entries share no lane and no time.
     Leaf(Rc<[Event]>),
     Fork(Rc<Fork>),
 }
@@ -71,9 +71,15 @@ fn leaf(mut events: Events) -> Frontier {
             let mut seen = 0;
             for event in of_agent {
                 let lanes = event.lanes & !seen;
-                if lanes != 0 && (!event.agent.is_warp() || event.time > floor) {
-                    kept.push(Event { lanes, ..*event });
-                    seen |= lanes;
+                if lanes == 0 || event.agent.is_warp() && event.time <= floor {
+                    continue;
+                }
+                seen |= lanes;
+                match kept.last_mut() {
+                    Some(last) if (last.agent, last.time) == (event.agent, event.time) => {
+                        last.lanes |= lanes
+                    }
+                    _ => kept.push(Event { lanes, ..*event }),
                 }
             }
         }
@@ -161,6 +167,21 @@ impl Frontier {
         }
     }
 
+    fn digest(&self) -> u64 {
+        let of_event = |event: &Event| {
+            let who = u64::from(event.agent.block()) << 8 | u64::from(event.agent.place_in_block());
+            scramble(
+                scramble(0, who << 32 | u64::from(event.time)),
+                event.lanes.into(),
+            )
+        };
+        match self {
+            Frontier::Empty => 0,
+            Frontier::Leaf(events) => events.iter().map(of_event).fold(0, u64::wrapping_add),
+            Frontier::Fork(fork) => fork.digest,
+        }
+    }
+
     fn is_shared_with(&self, other: &Frontier) -> bool {
         match (self, other) {
             (Frontier::Leaf(mine), Frontier::Leaf(theirs)) => Rc::ptr_eq(mine, theirs),
@@ -227,17 +248,11 @@ impl Frontier {
 
 impl Fork {
     fn new(blocks: Blocks, halves: [Frontier; 2]) -> Rc<Fork> {
-        let mut hasher = DefaultHasher::new();
-        for half in &halves {
-            match half {
-                Frontier::Fork(fork) => fork.digest.hash(&mut hasher),
-                leaf => leaf.only_leaf().hash(&mut hasher),
-            }
-        }
+        let digest = halves[0].digest().wrapping_add(halves[1].digest());
         Rc::new(Fork {
             blocks,
             halves,
-            digest: hasher.finish(),
+            digest,
             joins: RefCell::default(),
         })
     }

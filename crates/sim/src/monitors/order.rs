@@ -8,7 +8,7 @@ use std::rc::Rc;
 use syncwise_ir::Scope;
 
 /// A warp, or the hardware that does asynchronous work for a warp or an mbarrier.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Agent(u32);
 
 impl Agent {
@@ -74,7 +74,7 @@ impl Agent {
 }
 
 /// What these lanes of an agent did at a time or, in a view, before it.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Event {
     pub agent: Agent,
     pub lanes: u32,

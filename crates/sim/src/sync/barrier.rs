@@ -317,6 +317,9 @@ impl Execution<'_> {
     pub(super) fn order_whole_block(&mut self, index: usize) {
         self.monitors.time += 1;
         self.pass_sequential_fences(index);
+        if self.exe.facts.can_publish {
+            self.relay_in_block(index);
+        }
         let (block, facts) = (&mut self.blocks[index], &self.exe.facts);
         // Otherwise a view holds only the block's own warps, which the new floor covers.
         let sees_others =

@@ -111,6 +111,9 @@ impl<'a> Execution<'a> {
     pub fn order_lanes(&mut self, at: At) {
         let view = self.release(at);
         self.warp_mut(at).views.set(at.lanes, view);
+        if self.exe.facts.can_publish {
+            self.warp_mut(at).fences.relay(at.lanes);
+        }
     }
 
     fn check_one_occasion(&mut self, at: At, callers: &Callers) {

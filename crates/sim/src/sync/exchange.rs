@@ -6,7 +6,7 @@ use crate::execution::{At, Execution};
 use crate::lanes::{Lanes, each, first};
 use crate::simd::Simd;
 use syncwise_ir::eval::combine;
-use syncwise_ir::{Collective, Shuffle};
+use syncwise_ir::{AtomicOp, Collective, Shuffle};
 
 /// The lane that each lane reads, or its own plus 32 if that is out of range. Each arm compiles to its own vector code.
 #[inline(always)]
@@ -97,7 +97,10 @@ fn results(
         Reduce(op, ty) => {
             for group in alike(simd, partners, lanes) {
                 let terms = each(group).map(|lane| u64::from(given.0[lane]));
-                let whole = terms.reduce(|sum, term| combine(op, ty, false, [sum, term, 0]))?;
+                let whole = match op {
+                    AtomicOp::Add if !ty.is_float() => terms.sum(),
+                    _ => terms.reduce(|sum, term| combine(op, ty, false, [sum, term, 0]))?,
+                };
                 values.blend(&Lanes::splat(whole as u32), &Lanes::of_mask(group));
             }
         }

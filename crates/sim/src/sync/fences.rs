@@ -4,7 +4,8 @@
 //! if the scope of each includes the other's thread.
 //!
 //! A sequential fence, as `__threadfence()` is, also releases through another thread's write that is ordered after it:
-//! the reader's fence could not come first in the order of such fences without contradicting what it read.
+//! the reader's fence could not come first in the order of such fences without contradicting what it read. For
+//! the same reason it acquires through another thread's read that a `__syncthreads` or a `__syncwarp` orders before it.
 
 use crate::cost;
 use crate::execution::{At, Execution};
@@ -26,7 +27,9 @@ pub(crate) struct Fences {
     released: [Released; 3],
     /// What its strong reads saw, for a fence of at least that scope to acquire.
     observed: [LaneViews; 3],
-    /// The time of the earliest of those reads.
+    /// The same for the reads of other lanes ahead of a `__syncwarp`, which only a sequential fence acquires.
+    relayed: [LaneViews; 3],
+    /// The time of the earliest of its own reads.
     pub first_observed: u32,
     /// What a lane released by a write to a place. Its later strong writes there release the same.
     release_writes: FxHashMap<(usize, Address), (Scope, View)>,
@@ -81,6 +84,21 @@ impl Fences {
             self.first_observed = time;
         }
         self.observed[scope as usize].add(lanes, view);
+    }
+
+    /// What these lanes have seen released, or have been told of, and have not acquired.
+    fn seen_by(&self, lanes: u32, scope: usize) -> View {
+        self.observed[scope]
+            .joined(lanes)
+            .join(&self.relayed[scope].joined(lanes))
+    }
+
+    /// Takes a `__syncwarp` of these lanes.
+    pub fn relay(&mut self, lanes: u32) {
+        for scope in 0..self.relayed.len() {
+            let seen = self.seen_by(lanes, scope);
+            self.relayed[scope].set(lanes, seen);
+        }
     }
 
     /// What some lane has seen released, and has not acquired.
@@ -148,6 +166,9 @@ impl Execution<'_> {
         };
         if ordering.acquires {
             self.acquire_observed(at, ordering.scope, reach);
+        }
+        if fence.is_sequential {
+            self.acquire_relayed(at, fence.scope);
         }
         if fence.is_sequential && fence.scope > Scope::Block {
             self.note_sequential_fence(at, fence.scope);
@@ -237,6 +258,27 @@ impl Execution<'_> {
                 for view in &mut views[..=fence.scope as usize] {
                     *view = view.join(&fence.view);
                 }
+            }
+        }
+    }
+
+    /// At a barrier of the whole block, every thread comes after the reads so far.
+    pub fn relay_in_block(&mut self, index: usize) {
+        let block = &mut self.blocks[index];
+        for (scope, relayed) in block.relayed.iter_mut().enumerate() {
+            for warp in &block.warps {
+                *relayed = relayed.join(&warp.fences.seen_by(u32::MAX, scope));
+            }
+        }
+    }
+
+    fn acquire_relayed(&mut self, at: At, scope: Scope) {
+        let block = &mut self.blocks[at.block];
+        let warp = &mut block.warps[at.warp];
+        for scope in 0..=scope as usize {
+            warp.views.add(at.lanes, &block.relayed[scope]);
+            for (lanes, view) in warp.fences.relayed[scope].split(at.lanes) {
+                warp.views.add(lanes, &view);
             }
         }
     }

@@ -1,31 +1,35 @@
 //! Runs the pure computations that have no step of their own.
 
+use super::approximate::TO_WHOLE;
 use super::compute;
 use crate::compile::Detail;
 use crate::execution::{At, Execution};
 use crate::lanes::{Lanes, each, first};
 use crate::simd::Simd;
 use syncwise_ir::eval::eval;
-use syncwise_ir::{Alu, IntOp, Op};
+use syncwise_ir::{Alu, IntOp, Op, Ty};
 
-/// The quotient or remainder of words, if all these lanes have a natural dividend and a positive divisor.
+/// The quotient or remainder of words, unless one of these lanes divides by zero.
 #[inline(always)]
 pub(crate) fn divide(simd: Simd, detail: &Detail, regs: &[Lanes], lanes: u32) -> Option<Lanes> {
     let (a, b) = (
         &regs[detail.args[0][0] as usize],
         &regs[detail.args[1][0] as usize],
     );
-    let unusual = Lanes::new(|lane| (a.0[lane] | b.0[lane].wrapping_sub(1) | b.0[lane]) >> 31);
-    if simd.nonzero(&unusual) & lanes != 0 {
+    if !simd.nonzero(b) & lanes != 0 {
         return None;
     }
+    let is_signed = matches!(detail.op, Op::Alu(Alu::Int(_, Ty::S32)));
+    let has_negative =
+        is_signed && simd.nonzero(&Lanes::new(|lane| (a.0[lane] | b.0[lane]) >> 31)) & lanes != 0;
+    // A quotient of words in `f64` has the right whole part.
+    let whole = |quotient: f64| (quotient.trunc() + TO_WHOLE).to_bits() as u32;
     let quotient = match simd.shared_by(b, lanes) {
+        _ if has_negative => {
+            Lanes::new(|lane| whole(f64::from(a.0[lane] as i32) / f64::from(b.0[lane] as i32)))
+        }
         Some(by) if by.is_power_of_two() => Lanes::new(|lane| a.0[lane] >> by.trailing_zeros()),
-        // Both are below 2^31, so the quotient in `f64` has the right whole part, which adding 2^52 moves to the low bits.
-        _ => Lanes::new(|lane| {
-            ((f64::from(a.0[lane] as i32) / f64::from(b.0[lane] as i32)).floor() + 2f64.powi(52))
-                .to_bits() as u32
-        }),
+        _ => Lanes::new(|lane| whole(f64::from(a.0[lane]) / f64::from(b.0[lane]))),
     };
     Some(match detail.op {
         Op::Alu(Alu::Int(IntOp::Div, _)) => quotient,

@@ -1,7 +1,9 @@
 use super::compute;
+use super::evaluate::divide;
 use crate::compile::Detail;
 use crate::lanes::Lanes;
 use crate::launch::scramble;
+use crate::simd::widest;
 use syncwise_ir::eval::{eval, from_f64};
 use syncwise_ir::{Alu, Clamp, FloatOp, IntOp, Mode, Op, Relation, Rounding, Ty, Value, mask};
 
@@ -164,23 +166,27 @@ fn forms() -> Vec<(Alu, Ty)> {
     forms
 }
 
+fn detail_of(alu: Alu) -> Detail {
+    Detail {
+        inst: Value(0),
+        op: Op::Alu(alu),
+        args: [[2, 3], [4, 5], [6, 7]].into(),
+        results: [[8, 9]].into_iter().collect(),
+        trips: Default::default(),
+        object: None,
+        bounds: Default::default(),
+        is_quiet: false,
+        strength: None,
+    }
+}
+
 /// `ROUNDS=20000 cargo test --release -p syncwise-sim --lib vector` looks harder.
 #[test]
 fn a_vector_form_gives_what_the_scalar_one_does_or_declines() {
     let rounds: u64 = std::env::var("ROUNDS").map_or(40, |rounds| rounds.parse().unwrap());
     let mut covered = 0;
     for (alu, ty) in forms() {
-        let detail = Detail {
-            inst: Value(0),
-            op: Op::Alu(alu),
-            args: [[2, 3], [4, 5], [6, 7]].into(),
-            results: [[8, 9]].into_iter().collect(),
-            trips: Default::default(),
-            object: None,
-            bounds: Default::default(),
-            is_quiet: false,
-            strength: None,
-        };
+        let detail = detail_of(alu);
         let mut computed = 0;
         for round in 0..rounds {
             let operands = |lane: usize| {
@@ -212,4 +218,28 @@ fn a_vector_form_gives_what_the_scalar_one_does_or_declines() {
         covered += u32::from(computed > rounds * 8);
     }
     assert!(covered > 250, "only {covered} forms have a vector form");
+}
+
+#[test]
+fn words_divide_as_in_the_scalar_form() {
+    for ty in [Ty::U32, Ty::S32] {
+        for alu in [IntOp::Div, IntOp::Rem].map(|op| Alu::Int(op, ty)) {
+            let detail = detail_of(alu);
+            for round in 0..2000 {
+                let word = |place: u64| match scramble(round, place) % 8 {
+                    0 => [1 << 31, u32::MAX, 8][scramble(place, round) as usize % 3],
+                    _ => operand(ty, round * 64 + place) as u32,
+                };
+                let mut regs = [Lanes::default(); 10];
+                regs[2] = Lanes::new(|lane| word(lane as u64));
+                // In every other round all lanes have one divisor.
+                regs[4] = Lanes::new(|lane| word(32 + round % 2 * lane as u64).max(1));
+                let words = widest(|simd| divide(simd, &detail, &regs, u32::MAX)).unwrap();
+                let expected = |lane: usize| {
+                    eval(alu, [regs[2].0[lane].into(), regs[4].0[lane].into(), 0, 0]) as u32
+                };
+                assert_eq!(words, Lanes::new(expected), "{alu:?} in round {round}");
+            }
+        }
+    }
 }
