@@ -4,7 +4,7 @@
 Usage: speed.py check CORPUS   beside nvcc, on one thread, on the core set that tools/corpus.py lays out
        speed.py run            beside `oclgrind-kernel --data-races`
        speed.py native         beside native Rust, on one thread
-       speed.py cores          on two threads beside one; it needs a quiet machine
+       speed.py cores          on two threads beside one, and beside two separate runs
        speed.py types          each number type beside f32
        speed.py memory         saxpy's memory beside its buffers, at two sizes
        speed.py lsp            from save to diagnostics, beside nvcc
@@ -22,6 +22,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -116,14 +117,21 @@ def native(scratch: Path) -> None:
 
 
 def cores(scratch: Path) -> None:
-    gains = []
+    """Cores that a machine shares do not give twice one. Two separate runs at once show what they do give."""
+    gains, limits = [], []
     for name in WORKLOADS:
-        ptx = compiled(scratch, name)
-        turns = [[beside_native(name, ptx, threads)[0] for threads in (1, 2)] for _ in range(5)]
-        one, two = (min(times) for times in zip(*turns, strict=True))
-        gains.append(one / two)
-        print(f"{name}: {one * 1e3:.1f} ms on one thread, {two * 1e3:.1f} ms on two, {one / two:.2f} times faster")
-    print(f"geometric mean: {statistics.geometric_mean(gains):.2f} times faster")
+        ptx, turns = compiled(scratch, name), []
+        for _ in range(7):
+            one, two = (beside_native(name, ptx, threads)[0] for threads in (1, 2))
+            with ThreadPoolExecutor(2) as pool:
+                separate = list(pool.map(beside_native, [name] * 2, [ptx] * 2, [1] * 2))
+            turns.append((one / two, sum(one / seconds for seconds, _ in separate)))
+        gain, limit = (statistics.median(ratios) for ratios in zip(*turns, strict=True))
+        gains.append(gain)
+        limits.append(limit)
+        print(f"{name}: two threads are {gain:.2f} times as fast as one; two separate runs, {limit:.2f}")
+    gain, limit = (statistics.geometric_mean(ratios) for ratios in (gains, limits))
+    print(f"geometric mean: {gain:.2f} times faster; two separate runs, {limit:.2f}")
 
 
 def types(scratch: Path) -> None:

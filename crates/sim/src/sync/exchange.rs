@@ -52,7 +52,13 @@ fn partners(simd: Simd, masks: &Lanes, lanes: u32, live: u32) -> Option<(Lanes, 
         (masks.0[first(group)] & live == group).then_some(())?;
         last = group;
     }
-    Some((Lanes::new(|lane| masks.0[lane] & live), last))
+    Some((
+        Lanes::new(
+            #[inline(always)]
+            |lane| masks.0[lane] & live,
+        ),
+        last,
+    ))
 }
 
 /// The result, and the flag that some give as well.
@@ -72,19 +78,28 @@ fn results(
         Shuffle(kind) => {
             let sources =
                 shuffle_sources(kind, warp.word(detail.args[2]), warp.word(detail.args[3]));
-            let is_absent = Lanes::new(|lane| !partners.0[lane] >> (sources.0[lane] % 32) & 1);
-            let is_in_range = Lanes::new(|lane| (sources.0[lane] < 32).into());
+            let is_absent = Lanes::new(
+                #[inline(always)]
+                |lane| !partners.0[lane] >> (sources.0[lane] % 32) & 1,
+            );
+            let is_in_range = Lanes::new(
+                #[inline(always)]
+                |lane| (sources.0[lane] < 32).into(),
+            );
             let is_usual = simd.nonzero(&is_absent) & lanes == 0;
             return is_usual.then_some([simd.permute(given, &sources), is_in_range]);
         }
         _ if detail.results.len() > 1 => return None,
         Ballot | Any | All => {
             let ayes = simd.nonzero(given);
-            values = Lanes::new(|lane| match (collective, partners.0[lane]) {
-                (Any, voters) => (ayes & voters != 0).into(),
-                (All, voters) => (ayes & voters == voters).into(),
-                (_, voters) => ayes & voters,
-            });
+            values = Lanes::new(
+                #[inline(always)]
+                |lane| match (collective, partners.0[lane]) {
+                    (Any, voters) => (ayes & voters != 0).into(),
+                    (All, voters) => (ayes & voters == voters).into(),
+                    (_, voters) => ayes & voters,
+                },
+            );
         }
         MatchAny => {
             let high = &warp.regs[detail.args[1][1] as usize];

@@ -86,7 +86,7 @@ impl Fences {
         self.observed[scope as usize].add(lanes, view);
     }
 
-    /// What these lanes have seen released, or have been told of, and have not acquired.
+    /// What these lanes have seen released and have not acquired, or have been told of.
     fn seen_by(&self, lanes: u32, scope: usize) -> View {
         self.observed[scope]
             .joined(lanes)
