@@ -27,27 +27,24 @@ pub(super) struct Patterns {
 
 impl Patterns {
     pub fn layout(&mut self, pair: [&Record; 2]) -> Option<Layout> {
-        let [first, second] = pair.map(|record| {
-            *record
-                .pattern
-                .get_or_init(|| classify(&mut self.numbers, record))
-        });
+        let [first, second] =
+            pair.map(|record| *record.pattern.get_or_init(|| self.classify(record)));
         let ((first, start), (second, end)) = first.zip(second)?;
         Some(([first, second], end.checked_sub(start)?))
     }
-}
 
-fn classify(numbers: &mut FxHashMap<Pattern, usize>, record: &Record) -> Option<(usize, i64)> {
-    // An exchange can keep accesses apart for a reason that their addresses do not show.
-    record.exchanges.is_empty().then_some(())?;
-    let offset = record.address.base().at(0);
-    let pattern = Pattern {
-        address: record.address.minus(&offset.into())?,
-        is_exact: record.is_exact,
-        bytes: record.bytes,
-        threads: record.bounds.threads.clone(),
-        constraints: record.bounds.constraints.clone(),
-    };
-    let next = numbers.len();
-    Some((*numbers.entry(pattern).or_insert(next), offset))
+    fn classify(&mut self, record: &Record) -> Option<(usize, i64)> {
+        // An exchange can keep accesses apart for a reason that their addresses do not show.
+        record.exchanges.is_empty().then_some(())?;
+        let offset = record.address.base().at(0);
+        let pattern = Pattern {
+            address: record.address.minus(&offset.into())?,
+            is_exact: record.is_exact,
+            bytes: record.bytes,
+            threads: record.bounds.threads.clone(),
+            constraints: record.bounds.constraints.clone(),
+        };
+        let next = self.numbers.len();
+        Some((*self.numbers.entry(pattern).or_insert(next), offset))
+    }
 }
