@@ -22,7 +22,7 @@ impl Execution<'_> {
     #[inline(always)]
     pub fn step_converged(&mut self, simd: Simd, at: At, pc: u32) -> Flow<Passage> {
         let (step, warp) = (&self.exe.steps[pc as usize], self.warp(at));
-        if step.code != Code::Other || self.options.model != Model::Volta {
+        if !matches!(step.code, Code::Barrier | Code::Other) || self.options.model != Model::Volta {
             return Ok(Passage::Declined);
         }
         let detail = &self.exe.details[step.aux as usize];
@@ -37,7 +37,7 @@ impl Execution<'_> {
         let is_whole_warp = warp.strands.is_empty();
         Ok(match detail.op {
             Op::Barrier(barrier)
-                if is_whole_warp && self.arrive_converged(at, pc, detail, barrier) =>
+                if step.code == Code::Barrier && is_whole_warp && self.arrive_converged(at, pc, detail, barrier) =>
             {
                 Passage::Parked
             }

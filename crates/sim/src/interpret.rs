@@ -9,6 +9,7 @@ use crate::monitors::journal::{Entry, Offsets};
 use crate::monitors::order::Event;
 use crate::monitors::shadow::Stamp;
 use crate::simd::Simd;
+use crate::sync::BarrierState;
 use crate::turn::Pick;
 use crate::vector;
 use syncwise_ir::{Access, Block};
@@ -23,6 +24,8 @@ pub(crate) enum Pause {
     Spins(u32),
     /// This step is the scheduler's to run.
     Before(u32),
+    /// The whole warp has joined others at the block's barrier.
+    Arrived,
 }
 
 /// Steps that a strand may run before other warps get a turn.
@@ -57,6 +60,7 @@ struct Runner<'a> {
     exe: &'a Executable<'a>,
     warp: &'a mut Warp,
     shared: &'a mut Shared,
+    barrier: &'a mut BarrierState,
     event: Event,
     is_lockstep: bool,
     is_in_step: bool,
@@ -66,7 +70,7 @@ struct Runner<'a> {
     progress: &'a mut u64,
 }
 
-impl Runner<'_> {
+impl<'a> Runner<'a> {
     /// Gives `None` ahead of a step that needs the whole execution.
     #[inline(always)]
     fn run(&mut self, course: &mut Course) -> Option<Pause> {
@@ -176,6 +180,10 @@ impl Runner<'_> {
                     let words = self.warp.regs[step.dst as usize];
                     self.stack_word(step)?.blend(&words, mask);
                 }
+                Code::Barrier => {
+                    course.steps += u64::from(step.cost);
+                    return Some(self.arrive(step, course.pc as u32));
+                }
                 Code::Other | Code::Exit | Code::Trap => {
                     course.steps += u64::from(step.cost);
                     return Some(Pause::Before(course.pc as u32));
@@ -223,6 +231,17 @@ impl Runner<'_> {
         }
     }
 
+    #[inline(always)]
+    fn arrive(&mut self, step: &Step, pc: u32) -> Pause {
+        let (number, counters) = (self.event.agent.place_in_block(), &self.detail(step).trips);
+        let is_whole = self.is_in_step && self.event.lanes == self.warp.launched;
+        if is_whole && self.barrier.follow(self.simd, self.warp, number, pc, counters) {
+            Pause::Arrived
+        } else {
+            Pause::Before(pc)
+        }
+    }
+
     /// Takes the end of a trip of a loop that may be a spin.
     #[inline(always)]
     fn only_waits(&mut self, spin: &Spin) -> bool {
@@ -240,7 +259,7 @@ impl Runner<'_> {
     }
 
     #[inline(always)]
-    fn detail(&self, step: &Step) -> &Detail {
+    fn detail(&self, step: &Step) -> &'a Detail {
         &self.exe.details[step.aux as usize]
     }
 
@@ -345,10 +364,10 @@ impl Execution<'_> {
         let pause = loop {
             course.turn = end.saturating_sub(self.steps);
             let pause = self.runner(simd, warp).run(&mut course);
-            self.charge(warp, std::mem::take(&mut course.earlier_steps));
             if let Some(pause) = pause {
                 break pause;
             }
+            self.charge(warp, std::mem::take(&mut course.earlier_steps));
             // Copying an `At` just after its fields were written would stall the processor, so each use makes its own.
             let (step, lanes) = (&exe.steps[course.pc], course.lanes);
             let (at, active) = (|| warp.only(lanes), || Lanes::of_mask(lanes));
@@ -368,7 +387,7 @@ impl Execution<'_> {
             }
             course.pc += 1;
         };
-        self.charge(warp, course.steps);
+        self.charge(warp, course.earlier_steps + course.steps);
         Ok((pause, course.lanes, course.until))
     }
 
@@ -391,6 +410,7 @@ impl Execution<'_> {
             is_only_warp: block.warps.len() == 1,
             warp: &mut block.warps[at.warp],
             shared: &mut block.shared,
+            barrier: &mut block.barriers[0],
             event,
             is_lockstep: self.options.model.is_lockstep(),
             dynamic_shared: self.launch.dynamic_shared,

@@ -9,6 +9,7 @@ use crate::faults::Usage;
 use crate::lanes::first;
 use crate::launch::scramble;
 use crate::monitors::order::Agent;
+use crate::simd::{Simd, widest};
 use crate::undefined::{Kind, Origin};
 use crate::{Model, sync};
 use std::ops::Range;
@@ -182,8 +183,8 @@ impl Execution<'_> {
     }
 
     /// Gives each warp of a block one turn.
-    fn run_round(&mut self, index: usize) -> Flow {
-        self.running = index;
+    #[inline(always)]
+    fn give_turns(&mut self, simd: Simd, index: usize) -> Flow {
         let block = &mut self.blocks[index];
         block.rounds += 1;
         let count = block.warps.len();
@@ -196,7 +197,7 @@ impl Execution<'_> {
             let warp = first_warp + if choice % 2 == 0 { turn } else { count - turn };
             // Wraps without a division, which would be paid on every turn.
             let warp = if warp < count { warp } else { warp - count };
-            self.run_warp(At {
+            self.take_turn(simd, At {
                 block: index,
                 warp,
                 lanes: 0,
@@ -206,6 +207,15 @@ impl Execution<'_> {
                 return self.exceed(format!("the run took more than {limit} steps"));
             }
         }
+        Ok(())
+    }
+
+    fn run_round(&mut self, index: usize) -> Flow {
+        self.running = index;
+        widest(
+            #[inline(always)]
+            |simd| self.give_turns(simd, index),
+        )?;
         if self.options.model == Model::Intended {
             self.release_earliest(index);
         }

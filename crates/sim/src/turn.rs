@@ -4,7 +4,7 @@ use crate::block::{Strand, Wait, Warp};
 use crate::converged::Passage;
 use crate::execution::{At, Execution, Flow};
 use crate::interpret::Pause;
-use crate::simd::{Simd, widest};
+use crate::simd::Simd;
 
 /// Steps in one warp's turn.
 const TURN: u64 = 1 << 16;
@@ -23,6 +23,13 @@ impl Warp {
     #[inline(always)]
     pub fn pick(&mut self, is_lockstep: bool) -> Option<Pick> {
         let all = self.strands.as_mut_slice();
+        if let [Strand { pc, lanes, wait }] = *all {
+            return (wait == Wait::Ready).then(|| {
+                self.strands.clear();
+                let until = u32::MAX;
+                Pick { pc, lanes, until }
+            });
+        }
         let mut pc = u32::MAX;
         for strand in &*all {
             if strand.wait == Wait::Ready {
@@ -65,35 +72,12 @@ impl Warp {
 
 impl Execution<'_> {
     #[inline(always)]
-    pub fn run_warp(&mut self, warp: At) -> Flow {
-        let mut is_ready = false;
+    pub fn take_turn(&mut self, simd: Simd, warp: At) -> Flow {
         for strand in &mut self.warp_mut(warp).strands {
             if let Wait::Spinning(_) = strand.wait {
                 strand.wait = Wait::Ready;
             }
-            is_ready |= strand.wait == Wait::Ready;
         }
-        if !is_ready {
-            return Ok(());
-        }
-        let At { block, warp, .. } = warp;
-        widest(
-            #[inline(always)]
-            |simd| {
-                self.take_turn(
-                    simd,
-                    At {
-                        block,
-                        warp,
-                        lanes: 0,
-                    },
-                )
-            },
-        )
-    }
-
-    #[inline(always)]
-    fn take_turn(&mut self, simd: Simd, warp: At) -> Flow {
         let end = (self.steps + TURN).min(self.options.max_steps.saturating_add(1));
         let is_lockstep = self.options.model.is_lockstep();
         let mut next = None;
@@ -116,6 +100,7 @@ impl Execution<'_> {
                     self.has_spun = true;
                     self.park(at(), pc + 1, Wait::Spinning(pc));
                 }
+                Pause::Arrived => self.try_complete(warp.block, 0),
                 Pause::Before(pc) => match self.step_converged(simd, at(), pc)? {
                     Passage::Passed if self.steps < end && pc + 1 < until => {
                         let pc = pc + 1;

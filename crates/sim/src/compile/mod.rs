@@ -90,7 +90,9 @@ pub(crate) enum Code {
     StoreShared,
     LoadLocal,
     StoreLocal,
-    /// Everything that the scheduler handles.
+    /// A plain `__syncthreads()`.
+    Barrier,
+    /// Everything else that the scheduler handles.
     Other,
     /// Shows an instruction's operands and result to the observer.
     ShowInstruction,
@@ -259,6 +261,7 @@ impl<'k> Executable<'k> {
         allocate::assign(&mut compiler.out, &compiler.pinned);
         link(&mut compiler.out.steps, &starts);
         specialise::word_accesses(&mut compiler.out);
+        specialise::plain_barriers(&mut compiler.out);
         compiler.out
     }
 

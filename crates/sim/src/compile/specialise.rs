@@ -1,7 +1,7 @@
-//! Gives the most common accesses steps of their own, which the inner loop runs without leaving.
+//! Gives the most common accesses and barriers steps of their own, which the inner loop runs without leaving.
 
-use super::{Code, Executable};
-use syncwise_ir::{Op, Order, Space};
+use super::{Code, Executable, ZERO};
+use syncwise_ir::{BarrierKind, Op, Order, Space};
 
 /// Registers must have been allocated.
 pub(super) fn word_accesses(executable: &mut Executable) {
@@ -31,5 +31,21 @@ pub(super) fn word_accesses(executable: &mut Executable) {
         };
         step.src[0] = detail.args[0][0];
         step.set_bounds(detail.bounds);
+    }
+}
+
+pub(super) fn plain_barriers(executable: &mut Executable) {
+    for step in &mut executable.steps {
+        if step.code != Code::Other {
+            continue;
+        }
+        let detail = &executable.details[step.aux as usize];
+        let has_no_id_or_count = detail.args[..] == [[ZERO; 2]; 2];
+        if let Op::Barrier(barrier) = detail.op
+            && barrier.kind == BarrierKind::Sync
+            && has_no_id_or_count
+        {
+            step.code = Code::Barrier;
+        }
     }
 }

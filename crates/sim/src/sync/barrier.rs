@@ -3,12 +3,14 @@
 use super::Meeting;
 
 use crate::block::{Strand, Wait, Warp};
-use crate::compile::{Detail, ZERO};
+use crate::compile::{Detail, Reg};
 use crate::execution::{At, Execution, Flow};
 use crate::faults::{BarrierMisuse, DivergentBarrier, Occasion, SkippedBarrier, ThreadsAt};
 use crate::lanes::{each, first};
 use crate::monitors::order::{Event, View};
+use crate::simd::Simd;
 use crate::{BlockThreads, Outcome, TraceKind};
+use smallvec::SmallVec;
 use syncwise_ir::{Barrier, BarrierKind, Rule, Scope, Value};
 
 #[derive(Clone)]
@@ -42,6 +44,26 @@ pub(crate) struct BarrierState {
 impl BarrierState {
     pub fn arrived(&self) -> u32 {
         32 * self.warps
+    }
+
+    /// Takes a whole warp that comes to a plain `__syncthreads()`, if the first arrival is at the same occasion.
+    #[inline(always)]
+    pub fn follow(&mut self, simd: Simd, warp: &mut Warp, number: u32, pc: u32, counters: &[Reg]) -> bool {
+        let Some(Arrival { meeting, .. }) = self.arrivals.first() else {
+            return false;
+        };
+        let (mut others, lanes) = (0, warp.launched);
+        for (&counter, &trip) in counters.iter().zip(&meeting.trips) {
+            others |= simd.nonzero(&simd.flip(&warp.regs[counter as usize], trip));
+        }
+        if meeting.pc != pc || self.count != 0 || others & lanes != 0 {
+            return false;
+        }
+        self.warps += 1;
+        self.followers |= 1 << number;
+        let wait = Wait::Arrived;
+        warp.strands.push(Strand { pc, lanes, wait });
+        true
     }
 
     fn list_followers(&mut self, warps: &[Warp]) {
@@ -119,40 +141,22 @@ impl Execution<'_> {
     #[inline(always)]
     pub fn arrive_converged(&mut self, at: At, pc: u32, detail: &Detail, barrier: Barrier) -> bool {
         let block = &mut self.blocks[at.block];
-        let (state, warp) = (&mut block.barriers[0], &block.warps[at.warp]);
-        let is_usual = barrier.kind == BarrierKind::Sync
-            && matches!(detail.args[..], [[ZERO, ZERO], [ZERO, ZERO]])
-            && state.count == 0
-            && state
-                .arrivals
-                .first()
-                .is_none_or(|first| !votes(first.barrier));
-        if !is_usual {
+        let state = &mut block.barriers[0];
+        if state.count != 0 || state.arrivals.first().is_some_and(|first| votes(first.barrier)) {
             return false;
         }
-        let trip = |counter: &u32| warp.regs[*counter as usize].0[first(at.lanes)];
-        let follows = |Arrival { meeting, .. }: &Arrival| {
-            let mut trips = detail.trips.iter().zip(&meeting.trips);
-            meeting.pc == pc && trips.all(|(counter, &theirs)| trip(counter) == theirs)
-        };
         state.warps += 1;
-        if at.lanes == warp.launched && state.arrivals.first().is_some_and(follows) {
-            state.followers |= 1 << at.warp;
-        } else {
-            state.list_followers(&block.warps);
-            let regs = &block.warps[at.warp].regs;
-            let trips = detail.trips.iter();
-            let trips = trips.map(|&counter| regs[counter as usize].0[first(at.lanes)]);
-            state.arrivals.push(Arrival {
-                meeting: Meeting {
-                    pc,
-                    trips: trips.collect(),
-                },
-                warp: at.warp,
-                lanes: at.lanes,
-                barrier,
-            });
+        state.list_followers(&block.warps);
+        let (regs, mut trips) = (&block.warps[at.warp].regs, SmallVec::new());
+        for &counter in &detail.trips {
+            trips.push(regs[counter as usize].0[first(at.lanes)]);
         }
+        state.arrivals.push(Arrival {
+            meeting: Meeting { pc, trips },
+            warp: at.warp,
+            lanes: at.lanes,
+            barrier,
+        });
         block.warps[at.warp].strands.push(Strand {
             pc,
             lanes: at.lanes,
