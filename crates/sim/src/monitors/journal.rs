@@ -104,15 +104,18 @@ impl Record {
     }
 }
 
+/// The bit of an array, which some others may share, or those of all arrays.
+#[inline(always)]
+fn array_bits(object: Option<ObjectId>) -> u64 {
+    object.map_or(u64::MAX, |object| 1 << (object.index() % 64))
+}
+
 /// Until its first barrier it sends everything to the cells.
 #[derive(Default)]
 pub(crate) struct Journal {
-    /// The time of the last barrier.
-    since: u32,
-    defers_reads: bool,
+    /// The arrays whose reads are put aside, as nothing has written them since the last barrier. See [`array_bits`].
+    unwritten: u64,
     deferred: Vec<Record>,
-    /// For each array, the time of the barrier that it was last written after.
-    written: Vec<u32>,
     /// The cells lack what is listed.
     is_listing: bool,
     listed: Vec<Record>,
@@ -122,7 +125,7 @@ pub(crate) struct Journal {
 
 impl Journal {
     pub fn pass_barrier(&mut self, time: u32) {
-        (self.since, self.defers_reads, self.is_listing) = (time, true, true);
+        (self.unwritten, self.is_listing) = (u64::MAX, true);
         self.deferred.clear();
         self.listed.clear();
         self.pool.clear();
@@ -144,15 +147,13 @@ impl Journal {
     ) -> bool {
         if entry.is_write {
             self.before_write(shadow, entry.object);
-        } else if let Some(object) = entry.object {
-            if self.deferred.len() >= MAX_DEFERRED {
-                self.before_write(shadow, None);
-            }
-            if self.defers_reads && !self.is_written(object) {
+        } else if entry.object.is_some() && self.unwritten & array_bits(entry.object) != 0 {
+            if self.deferred.len() < MAX_DEFERRED {
                 self.deferred
                     .push(Record::new(entry, offsets, 0, &mut self.pool));
                 return true;
             }
+            self.before_write(shadow, None);
         }
         if !self.is_listing {
             return false;
@@ -202,29 +203,18 @@ impl Journal {
         }
     }
 
-    #[inline(always)]
-    fn is_written(&self, object: ObjectId) -> bool {
-        self.written.get(object.index()) == Some(&self.since)
-    }
-
     /// Takes up the reads that were put aside for an array, or for all.
     #[inline(always)]
     pub fn before_write(&mut self, shadow: &mut Shadow, object: Option<ObjectId>) {
-        if self.defers_reads && !object.is_some_and(|object| self.is_written(object)) {
-            self.take_up_deferred(shadow, object);
+        if self.unwritten & array_bits(object) != 0 {
+            self.take_up_deferred(shadow, array_bits(object));
         }
     }
 
     #[inline(never)]
-    fn take_up_deferred(&mut self, shadow: &mut Shadow, object: Option<ObjectId>) {
-        match object.map(ObjectId::index) {
-            Some(index) => {
-                self.written.resize(self.written.len().max(index + 1), 0);
-                self.written[index] = self.since;
-            }
-            None => self.defers_reads = false,
-        }
-        let is_due = |read: &Record| object.is_none() || object == read.entry.object;
+    fn take_up_deferred(&mut self, shadow: &mut Shadow, arrays: u64) {
+        self.unwritten &= !arrays;
+        let is_due = |read: &Record| array_bits(read.entry.object) & arrays != 0;
         let mut deferred = std::mem::take(&mut self.deferred);
         widest(
             #[inline(always)]
