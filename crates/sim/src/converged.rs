@@ -37,7 +37,9 @@ impl Execution<'_> {
         let is_whole_warp = warp.strands.is_empty();
         Ok(match detail.op {
             Op::Barrier(barrier)
-                if step.code == Code::Barrier && is_whole_warp && self.arrive_converged(at, pc, detail, barrier) =>
+                if step.code == Code::Barrier
+                    && is_whole_warp
+                    && self.arrive_converged(at, pc, detail, barrier) =>
             {
                 Passage::Parked
             }

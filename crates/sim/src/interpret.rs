@@ -235,7 +235,11 @@ impl<'a> Runner<'a> {
     fn arrive(&mut self, step: &Step, pc: u32) -> Pause {
         let (number, counters) = (self.event.agent.place_in_block(), &self.detail(step).trips);
         let is_whole = self.is_in_step && self.event.lanes == self.warp.launched;
-        if is_whole && self.barrier.follow(self.simd, self.warp, number, pc, counters) {
+        if is_whole
+            && self
+                .barrier
+                .follow(self.simd, self.warp, number, pc, counters)
+        {
             Pause::Arrived
         } else {
             Pause::Before(pc)

@@ -197,11 +197,14 @@ impl Execution<'_> {
             let warp = first_warp + if choice % 2 == 0 { turn } else { count - turn };
             // Wraps without a division, which would be paid on every turn.
             let warp = if warp < count { warp } else { warp - count };
-            self.take_turn(simd, At {
-                block: index,
-                warp,
-                lanes: 0,
-            })?;
+            self.take_turn(
+                simd,
+                At {
+                    block: index,
+                    warp,
+                    lanes: 0,
+                },
+            )?;
             if self.steps > self.options.max_steps || self.monitors.time > u32::MAX / 2 {
                 let limit = self.options.max_steps.min(self.steps);
                 return self.exceed(format!("the run took more than {limit} steps"));

@@ -91,7 +91,12 @@ impl Execution<'_> {
             }
             // It goes round a loop that never ends, and has mostly just been released from a barrier.
             Wait::Ready => match strand.pc.checked_sub(1) {
-                Some(last) if matches!(self.exe.steps[last as usize].code, Code::Barrier | Code::Other) => {
+                Some(last)
+                    if matches!(
+                        self.exe.steps[last as usize].code,
+                        Code::Barrier | Code::Other
+                    ) =>
+                {
                     self.detail_at(last).inst
                 }
                 _ => {

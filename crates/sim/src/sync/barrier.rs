@@ -48,7 +48,14 @@ impl BarrierState {
 
     /// Takes a whole warp that comes to a plain `__syncthreads()`, if the first arrival is at the same occasion.
     #[inline(always)]
-    pub fn follow(&mut self, simd: Simd, warp: &mut Warp, number: u32, pc: u32, counters: &[Reg]) -> bool {
+    pub fn follow(
+        &mut self,
+        simd: Simd,
+        warp: &mut Warp,
+        number: u32,
+        pc: u32,
+        counters: &[Reg],
+    ) -> bool {
         let Some(Arrival { meeting, .. }) = self.arrivals.first() else {
             return false;
         };
@@ -142,7 +149,12 @@ impl Execution<'_> {
     pub fn arrive_converged(&mut self, at: At, pc: u32, detail: &Detail, barrier: Barrier) -> bool {
         let block = &mut self.blocks[at.block];
         let state = &mut block.barriers[0];
-        if state.count != 0 || state.arrivals.first().is_some_and(|first| votes(first.barrier)) {
+        if state.count != 0
+            || state
+                .arrivals
+                .first()
+                .is_some_and(|first| votes(first.barrier))
+        {
             return false;
         }
         state.warps += 1;

@@ -14,6 +14,7 @@ use crate::memory::{Address, Place};
 use crate::monitors::order::{Agent, Event, LaneViews, Reach, View, distance};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::cell::OnceCell;
 use syncwise_ir::{Covered, Fence, Op, Scope};
 
 /// How many blocks, and clusters, a location keeps the narrower releases of.
@@ -70,7 +71,17 @@ impl Released {
 struct SequentialFence {
     event: Event,
     scope: Scope,
-    view: View,
+    /// What the block and each lane came after. Few fences are ever followed, so they are joined only then.
+    parts: (View, LaneViews),
+    joined: OnceCell<View>,
+}
+
+impl SequentialFence {
+    fn view(&self) -> &View {
+        let (common, own) = &self.parts;
+        self.joined
+            .get_or_init(|| own.joined(self.event.lanes).join(common).with([self.event]))
+    }
 }
 
 impl Fences {
@@ -194,7 +205,17 @@ impl Execution<'_> {
     }
 
     fn note_sequential_fence(&mut self, at: At, scope: Scope) {
-        let (view, event) = (self.release(at), self.event(at));
+        self.monitors.time += 1;
+        let block = &self.blocks[at.block];
+        let fence = SequentialFence {
+            event: self.event(at),
+            scope,
+            parts: (
+                block.view.with([block.floor_event()]),
+                self.warp(at).views.clone(),
+            ),
+            joined: OnceCell::new(),
+        };
         let fences = &mut self.warp_mut(at).fences;
         fences
             .sequential
@@ -202,9 +223,7 @@ impl Execution<'_> {
         if fences.sequential.len() == MAX_SEQUENTIAL_FENCES {
             fences.sequential.remove(0);
         }
-        fences
-            .sequential
-            .push(SequentialFence { event, scope, view });
+        fences.sequential.push(fence);
         fences.has_written = false;
         self.blocks[at.block].has_sequential_fences = true;
     }
@@ -228,7 +247,7 @@ impl Execution<'_> {
             .flat_map(|warp| std::mem::take(&mut warp.fences.sequential));
         for fence in fences {
             for view in &mut block.fenced[..=fence.scope as usize] {
-                *view = view.join(&fence.view);
+                *view = view.join(fence.view());
             }
         }
         // One event then does for all the warps, which keeps the views of a large grid short.
@@ -256,7 +275,7 @@ impl Execution<'_> {
             let is_own = (fence.event.agent, fence.event.lanes) == (viewpoint.agent, at.lanes);
             if !is_own && viewpoint.unordered(first(at.lanes), fence.event) == 0 {
                 for view in &mut views[..=fence.scope as usize] {
-                    *view = view.join(&fence.view);
+                    *view = view.join(fence.view());
                 }
             }
         }
