@@ -209,17 +209,26 @@ pub(super) struct Accumulation {
 }
 
 impl Accumulation {
+    #[inline(always)]
+    fn sum(self, product: f64, old: f64) -> f64 {
+        let [weight, old_weight] = self.weights;
+        let kept = if old_weight == 0.0 {
+            0.0
+        } else {
+            old_weight * old
+        };
+        // The hardware's sums have no negative zero.
+        weight * product + kept + 0.0
+    }
+
     /// `spoiled` is the origin of an undefined element that went into the product.
     #[inline]
     pub fn add(self, product: f64, spoiled: Option<Origin>, old: Content) -> Content {
-        let (mut sum, mut spoiled) = (self.weights[0] * product, spoiled);
-        if self.weights[1] != 0.0 {
-            sum += self.weights[1] * value_of(old.value, self.ty);
-            spoiled = spoiled.or(old.undefined.map(|(_, origin)| origin));
-        }
+        let sum = self.sum(product, value_of(old.value, self.ty));
+        let kept = old.undefined.filter(|_| self.weights[1] != 0.0);
+        let spoiled = spoiled.or(kept.map(|(_, origin)| origin));
         Content {
-            // The hardware's sums have no negative zero.
-            value: bits_of(sum + 0.0, self.ty, self.saturates),
+            value: bits_of(sum, self.ty, self.saturates),
             undefined: spoiled.map(|origin| (mask(self.ty.bits()), origin)),
         }
     }
@@ -227,7 +236,7 @@ impl Accumulation {
     /// The usual case of [`Self::add_to_registers`], a register at a time. `products` has the 16 rows.
     #[inline(always)]
     fn add_singles(self, warp: &mut Warp, products: &[f64], [old, new]: [&[Pair]; 2]) {
-        let (columns, [weight, old_weight]) = (products.len() / 16, self.weights);
+        let columns = products.len() / 16;
         for (index, (&old, &new)) in old.iter().zip(new).enumerate() {
             let mut own = [0.0; 32];
             for (group, four) in own.as_chunks_mut::<4>().0.iter_mut().enumerate() {
@@ -239,16 +248,8 @@ impl Accumulation {
             warp.regs[new[0] as usize] = Lanes::new(
                 #[inline(always)]
                 |lane| {
-                    let (product, kept) = (
-                        weight * own[lane],
-                        old_weight * f64::from(f32::from_bits(before.0[lane])),
-                    );
-                    let sum = if old_weight == 0.0 {
-                        product
-                    } else {
-                        product + kept
-                    };
-                    canonical((sum + 0.0) as f32)
+                    let old = f32::from_bits(before.0[lane]);
+                    canonical(self.sum(own[lane], old.into()) as f32)
                 },
             );
             warp.undefined.define(new, u32::MAX);

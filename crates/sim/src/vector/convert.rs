@@ -21,20 +21,17 @@ pub(super) fn convert(io: &mut Io, to: Ty, from: Ty, mode: Mode) -> bool {
             to_wide_whole(io, to, from, mode)
         }
         (_, Ty::F32) if mode.integral => to_whole(io, to, mode),
-        (Ty::F32, Ty::F32) if mode.clamp == Clamp::Saturate => lanewise!(
-            io,
-            words | a | {
-                let value = flush.read(a);
-                (
-                    if value > 0.0 {
-                        value.min(1.0).to_bits()
-                    } else {
-                        0
-                    },
-                    true,
-                )
-            }
-        ),
+        (Ty::F32, Ty::F32) if mode.clamp == Clamp::Saturate => lanewise!(io, words, |a| {
+            let value = flush.read(a);
+            (
+                if value > 0.0 {
+                    value.min(1.0).to_bits()
+                } else {
+                    0
+                },
+                true,
+            )
+        }),
         (Ty::E4m3 | Ty::E5m2, _) => {
             mode == Mode {
                 clamp: Clamp::Finite,
@@ -48,49 +45,39 @@ pub(super) fn convert(io: &mut Io, to: Ty, from: Ty, mode: Mode) -> bool {
                 ..Mode::default()
             } && directed::convert(io, to, from, rounding)
         }
-        (Ty::F16, Ty::E4m3) => lanewise!(io, words | a | (Half::narrow(E4m3::widen(a)), true)),
-        (Ty::F16, Ty::E5m2) => lanewise!(io, words | a | (Half::narrow(E5m2::widen(a)), true)),
-        (Ty::F16, Ty::S32) => lanewise!(io, words | a | (Half::narrow(a as i32 as f32), true)),
-        (Ty::Bf16, Ty::S32) => lanewise!(
-            io,
-            words
-                | a
-                | (
-                    Brain::narrow(a as i32 as f32),
-                    (a as i32).unsigned_abs() < 1 << 24
-                )
-        ),
-        (Ty::F32, Ty::S64) => lanewise!(io, doublewords | a | ((a as i64 as f32).to_bits(), true)),
-        (Ty::F32, Ty::U64) => lanewise!(io, doublewords | a | ((a as f32).to_bits(), true)),
-        (Ty::F64, Ty::S64) => lanewise!(io, doublewords | a | ((a as i64 as f64).to_bits(), true)),
-        (Ty::F64, Ty::U64) => lanewise!(io, doublewords | a | ((a as f64).to_bits(), true)),
+        (Ty::F16, Ty::E4m3) => lanewise!(io, words, |a| (Half::narrow(E4m3::widen(a)), true)),
+        (Ty::F16, Ty::E5m2) => lanewise!(io, words, |a| (Half::narrow(E5m2::widen(a)), true)),
+        (Ty::F16, Ty::S32) => lanewise!(io, words, |a| (Half::narrow(a as i32 as f32), true)),
+        (Ty::Bf16, Ty::S32) => lanewise!(io, words, |a| (
+            Brain::narrow(a as i32 as f32),
+            (a as i32).unsigned_abs() < 1 << 24
+        )),
+        (Ty::F32, Ty::S64) => lanewise!(io, doublewords, |a| ((a as i64 as f32).to_bits(), true)),
+        (Ty::F32, Ty::U64) => lanewise!(io, doublewords, |a| ((a as f32).to_bits(), true)),
+        (Ty::F64, Ty::S64) => lanewise!(io, doublewords, |a| ((a as i64 as f64).to_bits(), true)),
+        (Ty::F64, Ty::U64) => lanewise!(io, doublewords, |a| ((a as f64).to_bits(), true)),
         (Ty::F32, Ty::U8 | Ty::U16 | Ty::U32) => {
-            lanewise!(io, words | a | ((a as f32).to_bits(), true))
+            lanewise!(io, words, |a| ((a as f32).to_bits(), true))
         }
         (Ty::F32, Ty::S8 | Ty::S16 | Ty::S32) => {
-            lanewise!(
-                io,
-                words
-                    | a
-                    | (
-                        (((a << spare_bits) as i32 >> spare_bits) as f32).to_bits(),
-                        true
-                    )
-            )
+            lanewise!(io, words, |a| (
+                (((a << spare_bits) as i32 >> spare_bits) as f32).to_bits(),
+                true
+            ))
         }
-        (Ty::F32, Ty::F16) => lanewise!(io, words | a | flush.write(Half::widen(a))),
-        (Ty::F32, Ty::Bf16) => lanewise!(io, words | a | flush.write(Brain::widen(a))),
+        (Ty::F32, Ty::F16) => lanewise!(io, words, |a| flush.write(Half::widen(a))),
+        (Ty::F32, Ty::Bf16) => lanewise!(io, words, |a| flush.write(Brain::widen(a))),
         (Ty::F32, Ty::F64) => {
-            lanewise!(io, doublewords | a | flush.write(f64::from_bits(a) as f32))
+            lanewise!(io, doublewords, |a| flush.write(f64::from_bits(a) as f32))
         }
-        (Ty::F16, Ty::F32) => lanewise!(io, words | a | (Half::narrow(flush.read(a)), true)),
-        (Ty::Bf16, Ty::F32) => lanewise!(io, words | a | (Brain::narrow(flush.read(a)), true)),
-        (Ty::F64, Ty::F32) => lanewise!(
-            io,
-            words | a | (f64::from(flush.read(a)).to_bits(), !flush.read(a).is_nan())
-        ),
-        (Ty::F64, Ty::S32) => lanewise!(io, words | a | (f64::from(a as i32).to_bits(), true)),
-        (Ty::F64, Ty::U32) => lanewise!(io, words | a | (f64::from(a).to_bits(), true)),
+        (Ty::F16, Ty::F32) => lanewise!(io, words, |a| (Half::narrow(flush.read(a)), true)),
+        (Ty::Bf16, Ty::F32) => lanewise!(io, words, |a| (Brain::narrow(flush.read(a)), true)),
+        (Ty::F64, Ty::F32) => lanewise!(io, words, |a| (
+            f64::from(flush.read(a)).to_bits(),
+            !flush.read(a).is_nan()
+        )),
+        (Ty::F64, Ty::S32) => lanewise!(io, words, |a| (f64::from(a as i32).to_bits(), true)),
+        (Ty::F64, Ty::U32) => lanewise!(io, words, |a| (f64::from(a).to_bits(), true)),
         _ => false,
     }
 }
@@ -98,10 +85,10 @@ pub(super) fn convert(io: &mut Io, to: Ty, from: Ty, mode: Mode) -> bool {
 #[inline(always)]
 fn to_eight_bits(io: &mut Io, to: Ty, from: Ty) -> bool {
     match (to, from) {
-        (Ty::E4m3, Ty::F32) => lanewise!(io, words | a | (E4m3::narrow(f32::from_bits(a)), true)),
-        (Ty::E5m2, Ty::F32) => lanewise!(io, words | a | (E5m2::narrow(f32::from_bits(a)), true)),
-        (Ty::E4m3, Ty::F16) => lanewise!(io, words | a | (E4m3::narrow(Half::widen(a)), true)),
-        (Ty::E5m2, Ty::F16) => lanewise!(io, words | a | (E5m2::narrow(Half::widen(a)), true)),
+        (Ty::E4m3, Ty::F32) => lanewise!(io, words, |a| (E4m3::narrow(f32::from_bits(a)), true)),
+        (Ty::E5m2, Ty::F32) => lanewise!(io, words, |a| (E5m2::narrow(f32::from_bits(a)), true)),
+        (Ty::E4m3, Ty::F16) => lanewise!(io, words, |a| (E4m3::narrow(Half::widen(a)), true)),
+        (Ty::E5m2, Ty::F16) => lanewise!(io, words, |a| (E5m2::narrow(Half::widen(a)), true)),
         _ => false,
     }
 }
@@ -118,18 +105,15 @@ fn to_whole(io: &mut Io, to: Ty, mode: Mode) -> bool {
     let start = if to.is_signed() { -end } else { 0.0 };
     macro_rules! by {
         ($round:ident) => {
-            lanewise!(
-                io,
-                words | a | {
-                    let whole = flush.read(a).$round();
-                    let integer = (f64::from(whole) + TO_WHOLE).to_bits() as u32 & kept;
-                    if is_integer {
-                        (integer, (whole >= start) & (whole < end))
-                    } else {
-                        flush.write(whole)
-                    }
+            lanewise!(io, words, |a| {
+                let whole = flush.read(a).$round();
+                let integer = (f64::from(whole) + TO_WHOLE).to_bits() as u32 & kept;
+                if is_integer {
+                    (integer, (whole >= start) & (whole < end))
+                } else {
+                    flush.write(whole)
                 }
-            )
+            })
         };
     }
     match mode.rounding {
@@ -154,25 +138,22 @@ fn to_wide_whole(io: &mut Io, to: Ty, from: Ty, mode: Mode) -> bool {
     let (is_single, is_integer, kept) = (from == Ty::F32, !to.is_float(), mask(to.bits()));
     macro_rules! by {
         ($round:ident) => {
-            lanewise!(
-                io,
-                doublewords | a | {
-                    let value = if is_single {
-                        f32::from_bits(a as u32).into()
-                    } else {
-                        f64::from_bits(a)
-                    };
-                    let whole = value.$round();
-                    let integer = (whole + TO_WHOLE)
-                        .to_bits()
-                        .wrapping_sub(TO_WHOLE.to_bits());
-                    if is_integer {
-                        (integer & kept, (whole >= start) & (whole < end))
-                    } else {
-                        (whole.to_bits(), !whole.is_nan())
-                    }
+            lanewise!(io, doublewords, |a| {
+                let value = if is_single {
+                    f32::from_bits(a as u32).into()
+                } else {
+                    f64::from_bits(a)
+                };
+                let whole = value.$round();
+                let integer = (whole + TO_WHOLE)
+                    .to_bits()
+                    .wrapping_sub(TO_WHOLE.to_bits());
+                if is_integer {
+                    (integer & kept, (whole >= start) & (whole < end))
+                } else {
+                    (whole.to_bits(), !whole.is_nan())
                 }
-            )
+            })
         };
     }
     match mode.rounding {

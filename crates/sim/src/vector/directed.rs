@@ -22,6 +22,14 @@ fn sum(a: f64, b: f64) -> (f64, f64) {
     (nearest, (a - (nearest - of_b)) + (b - of_b))
 }
 
+/// A sum of zero is negative when it is rounded down, unless both terms are positive zeros. `negated` is the same sum
+/// with each term negated, and rounded to nearest.
+#[inline(always)]
+fn with_zero_sign((nearest, error): (f64, f64), negated: f64, rounding: Rounding) -> (f64, f64) {
+    let goes_down = rounding == Rounding::Down;
+    (if goes_down { -negated } else { nearest }, error)
+}
+
 #[inline(always)]
 fn product(a: f64, b: f64) -> (f64, f64) {
     (a * b, a.mul_add(b, -(a * b)))
@@ -53,7 +61,7 @@ fn to_single((value, lost): (f64, f64), rounding: Rounding) -> (u32, bool) {
     let step = correction(value, (value - f64::from(nearest)) + lost, rounding);
     (
         nearest.to_bits().wrapping_add(step as u32),
-        (nearest.abs() > 0.0) & (nearest.abs() < f32::INFINITY),
+        (nearest.abs() > 0.0) & (nearest.abs() < f32::INFINITY) | (value == 0.0),
     )
 }
 
@@ -86,40 +94,33 @@ fn of_integer(bits: u64, is_signed: bool) -> (f64, f64) {
 
 #[inline(always)]
 pub(super) fn convert(io: &mut Io, to: Ty, from: Ty, rounding: Rounding) -> bool {
-    // Zero is exact, and keeps its sign.
-    let exactly = |value: (f64, f64)| {
-        let (bits, is_usual) = to_single(value, rounding);
-        (bits, is_usual | (value.0 == 0.0))
-    };
+    let rounded = |value: (f64, f64)| to_single(value, rounding);
     let is_signed = from.is_signed();
     match (to, from) {
         _ if rounding == Rounding::NearestAway => false,
-        (Ty::F16, Ty::F32) => lanewise!(
-            io,
-            words | a | to_narrow::<Half>(f32::from_bits(a), rounding)
-        ),
-        (Ty::Bf16, Ty::F32) => lanewise!(
-            io,
-            words | a | to_narrow::<Brain>(f32::from_bits(a), rounding)
-        ),
-        (Ty::F32, Ty::F64) => lanewise!(io, doublewords | a | exactly((f64::from_bits(a), 0.0))),
-        (Ty::F32, Ty::U32) => lanewise!(io, words | a | exactly((a.into(), 0.0))),
-        (Ty::F32, Ty::S32) => lanewise!(io, words | a | exactly(((a as i32).into(), 0.0))),
+        (Ty::F16, Ty::F32) => lanewise!(io, words, |a| to_narrow::<Half>(
+            f32::from_bits(a),
+            rounding
+        )),
+        (Ty::Bf16, Ty::F32) => lanewise!(io, words, |a| to_narrow::<Brain>(
+            f32::from_bits(a),
+            rounding
+        )),
+        (Ty::F32, Ty::F64) => lanewise!(io, doublewords, |a| rounded((f64::from_bits(a), 0.0))),
+        (Ty::F32, Ty::U32) => lanewise!(io, words, |a| rounded((a.into(), 0.0))),
+        (Ty::F32, Ty::S32) => lanewise!(io, words, |a| rounded(((a as i32).into(), 0.0))),
         (Ty::F32, Ty::U64 | Ty::S64) => {
-            lanewise!(io, doublewords | a | exactly(of_integer(a, is_signed)))
+            lanewise!(io, doublewords, |a| rounded(of_integer(a, is_signed)))
         }
-        (Ty::F64, Ty::U64 | Ty::S64) => lanewise!(
-            io,
-            doublewords | a | {
-                let (nearest, error) = of_integer(a, is_signed);
-                (
-                    nearest
-                        .to_bits()
-                        .wrapping_add_signed(correction(nearest, error, rounding)),
-                    true,
-                )
-            }
-        ),
+        (Ty::F64, Ty::U64 | Ty::S64) => lanewise!(io, doublewords, |a| {
+            let (nearest, error) = of_integer(a, is_signed);
+            (
+                nearest
+                    .to_bits()
+                    .wrapping_add_signed(correction(nearest, error, rounding)),
+                true,
+            )
+        }),
         _ => false,
     }
 }
@@ -130,7 +131,7 @@ pub(super) fn single(io: &mut Io, op: FloatOp, rounding: Rounding) -> bool {
     use FloatOp::*;
     macro_rules! rounded {
         (|$($name:ident),*| $value:expr) => {
-            lanewise!(io, words |$($name),*| {
+            lanewise!(io, words, |$($name),*| {
                 $(let $name = f64::from(f32::from_bits($name));)*
                 to_single($value, rounding)
             })
@@ -139,10 +140,10 @@ pub(super) fn single(io: &mut Io, op: FloatOp, rounding: Rounding) -> bool {
     // An `f64` holds a product exactly, and is never near enough to an inexact quotient or root to look like an `f32`.
     match op {
         _ if rounding == Rounding::NearestAway => false,
-        Add => rounded!(|a, b| sum(a, b)),
-        Sub => rounded!(|a, b| sum(a, -b)),
+        Add => rounded!(|a, b| with_zero_sign(sum(a, b), -a - b, rounding)),
+        Sub => rounded!(|a, b| with_zero_sign(sum(a, -b), b - a, rounding)),
         Mul => rounded!(|a, b| (a * b, 0.0)),
-        Fma => rounded!(|a, b, c| sum(a * b, c)),
+        Fma => rounded!(|a, b, c| with_zero_sign(sum(a * b, c), -a * b - c, rounding)),
         Div => rounded!(|a, b| (a / b, 0.0)),
         Rcp => rounded!(|a| (1.0 / a, 0.0)),
         Sqrt => rounded!(|a| (a.sqrt(), 0.0)),
@@ -154,23 +155,23 @@ pub(super) fn single(io: &mut Io, op: FloatOp, rounding: Rounding) -> bool {
 pub(super) fn double(io: &mut Io, op: FloatOp, rounding: Rounding) -> bool {
     use FloatOp::*;
     // Among these, no error underflows.
-    let is_moderate = |value: f64| (value.abs() > 1e-100) & (value.abs() < 1e100);
+    let is_moderate = |value: f64| (value.abs() > 1e-100) & (value.abs() < 1e100) | (value == 0.0);
     macro_rules! rounded {
         (|$($name:ident),*| $value:expr) => {
-            lanewise!(io, doublewords |$($name),*| {
+            lanewise!(io, doublewords, |$($name),*| {
                 $(let $name = f64::from_bits($name);)*
                 let (nearest, error) = $value;
-                let is_usual = is_moderate(nearest) $(& (is_moderate($name) | ($name == 0.0)))*;
+                let is_usual = is_moderate(nearest) $(& is_moderate($name))*;
                 (nearest.to_bits().wrapping_add_signed(correction(nearest, error, rounding)), is_usual)
             })
         };
     }
     match op {
         _ if rounding == Rounding::NearestAway => false,
-        Add => rounded!(|a, b| sum(a, b)),
-        Sub => rounded!(|a, b| sum(a, -b)),
+        Add => rounded!(|a, b| with_zero_sign(sum(a, b), -a - b, rounding)),
+        Sub => rounded!(|a, b| with_zero_sign(sum(a, -b), b - a, rounding)),
         Mul => rounded!(|a, b| product(a, b)),
-        Fma => rounded!(|a, b, c| fused(a, b, c)),
+        Fma => rounded!(|a, b, c| with_zero_sign(fused(a, b, c), (-a).mul_add(b, -c), rounding)),
         Div => rounded!(|a, b| quotient(a, b)),
         Rcp => rounded!(|a| quotient(1.0, a)),
         Sqrt => rounded!(|a| root(a)),

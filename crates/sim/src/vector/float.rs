@@ -92,7 +92,7 @@ pub(super) fn single(io: &mut Io, op: FloatOp, mode: Mode) -> bool {
     let flush = Flush::new(mode.flush);
     macro_rules! rounded {
         (|$($name:ident),*| $value:expr $(, $is_exact:expr)?) => {
-            lanewise!(io, words |$($name),*| {
+            lanewise!(io, words, |$($name),*| {
                 $(let $name = flush.read($name);)*
                 let (bits, is_exact) = flush.write($value);
                 (bits, is_exact $(& $is_exact)?)
@@ -101,17 +101,14 @@ pub(super) fn single(io: &mut Io, op: FloatOp, mode: Mode) -> bool {
     }
     macro_rules! approximated {
         ($function:path) => {
-            lanewise!(
-                io,
-                words | a | {
-                    let (value, is_usual) = $function(f64::from(flush.read(a)));
-                    let (bits, is_exact) = flush.write(value as f32);
-                    (
-                        bits,
-                        is_exact & is_usual & approximate::rounds_surely(value),
-                    )
-                }
-            )
+            lanewise!(io, words, |a| {
+                let (value, is_usual) = $function(f64::from(flush.read(a)));
+                let (bits, is_exact) = flush.write(value as f32);
+                (
+                    bits,
+                    is_exact & is_usual & approximate::rounds_surely(value),
+                )
+            })
         };
     }
     match op {
@@ -128,7 +125,7 @@ pub(super) fn single(io: &mut Io, op: FloatOp, mode: Mode) -> bool {
         Neg => rounded!(|a| -a),
         Min => rounded!(|a, b| minimum(a, b)),
         Max => rounded!(|a, b| maximum(a, b)),
-        CopySign => lanewise!(io, words | a, b | (b & !SIGN | a & SIGN, true)),
+        CopySign => lanewise!(io, words, |a, b| (b & !SIGN | a & SIGN, true)),
         Exp2 => approximated!(approximate::exp2),
         Log2 => approximated!(approximate::log2),
         Tanh => approximated!(approximate::tanh),
@@ -155,7 +152,7 @@ pub(super) fn double(io: &mut Io, op: FloatOp, mode: Mode) -> bool {
     // A NaN's payload depends on the order in which the processor takes the operands.
     macro_rules! rounded {
         (|$($name:ident),*| $value:expr $(, $is_exact:expr)?) => {
-            lanewise!(io, doublewords |$($name),*| {
+            lanewise!(io, doublewords, |$($name),*| {
                 $(let $name = f64::from_bits($name);)*
                 let value: f64 = $value;
                 (value.to_bits(), !value.is_nan() $(& $is_exact)?)
@@ -184,26 +181,22 @@ pub(super) fn double(io: &mut Io, op: FloatOp, mode: Mode) -> bool {
 pub(super) fn compare(io: &mut Io, relation: Relation, ty: Ty, flushes: bool) -> bool {
     let (relation, flush) = (u32::from(relation.0), Flush::new(flushes));
     match (ty, flushes) {
-        (Ty::F32, _) => lanewise!(
-            io,
-            words | a,
-            b | (holds(relation, flush.read(a), flush.read(b)), true)
-        ),
-        (Ty::F16, false) => lanewise!(
-            io,
-            words | a,
-            b | (holds(relation, Half::widen(a), Half::widen(b)), true)
-        ),
-        (Ty::Bf16, false) => lanewise!(
-            io,
-            words | a,
-            b | (holds(relation, Brain::widen(a), Brain::widen(b)), true)
-        ),
-        (Ty::F64, false) => lanewise!(
-            io,
-            doublewords | a,
-            b | (holds(relation, f64::from_bits(a), f64::from_bits(b)), true)
-        ),
+        (Ty::F32, _) => lanewise!(io, words, |a, b| (
+            holds(relation, flush.read(a), flush.read(b)),
+            true
+        )),
+        (Ty::F16, false) => lanewise!(io, words, |a, b| (
+            holds(relation, Half::widen(a), Half::widen(b)),
+            true
+        )),
+        (Ty::Bf16, false) => lanewise!(io, words, |a, b| (
+            holds(relation, Brain::widen(a), Brain::widen(b)),
+            true
+        )),
+        (Ty::F64, false) => lanewise!(io, doublewords, |a, b| (
+            holds(relation, f64::from_bits(a), f64::from_bits(b)),
+            true
+        )),
         _ => false,
     }
 }

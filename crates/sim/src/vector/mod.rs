@@ -5,7 +5,7 @@
 
 /// Computes each lane's result and whether it is exact, from the operands as words or as doublewords.
 macro_rules! lanewise {
-    ($io:ident, $view:ident |$($name:ident),*| $body:expr) => {{
+    ($io:ident, $view:ident, |$($name:ident),*| $body:expr) => {{
         // Through `io` itself, the compiler cannot tell the result from the operands, and takes one lane at a time.
         let (operands, active) = ($io.operands, $io.active);
         let ([mut low, mut high], mut inexact) = ([$crate::lanes::Lanes::default(); 2], 0);

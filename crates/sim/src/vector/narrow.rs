@@ -127,17 +127,12 @@ fn round_near<N: Narrow>((value, is_usual): (f64, bool), flushes: bool) -> (u32,
 fn clamped_fma<N: Narrow>(io: &mut Io, clamp: Clamp) -> bool {
     let saturates = clamp == Clamp::Saturate;
     let most = if saturates { 1.0 } else { f32::INFINITY };
-    lanewise!(
-        io,
-        words | a,
-        b,
-        c | {
-            let (a, b) = (N::widen(a), N::widen(b));
-            let sum = odd_sum(a * b, N::widen(c));
-            let clamped = if sum > 0.0 { sum.min(most) } else { 0.0 };
-            (N::narrow(clamped), N::is_safe_product(a, b) & !sum.is_nan())
-        }
-    )
+    lanewise!(io, words, |a, b, c| {
+        let (a, b) = (N::widen(a), N::widen(b));
+        let sum = odd_sum(a * b, N::widen(c));
+        let clamped = if sum > 0.0 { sum.min(most) } else { 0.0 };
+        (N::narrow(clamped), N::is_safe_product(a, b) & !sum.is_nan())
+    })
 }
 
 #[inline(always)]
@@ -146,10 +141,10 @@ pub(super) fn arithmetic<N: Narrow>(io: &mut Io, op: FloatOp, mode: Mode) -> boo
     let Mode { clamp, flush, .. } = mode;
     let plain = Mode::default();
     if op == Exp2 && mode == (Mode { flush, ..plain }) {
-        return lanewise!(
-            io,
-            words | a | round_near::<N>(approximate::exp2(N::widen(a).into()), flush)
-        );
+        return lanewise!(io, words, |a| round_near::<N>(
+            approximate::exp2(N::widen(a).into()),
+            flush
+        ));
     } else if op == Fma && matches!(clamp, Clamp::Relu | Clamp::Saturate) {
         return mode == Mode { clamp, ..plain } && clamped_fma::<N>(io, clamp);
     } else if mode != plain {
@@ -157,7 +152,7 @@ pub(super) fn arithmetic<N: Narrow>(io: &mut Io, op: FloatOp, mode: Mode) -> boo
     }
     macro_rules! rounded {
         (|$($name:ident),*| $value:expr, $is_exact:expr) => {
-            lanewise!(io, words |$($name),*| {
+            lanewise!(io, words, |$($name),*| {
                 $(let $name = N::widen($name);)*
                 (N::narrow($value), $is_exact)
             })
@@ -172,10 +167,10 @@ pub(super) fn arithmetic<N: Narrow>(io: &mut Io, op: FloatOp, mode: Mode) -> boo
         Neg => rounded!(|a| -a, true),
         Min => rounded!(|a, b| minimum(a, b), true),
         Max => rounded!(|a, b| maximum(a, b), true),
-        Tanh => lanewise!(
-            io,
-            words | a | round_near::<N>(approximate::tanh(N::widen(a).into()), false)
-        ),
+        Tanh => lanewise!(io, words, |a| round_near::<N>(
+            approximate::tanh(N::widen(a).into()),
+            false
+        )),
         _ => false,
     }
 }

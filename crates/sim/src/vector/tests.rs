@@ -162,6 +162,7 @@ fn forms() -> Vec<(Alu, Ty)> {
             Ty::U32,
         ));
     }
+    forms.push((Alu::Int(IntOp::FindNth, Ty::U32), Ty::U32));
     forms.extend([0x96, 0xca, 0x1e, 0xea, 0x71].map(|table| (Alu::Logic3(table), Ty::U32)));
     forms
 }

@@ -60,7 +60,7 @@ fn files_with_kernels(jobs: &[Job]) -> BTreeSet<String> {
             .into_iter()
             .filter_map(|path| path.canonicalize().ok())
             .filter(|path| !job.config.excludes(path));
-        files.extend(wanted.map(real_name));
+        files.extend(wanted.map(|path| shown(&path)));
     }
     files
 }

@@ -303,6 +303,7 @@ void run(float* data, int* out) {
   int grid, block;
   cudaOccupancyMaxPotentialBlockSize(&grid, &block, fill);
   fill<<<grid, block>>>(out);
+  fill<<<grid, dim3(0, 2)>>>(out);
 }";
     let report = Project::with("k.cu", source).json("check k.cu --no-search");
     assert_eq!(races(&report, "shift")["global"], "unproven");
