@@ -117,8 +117,6 @@ pub(crate) fn stored_operand<'t>(
         let Some(mut source) = Field::parse(function, value) else {
             return inner.is_empty().then_some(value);
         };
-        // Inlined functions may use one name for two variables.
-        (source.variable != field.variable).then_some(())?;
         source.path.extend(inner);
         field = source;
     }

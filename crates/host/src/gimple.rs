@@ -45,7 +45,7 @@ pub(crate) struct Function<'t> {
     definitions: FxHashMap<&'t str, Definition<'t>>,
     types: FxHashMap<&'t str, Type>,
     pointers: FxHashSet<&'t str>,
-    /// The type of each local struct. It is empty if one name has several.
+    /// The type of each local struct.
     structs: FxHashMap<&'t str, &'t str>,
     positions: FxHashMap<&'t str, Position>,
 }
@@ -182,8 +182,7 @@ impl<'t> Function<'t> {
                 .extend(type_name.contains(['*', '&']).then_some(name));
             let plain = type_name.trim_start_matches("const ");
             if plain.starts_with("struct ") && !plain.contains(['*', '&']) {
-                let known = self.structs.entry(name).or_insert(plain);
-                *known = if *known == plain { plain } else { "" };
+                self.structs.insert(name, plain);
             }
             let known = self.types.entry(name).or_insert(ty);
             // Inlined functions may use one name for different things.

@@ -15,6 +15,7 @@ mod instrument;
 mod launch;
 mod sites;
 mod slice;
+mod uids;
 mod unseen;
 
 pub use bounds::Bounds;

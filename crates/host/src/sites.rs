@@ -50,6 +50,7 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 /// The launches of each of `count` kernels. `kernel_of` gives the number of the kernel that a host symbol stands for.
 pub fn read(dump: &str, count: usize, kernel_of: &dyn Fn(&str) -> Option<usize>) -> Vec<Launches> {
+    let dump = &crate::uids::keep_for_structs(dump)[..];
     let mentioned: FxHashSet<&str> = statements(dump).flat_map(words).collect();
     let numbered = |symbol| Some((symbol, kernel_of(symbol)?));
     let mut reader = Reader {

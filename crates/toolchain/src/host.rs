@@ -7,6 +7,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+const DUMP_OPTION: &str = "-fdump-tree-optimized-blocks-asmname-uid=host.gimple";
+
 /// How the host code is changed and compiled.
 #[derive(Debug)]
 pub struct HostRecipe<'a> {
@@ -99,7 +101,7 @@ impl Nvcc {
             replaced: &[],
             ..*request
         };
-        let described = format!("{recipe:?}");
+        let described = format!("{recipe:?} {DUMP_OPTION}");
         let compiled = self.compile(request, cache)?;
         let key = Cache::key(&[compiled.key.as_bytes(), described.as_bytes()]);
         let roots = self.roots(request.path);
@@ -156,12 +158,7 @@ impl Nvcc {
             .cloned()
             .collect();
         compile.push(format!("-I{}", self.headers().display()));
-        let fixed = [
-            "-w",
-            "-S",
-            "-fdump-tree-optimized-blocks-asmname=host.gimple",
-            "host.cpp",
-        ];
+        let fixed = ["-w", "-S", DUMP_OPTION, "host.cpp"];
         compile.extend(
             recipe
                 .options

@@ -359,6 +359,24 @@ fn a_shape_is_followed_from_one_struct_into_another() {
     }";
     let report = Project::with("k.cu", source).json("check k.cu --no-search");
     assert_eq!(launches(&report, "k"), ["?,1,1 / 96,1,1"]);
+    let namesake = source
+        .replace("launch(shape, out);", "both(shape, out, n);")
+        .replace(
+            "void run(",
+            "
+    inline __attribute__((always_inline)) void both(const Shape& other, int* out, int n) {
+      const Shape shape = Shape(n, 32);
+      launch(other, out);
+      launch(shape, out);
+    }
+    void run(",
+        )
+        .replace(
+            "static void launch",
+            "inline __attribute__((always_inline)) void launch",
+        );
+    let report = Project::with("k.cu", namesake).json("check k.cu --no-search");
+    assert_eq!(launches(&report, "k"), ["?,1,1 / 32,1,1", "?,1,1 / 96,1,1"]);
     for change in [
         "if (is_enabled()) extended.config.blockDim.x = 32;",
         "void adjust(Config*); adjust(&extended);",
