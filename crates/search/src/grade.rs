@@ -542,8 +542,9 @@ impl Grading<'_> {
     fn needs_unread_mode(&self, slot: usize, values: &[i64]) -> bool {
         let searcher = self.searcher;
         let is_unread = searcher.host.is_some_and(|host| {
-            let part = searcher.inputs.parameter(searcher.request.kernel, slot);
-            part.is_none_or(|index| !host.is_open(Part::Argument(index)))
+            searcher
+                .host_argument(slot)
+                .is_none_or(|part| !host.is_open(part))
         });
         let is_spared = |&value: &i64| {
             let trial = self.run(&self.start.candidate.with(slot, value));

@@ -55,22 +55,22 @@ impl Searcher<'_> {
         (self.request.admits)(&values, candidate.block)
     }
 
-    /// The part of the host's launch that a slot is.
-    pub fn host_part(&self, slot: usize) -> Option<Part> {
+    /// The argument of the host's launch that a slot is.
+    pub fn host_argument(&self, slot: usize) -> Option<Part> {
         let kernel = self.request.kernel;
         self.host.filter(|host| host.fits(kernel.params.len()))?;
+        self.inputs.parameter(kernel, slot).map(Part::Argument)
+    }
+
+    /// The same, unless it is a floating-point number.
+    pub fn host_part(&self, slot: usize) -> Option<Part> {
         let is_float = matches!(self.inputs.slots[slot].role, Role::Float(_));
-        self.inputs
-            .parameter(kernel, slot)
-            .filter(|_| !is_float)
-            .map(Part::Argument)
+        self.host_argument(slot).filter(|_| !is_float)
     }
 
     /// The literal that the host passes for a floating-point parameter.
     pub fn host_real(&self, slot: usize) -> Option<f64> {
-        let kernel = self.request.kernel;
-        let host = self.host.filter(|host| host.fits(kernel.params.len()))?;
-        host.real_constant(Part::Argument(self.inputs.parameter(kernel, slot)?))
+        self.host?.real_constant(self.host_argument(slot)?)
     }
 
     /// The most that the host's checks allow a size, as in `if (n > 2048) return;`.

@@ -176,3 +176,28 @@ fn shared_atomics_race_with_plain_accesses_that_no_barrier_keeps_away() {
     assert!(has_race(64, &body("", barrier)));
     assert!(has_race(64, &body(barrier, "")));
 }
+
+#[test]
+fn a_read_races_with_a_later_write_whichever_of_many_arrays_is_written_first() {
+    let arrays: String = (0..70)
+        .map(|number| {
+            format!(".shared .align 4 .b8 a{number}[4]; @p st.shared.u32 [a{number}], t;")
+        })
+        .collect();
+    for (read, other) in [(0, 1), (1, 65), (65, 1), (69, 0)] {
+        let body = |written: u32| {
+            format!(
+                "setp.eq.u32 p, t, 32; {arrays} bar.sync 0;
+                 setp.eq.u32 p, t, 0; mov.u32 x, 0; @p ld.shared.u32 x, [a{read}]; st.global.u32 [own], x;
+                 @p st.shared.u32 [a{other}], t;
+                 setp.eq.u32 p, t, 32; @p st.shared.u32 [a{written}], t;"
+            )
+        };
+        let rules = |written: u32| -> Vec<Rule> {
+            let run = run(&body(written), Options::default());
+            run.faults.iter().map(|fault| fault.rule).collect()
+        };
+        assert_eq!(rules(read), [Rule::SharedRace]);
+        assert_eq!(rules(2), []);
+    }
+}

@@ -27,14 +27,16 @@ impl Uniformity<'_> {
             self.threads.partition(|thread| thread / width)
         };
         // Groups that never come here may be split, as by `if (threadIdx.x == 0) ... else if (threadIdx.x >= 128)`.
-        let comes_with_group = |thread: usize| {
-            let mut group = (0..width).map(|place| thread / width * width + place);
-            group.all(|other| {
-                self.threads
-                    .same_class(self.together[inst.block], thread, other)
-            })
+        let is_together = |leader: usize| {
+            let together = self.together[inst.block];
+            (leader..leader + width).all(|other| self.threads.same_class(together, leader, other))
         };
-        if !self.reach[inst.block].iter().all(comes_with_group) {
+        let mut leaders: Vec<usize> = self.reach[inst.block]
+            .iter()
+            .map(|thread| thread / width * width)
+            .collect();
+        leaders.dedup();
+        if !leaders.into_iter().all(is_together) {
             let doubt = Doubt::warp_mask(
                 site,
                 format!("only part of a {group} may run this instruction"),

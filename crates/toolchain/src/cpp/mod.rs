@@ -46,12 +46,17 @@ fn mentions_any(text: &[u8], names: &HashSet<&[u8]>) -> bool {
         .any(|name| memchr::memmem::find(text, name).is_some())
 }
 
+fn mentions_kernel(text: &[u8]) -> bool {
+    memchr::memmem::find(text, b"__global__").is_some()
+}
+
+fn is_kernel_string(word: &Token) -> bool {
+    matches!(word.text.last(), Some(b'"' | b'\'')) && mentions_kernel(word.text)
+}
+
 /// Whether a string holds a kernel, as for NVRTC.
 pub fn has_kernel_in_string(text: &[u8]) -> bool {
-    let has_kernel = |text: &[u8]| memchr::memmem::find(text, b"__global__").is_some();
-    let is_kernel_string =
-        |word: &Token| matches!(word.text.last(), Some(b'"' | b'\'')) && has_kernel(word.text);
-    has_kernel(text) && tokens::tokens(text).iter().any(is_kernel_string)
+    mentions_kernel(text) && tokens::tokens(text).iter().any(is_kernel_string)
 }
 
 /// For each file, whether it defines a kernel or has code for one. The macros of all of them count.
@@ -59,22 +64,19 @@ pub(crate) fn have_device_code(files: &[Vec<u8>]) -> Vec<bool> {
     let macros: Vec<_> = files.iter().flat_map(|text| tokens::macros(text)).collect();
     let qualifiers = kernel_qualifiers(&macros);
     let signs = HashSet::from([&b"__shared__"[..], b"__syncthreads", b"threadIdx"]);
-    let defines_kernel = |text: &[u8]| {
-        let tokens = tokens::tokens(text);
-        items::items(&tokens).iter().any(|item| {
+    let defines_kernel = |tokens: &[Token]| {
+        items::items(tokens).iter().any(|item| {
             let header = &tokens[item.tokens.start..item.body.unwrap_or(item.tokens.start)];
             header.iter().any(|word| qualifiers.contains(word.text))
         })
     };
-    let has_sign = |text: &[u8]| {
-        tokens::tokens(text)
-            .iter()
-            .any(|word| signs.contains(word.text))
-    };
     let has_device_code = |text: &Vec<u8>| {
-        mentions_any(text, &qualifiers) && defines_kernel(text)
-            || mentions_any(text, &signs) && has_sign(text)
-            || has_kernel_in_string(text)
+        if !mentions_any(text, &qualifiers) && !mentions_any(text, &signs) {
+            return false;
+        }
+        let tokens = tokens::tokens(text);
+        let is_sign = |word: &Token| signs.contains(word.text) || is_kernel_string(word);
+        tokens.iter().any(is_sign) || defines_kernel(&tokens)
     };
     files.iter().map(has_device_code).collect()
 }
