@@ -3,6 +3,7 @@
 use crate::bounds::{Bounds, Knowledge};
 use crate::expression::{Condition, Expr, Graph, Node, Unary};
 use crate::fit::Evaluated;
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -169,6 +170,22 @@ impl Launch {
             || (0..3)
                 .map(Part::Block)
                 .any(|extent| extent != part && self.relates(part, extent))
+    }
+
+    /// Whether a part is passed on, and the checks on it alone let none of these values through.
+    pub fn rules_out(&self, part: Part, mut values: RangeInclusive<i128>) -> bool {
+        let term = self.parts.get(part.index());
+        let Some(term) = term.filter(|_| self.is_passed_on(part)) else {
+            return false;
+        };
+        values.all(|value| {
+            let variables = vec![value; self.graph.variable_count];
+            self.conditions.iter().any(|(test, holds)| {
+                let outcome = || self.graph.evaluate(test.expr, &variables, &[]);
+                test.variables == term.variables
+                    && outcome().is_some_and(|outcome| (outcome != 0) != *holds)
+            })
+        })
     }
 
     /// Whether two parts are one value, such as a pointer that is passed twice.

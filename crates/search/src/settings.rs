@@ -1,6 +1,7 @@
 //! Which of the host's launches to search, and with which of the known blocks.
 
 use crate::Request;
+use std::ops::RangeInclusive;
 use syncwise_host::{Launch, Part};
 
 /// How many launches with one block, and different arguments or grids, are searched.
@@ -32,11 +33,21 @@ fn behaviour(launch: &Launch, parameters: usize) -> Vec<i64> {
     [answer(3), answer(1001)].concat()
 }
 
-/// Whether a block's width is an unknown that cannot be brought to a warp's, as its other checks could not be solved.
-fn is_stuck_below_a_warp(launch: &Launch) -> bool {
+const USUAL_WIDTHS: RangeInclusive<i128> = 32..=1024;
+
+/// Whether the host only launches blocks that are narrower than a warp, as in `if (n <= 16) small<<<1, n>>>()`.
+pub(crate) fn is_narrow(launch: &Launch) -> bool {
+    launch.rules_out(Part::Block(0), USUAL_WIDTHS)
+}
+
+/// Whether a block's width is an unknown that cannot be brought to a usual one, as its checks could not be solved.
+fn is_width_unsolved(launch: &Launch) -> bool {
     let width = Part::Block(0);
-    let falls_short = |&wish: &i64| launch.nearest(&[(width, wish)])[0] < 32;
-    launch.is_passed_on(width) && [32, 128].iter().all(falls_short)
+    let is_granted = |&wish: &i64| {
+        let nearest = launch.nearest(&[(width, wish)])[0];
+        USUAL_WIDTHS.contains(&nearest.into())
+    };
+    launch.is_passed_on(width) && ![32, 128].iter().any(is_granted) && !is_narrow(launch)
 }
 
 pub(crate) fn settings<'a>(request: &Request<'a>) -> Vec<Setting<'a>> {
@@ -82,7 +93,7 @@ pub(crate) fn settings<'a>(request: &Request<'a>) -> Vec<Setting<'a>> {
         );
         if !seen.contains(&described) {
             seen.push(described);
-            let is_unsolved = block.is_none() && host.is_some_and(is_stuck_below_a_warp);
+            let is_unsolved = block.is_none() && host.is_some_and(is_width_unsolved);
             settings.push(Setting {
                 host: host.filter(|_| !is_unsolved),
                 is_unsolved,

@@ -4,6 +4,7 @@ use crate::Request;
 use crate::inputs::Inputs;
 use crate::known::nearest_block;
 use crate::probe::Probe;
+use crate::settings;
 use crate::trial::Searcher;
 use syncwise_host::Part;
 use syncwise_ir::{Alu, Group, IntOp, Op, Space, Special};
@@ -87,6 +88,9 @@ impl Searcher<'_> {
         if self.is_flat() {
             blocks.extend([128, 256, 64, 512, 32, 1024].map(|x| [x, 1, 1]));
             blocks.extend(self.inputs.thread_axes[1].then_some([32, 2, 2]));
+            if self.host.is_some_and(settings::is_narrow) {
+                blocks.extend([16, 8, 4].map(|x| [x, 1, 1]));
+            }
         } else {
             for y in [4, 2, 8] {
                 blocks.extend(row_widths.iter().take(2).map(|&x| [x, y, 1]));
@@ -105,7 +109,8 @@ impl Searcher<'_> {
         let is_passed_on = self
             .host
             .is_some_and(|host| host.is_passed_on(Part::Block(0)));
-        (!is_passed_on || block[0] >= wanted[0].min(32)).then_some(())?;
+        let is_narrow = block[0] < 32 && self.host.is_some_and(settings::is_narrow);
+        (!is_passed_on || is_narrow || block[0] >= wanted[0].min(32)).then_some(())?;
         let threads: u32 = block.iter().product();
         let origin = if kernel.max_threads == Some(threads) {
             Origin::Bound
@@ -123,7 +128,8 @@ impl Searcher<'_> {
                 || request.widths.contains(&32)
                 || !thinks_of_warps(request, self.inputs)
         };
-        let is_telling = threads > 32 || origin <= Origin::Implied && is_made_for_one();
+        let is_telling =
+            threads > 32 || is_narrow || origin <= Origin::Implied && is_made_for_one();
         (!needs_warpgroups || has_warpgroups).then_some(Shape {
             block,
             origin,

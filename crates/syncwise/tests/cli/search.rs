@@ -78,6 +78,22 @@ fn a_pointer_is_followed_through_its_halves_and_may_exclude_another() {
 }
 
 #[test]
+fn optional_buffers_are_left_out_together() {
+    let source =
+        "__global__ void k(float* out, const float* bias, const float* scale, const float* mask) {
+      __shared__ float tile[64];
+      int t = threadIdx.x, given = !!bias + !!scale + !!mask;
+      tile[t] = (bias ? bias[t] : 0) + (scale ? scale[t] : 0) + (mask ? mask[t] : 0);
+      for (int i = 0; i < given; ++i) __syncthreads();
+      out[t] = tile[63 - t];
+    }";
+    assert_eq!(
+        findings(&check(source, "--block 64"))[0],
+        "error shared-race:4"
+    );
+}
+
+#[test]
 fn a_fixed_cost_above_the_budget_is_still_paid_once() {
     let source = "__global__ void k(unsigned* out) {
       unsigned state = threadIdx.x;

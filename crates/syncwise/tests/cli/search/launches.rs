@@ -258,6 +258,44 @@ fn no_name_or_flag_is_run_for_the_host_code() {
 }
 
 #[test]
+fn a_width_below_a_warp_is_kept_to_and_an_unsolved_one_is_guessed() {
+    let check = |statement: &str, test: &str| {
+        let source = format!(
+            "__global__ void k(int* out) {{
+  __shared__ int tile[1024];
+  tile[threadIdx.x] = out[threadIdx.x];
+  {statement}
+  out[threadIdx.x] = tile[threadIdx.x / 2];
+}}
+void run(int* out, int threads, int n) {{ if ({test}) k<<<1, threads>>>(out); }}"
+        );
+        let report = Project::with("k.cu", source).json("check k.cu");
+        assert_eq!(report["kernels"][0]["search"]["finished"], true, "{test}");
+        report
+    };
+    for narrow in [
+        "threads <= 16",
+        "threads > 0 && threads < 32",
+        "threads == 8 || threads == 16",
+    ] {
+        assert!(findings(&check("__syncwarp();", narrow)).is_empty());
+        assert_eq!(findings(&check("", narrow))[0], "error shared-race:3");
+        let made_for_eight = "if (blockDim.x <= 8) __syncwarp();";
+        let found = findings(&check(made_for_eight, narrow));
+        assert!(!found.concat().contains("error"), "{narrow}: {found:?}");
+    }
+    for unsolved in [
+        "threads < 2 || n * n % 9973 == 4001",
+        "threads > 0 && (threads < 2 || n * n % 9973 == 4001)",
+        "(threads ^ n * n) == 77777",
+    ] {
+        let report = check("", unsolved);
+        assert_eq!(findings(&report), ["warning shared-race:3"]);
+        assert_eq!(report["findings"][0]["guesses"][0], "the host's checks");
+    }
+}
+
+#[test]
 fn a_check_that_cannot_be_read_keeps_a_size_a_guess() {
     let kernel = "__global__ void k(int* out, int n) {
   for (int i = threadIdx.x; i < n; i += 64) __syncthreads();
