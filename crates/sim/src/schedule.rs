@@ -8,6 +8,7 @@ use crate::execution::{At, Execution, Flow};
 use crate::faults::Usage;
 use crate::lanes::first;
 use crate::launch::scramble;
+use crate::monitors::frontier;
 use crate::monitors::order::Agent;
 use crate::simd::{Simd, widest};
 use crate::undefined::{Kind, Origin};
@@ -222,7 +223,8 @@ impl Execution<'_> {
         if self.options.model == Model::Intended {
             self.release_earliest(index);
         }
-        let used = self.device.bytes_used() + self.monitors.global.bytes_used();
+        let used =
+            self.device.bytes_used() + self.monitors.global.bytes_used() + frontier::bytes_used();
         if used > self.options.max_bytes {
             self.exceed(format!(
                 "the run needs more than {} bytes of memory",

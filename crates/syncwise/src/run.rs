@@ -61,7 +61,7 @@ pub struct RunOptions {
     /// Give up after about this many warp instructions
     #[arg(long, value_name = "N", default_value_t = Options::default().max_steps)]
     max_steps: u64,
-    /// Give up when touched buffers and their shadow need more memory than this
+    /// Give up when touched buffers and the records of race detection need more memory than this
     #[arg(long, value_name = "BYTES", default_value_t = Options::default().max_bytes)]
     max_memory: u64,
 }

@@ -6,13 +6,22 @@
 use super::order::{Agent, Event};
 use crate::launch::scramble;
 use smallvec::{SmallVec, smallvec};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::{Rc, Weak};
 
 /// The numbers of the blocks in one leaf differ in this many low bits at most.
 const LEAF_BITS: u32 = 3;
 
 type Events = SmallVec<[Event; 16]>;
+
+thread_local! {
+    /// What this thread's forks and their leaves take. A leaf counts for each fork that shares it.
+    static BYTES_USED: Cell<u64> = const { Cell::new(0) };
+}
+
+pub(crate) fn bytes_used() -> u64 {
+    BYTES_USED.get()
+}
 
 #[derive(Debug, Clone, Default)]
 pub(super) enum Frontier {
@@ -249,12 +258,19 @@ impl Frontier {
 impl Fork {
     fn new(blocks: Blocks, halves: [Frontier; 2]) -> Rc<Fork> {
         let digest = halves[0].digest().wrapping_add(halves[1].digest());
-        Rc::new(Fork {
+        let fork = Fork {
             blocks,
             halves,
             digest,
             joins: RefCell::default(),
-        })
+        };
+        BYTES_USED.set(bytes_used() + fork.bytes());
+        Rc::new(fork)
+    }
+
+    fn bytes(&self) -> u64 {
+        let leaves = self.halves.iter().filter_map(Frontier::only_leaf);
+        (size_of::<Fork>() + leaves.map(size_of_val).sum::<usize>()) as u64
     }
 
     /// Both must be for the same blocks.
@@ -305,6 +321,12 @@ impl Fork {
         let (mut halves, half) = (self.halves.clone(), self.blocks.half_of(block));
         halves[half] = change(&halves[half]);
         self.with_halves(halves)
+    }
+}
+
+impl Drop for Fork {
+    fn drop(&mut self) {
+        BYTES_USED.set(bytes_used() - self.bytes());
     }
 }
 

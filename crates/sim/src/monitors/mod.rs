@@ -2,7 +2,7 @@
 
 mod excuses;
 pub(crate) mod footprint;
-mod frontier;
+pub(crate) mod frontier;
 pub(crate) mod global;
 pub(crate) mod journal;
 pub(crate) mod observe;

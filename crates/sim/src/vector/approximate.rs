@@ -79,9 +79,10 @@ pub(super) fn log2(x: f64) -> (f64, bool) {
         1.0 / 15.0,
     ];
     let logarithm = 2.0 * ratio * polynomial(ratio * ratio, inverse_odds);
+    let value = logarithm.mul_add(LOG2_E, f64::from(exponent as i32));
     (
-        logarithm.mul_add(LOG2_E, f64::from(exponent as i32)),
-        (x > 0.0) & (x < f64::INFINITY),
+        if x == 0.0 { f64::NEG_INFINITY } else { value },
+        (x >= 0.0) & (x < f64::INFINITY),
     )
 }
 

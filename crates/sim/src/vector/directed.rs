@@ -54,6 +54,11 @@ fn fused(a: f64, b: f64, c: f64) -> (f64, f64) {
     (nearest, ((most - nearest) + rest) + last)
 }
 
+#[inline(always)]
+fn needs_no_rounding(value: f64) -> bool {
+    (value == 0.0) | (value.abs() == f64::INFINITY)
+}
+
 /// Rounds a number that is given with what it lacks. Says whether it lies where that is right.
 #[inline(always)]
 fn to_single((value, lost): (f64, f64), rounding: Rounding) -> (u32, bool) {
@@ -61,7 +66,7 @@ fn to_single((value, lost): (f64, f64), rounding: Rounding) -> (u32, bool) {
     let step = correction(value, (value - f64::from(nearest)) + lost, rounding);
     (
         nearest.to_bits().wrapping_add(step as u32),
-        (nearest.abs() > 0.0) & (nearest.abs() < f32::INFINITY) | (value == 0.0),
+        (nearest.abs() > 0.0) & (nearest.abs() < f32::INFINITY) | needs_no_rounding(value),
     )
 }
 
@@ -154,8 +159,9 @@ pub(super) fn single(io: &mut Io, op: FloatOp, rounding: Rounding) -> bool {
 #[inline(always)]
 pub(super) fn double(io: &mut Io, op: FloatOp, rounding: Rounding) -> bool {
     use FloatOp::*;
-    // Among these, no error underflows.
-    let is_moderate = |value: f64| (value.abs() > 1e-100) & (value.abs() < 1e100) | (value == 0.0);
+    // Among these, no error underflows, and no result overflows.
+    let is_moderate =
+        |value: f64| (value.abs() > 1e-100) & (value.abs() < 1e100) | needs_no_rounding(value);
     macro_rules! rounded {
         (|$($name:ident),*| $value:expr) => {
             lanewise!(io, doublewords, |$($name),*| {

@@ -44,8 +44,9 @@ impl Execution<'_> {
         if warp.undefined.is_tracking() {
             warp.undefined.spread(detail, &warp.regs, at.lanes);
         }
-        if !compute(detail, &mut warp.regs, active) {
-            self.evaluate_each(at, detail);
+        let lanes = compute(detail, &mut warp.regs, active) & at.lanes;
+        if lanes != 0 {
+            self.evaluate_each(At { lanes, ..at }, detail);
         }
     }
 

@@ -1,23 +1,28 @@
 //! Pure computations, on all 32 lanes at once.
 //!
-//! Each of the less common ones gives exactly what [`syncwise_ir::eval`] does, or declines, and then the lanes are evaluated one by one. A
-//! formula need therefore be right only for the usual operands, as long as it can tell them from the others.
+//! Each of the less common ones gives exactly what [`syncwise_ir::eval`] does, or declines a lane, which is then
+//! evaluated by itself. A formula need therefore be right only for the usual operands, as long as it can tell them from
+//! the others.
 
 /// Computes each lane's result and whether it is exact, from the operands as words or as doublewords.
 macro_rules! lanewise {
     ($io:ident, $view:ident, |$($name:ident),*| $body:expr) => {{
         // Through `io` itself, the compiler cannot tell the result from the operands, and takes one lane at a time.
         let (operands, active) = ($io.operands, $io.active);
-        let ([mut low, mut high], mut inexact) = ([$crate::lanes::Lanes::default(); 2], 0);
+        let [mut low, mut high, mut inexact] = [$crate::lanes::Lanes::default(); 3];
         for lane in 0..32 {
             let [$($name,)* ..] = operands.$view(lane);
             let (bits, is_exact): (_, bool) = $body;
             let bits = u64::from(bits);
             (low.0[lane], high.0[lane]) = (bits as u32, (bits >> 32) as u32);
-            inexact |= u32::from(!is_exact) & active.0[lane];
+            inexact.0[lane] = if is_exact { 0 } else { active.0[lane] };
         }
         $io.result = [low, high];
-        inexact == 0
+        let is_done = inexact.any_bits() == 0;
+        if !is_done {
+            $io.declined = Some(inexact);
+        }
+        is_done
     }};
 }
 
@@ -43,6 +48,8 @@ struct Io<'a> {
     operands: Operands<'a>,
     active: &'a Lanes,
     result: [Lanes; 2],
+    /// The lanes that a formula is not right for. `None` if it is for all, or if there is no formula.
+    declined: Option<Lanes>,
 }
 
 /// Low and high words.
@@ -67,9 +74,9 @@ impl Operands<'_> {
     }
 }
 
-/// Says whether it has set the result.
+/// Gives a mask that holds the active lanes whose result it has not set.
 #[inline(always)]
-fn compute(detail: &Detail, regs: &mut [Lanes], active: &Lanes) -> bool {
+fn compute(detail: &Detail, regs: &mut [Lanes], active: &Lanes) -> u32 {
     widest(
         #[inline(always)]
         |_| compute_lanes(detail, regs, active),
@@ -77,9 +84,9 @@ fn compute(detail: &Detail, regs: &mut [Lanes], active: &Lanes) -> bool {
 }
 
 #[inline(always)]
-fn compute_lanes(detail: &Detail, regs: &mut [Lanes], active: &Lanes) -> bool {
+fn compute_lanes(detail: &Detail, regs: &mut [Lanes], active: &Lanes) -> u32 {
     let Op::Alu(alu) = detail.op else {
-        return false;
+        return u32::MAX;
     };
     let mut operands = [[&regs[ZERO as usize]; 2]; 3];
     for (operand, &[low, high]) in operands.iter_mut().zip(&detail.args) {
@@ -89,6 +96,7 @@ fn compute_lanes(detail: &Detail, regs: &mut [Lanes], active: &Lanes) -> bool {
         operands: Operands(operands),
         active,
         result: [Lanes::default(); 2],
+        declined: None,
     };
     let is_done = match alu {
         Alu::Float(op, Ty::F32, mode) => float::single(&mut io, op, mode),
@@ -99,12 +107,18 @@ fn compute_lanes(detail: &Detail, regs: &mut [Lanes], active: &Lanes) -> bool {
         Alu::Convert { to, from, mode } => convert::convert(&mut io, to, from, mode),
         _ => integer::compute(&mut io, alu),
     };
-    if is_done {
-        let ([low, high], result) = (detail.results[0], io.result);
-        regs[low as usize].blend(&result[0], active);
-        if high != SINK {
-            regs[high as usize].blend(&result[1], active);
-        }
+    let (done, left) = match io.declined {
+        _ if is_done => (*active, 0),
+        Some(declined) => (
+            Lanes::new(|lane| active.0[lane] & !declined.0[lane]),
+            declined.mask_where(|word| word != 0),
+        ),
+        None => return u32::MAX,
+    };
+    let ([low, high], result) = (detail.results[0], io.result);
+    regs[low as usize].blend(&result[0], &done);
+    if high != SINK {
+        regs[high as usize].blend(&result[1], &done);
     }
-    is_done
+    left
 }

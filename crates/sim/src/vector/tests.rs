@@ -172,7 +172,7 @@ fn detail_of(alu: Alu) -> Detail {
         inst: Value(0),
         op: Op::Alu(alu),
         args: [[2, 3], [4, 5], [6, 7]].into(),
-        results: [[8, 9]].into_iter().collect(),
+        results: [[2, 3]].into_iter().collect(),
         trips: Default::default(),
         object: None,
         bounds: Default::default(),
@@ -184,7 +184,7 @@ fn detail_of(alu: Alu) -> Detail {
 /// `ROUNDS=20000 cargo test --release -p syncwise-sim --lib vector` looks harder.
 #[test]
 fn a_vector_form_gives_what_the_scalar_one_does_or_declines() {
-    let rounds: u64 = std::env::var("ROUNDS").map_or(40, |rounds| rounds.parse().unwrap());
+    let rounds: u64 = std::env::var("ROUNDS").map_or(60, |rounds| rounds.parse().unwrap());
     let mut covered = 0;
     for (alu, ty) in forms() {
         let detail = detail_of(alu);
@@ -193,18 +193,21 @@ fn a_vector_form_gives_what_the_scalar_one_does_or_declines() {
             let operands = |lane: usize| {
                 [0, 1, 2].map(|place| operand(ty, (round * 32 + lane as u64) * 3 + place))
             };
-            let mut regs = [Lanes::default(); 10];
+            let mut regs = [Lanes::default(); 8];
             for word in 0..6 {
                 regs[2 + word] =
                     Lanes::new(|lane| (operands(lane)[word / 2] >> (word % 2 * 32)) as u32);
             }
-            // One lane at a time, so that an unusual one does not hide the others.
+            // The result takes the place of an operand, which a lane that is declined still needs.
+            let active = scramble(round, 0) as u32 | scramble(round, 1) as u32;
+            let done = active & !compute(&detail, &mut regs, &Lanes::of_mask(active));
             for lane in 0..32 {
-                if !compute(&detail, &mut regs, &Lanes::of_mask(1 << lane)) {
+                let [a, b, c] = operands(lane);
+                let result = u64::from(regs[3].0[lane]) << 32 | u64::from(regs[2].0[lane]);
+                if done >> lane & 1 == 0 {
+                    assert_eq!(result, a, "{alu:?} changed a lane that it left");
                     continue;
                 }
-                let [a, b, c] = operands(lane);
-                let result = u64::from(regs[9].0[lane]) << 32 | u64::from(regs[8].0[lane]);
                 assert_eq!(
                     result,
                     eval(alu, [a, b, c, 0]),
@@ -216,7 +219,7 @@ fn a_vector_form_gives_what_the_scalar_one_does_or_declines() {
                 break;
             }
         }
-        covered += u32::from(computed > rounds * 8);
+        covered += u32::from(computed > rounds * 6);
     }
     assert!(covered > 250, "only {covered} forms have a vector form");
 }
@@ -231,7 +234,7 @@ fn words_divide_as_in_the_scalar_form() {
                     0 => [1 << 31, u32::MAX, 8][scramble(place, round) as usize % 3],
                     _ => operand(ty, round * 64 + place) as u32,
                 };
-                let mut regs = [Lanes::default(); 10];
+                let mut regs = [Lanes::default(); 8];
                 regs[2] = Lanes::new(|lane| word(lane as u64));
                 // In every other round all lanes have one divisor.
                 regs[4] = Lanes::new(|lane| word(32 + round % 2 * lane as u64).max(1));

@@ -68,6 +68,28 @@ fn limits_are_reported_as_such() {
 }
 
 #[test]
+fn what_locks_have_seen_counts_towards_the_memory_limit() {
+    let source = "__global__ void k(int* locks, int* counts) {
+      unsigned key = blockIdx.x * blockDim.x + threadIdx.x;
+      for (int i = 0; i < 4; ++i) {
+        key = key * 1664525 + 1013904223;
+        int slot = key >> 22;
+        while (atomicCAS(locks + slot, 0, 1));
+        __threadfence();
+        ++counts[slot];
+        __threadfence();
+        atomicExch(locks + slot, 0);
+      }
+    }";
+    let project = Project::with("k.cu", source);
+    let launch = "run k.cu --grid 64 --block 32 --arg zeros:4096 --arg zeros:4096";
+    project.call(launch).expect(0, &["outcome: ok"]);
+    project
+        .call(&format!("{launch} --max-memory 2000000"))
+        .expect(2, &["outcome: limit"]);
+}
+
+#[test]
 fn a_seed_fixes_the_result_whatever_the_thread_count() {
     let project = Project::with("k.cu", MATMUL);
     let run = |seed: u32, threads: u32| {
