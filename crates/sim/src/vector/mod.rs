@@ -9,20 +9,16 @@ macro_rules! lanewise {
     ($io:ident, $view:ident, |$($name:ident),*| $body:expr) => {{
         // Through `io` itself, the compiler cannot tell the result from the operands, and takes one lane at a time.
         let (operands, active) = ($io.operands, $io.active);
-        let [mut low, mut high, mut inexact] = [$crate::lanes::Lanes::default(); 3];
+        let ([mut low, mut high], mut declined) = ([$crate::lanes::Lanes::default(); 2], 0);
         for lane in 0..32 {
             let [$($name,)* ..] = operands.$view(lane);
             let (bits, is_exact): (_, bool) = $body;
             let bits = u64::from(bits);
             (low.0[lane], high.0[lane]) = (bits as u32, (bits >> 32) as u32);
-            inexact.0[lane] = if is_exact { 0 } else { active.0[lane] };
+            declined |= (u32::from(!is_exact) & active.0[lane]) << lane;
         }
-        $io.result = [low, high];
-        let is_done = inexact.any_bits() == 0;
-        if !is_done {
-            $io.declined = Some(inexact);
-        }
-        is_done
+        ($io.result, $io.declined) = ([low, high], declined);
+        declined == 0
     }};
 }
 
@@ -48,8 +44,8 @@ struct Io<'a> {
     operands: Operands<'a>,
     active: &'a Lanes,
     result: [Lanes; 2],
-    /// The lanes that a formula is not right for. `None` if it is for all, or if there is no formula.
-    declined: Option<Lanes>,
+    /// The lanes that a formula is not right for: all, where there is none.
+    declined: u32,
 }
 
 /// Low and high words.
@@ -96,7 +92,7 @@ fn compute_lanes(detail: &Detail, regs: &mut [Lanes], active: &Lanes) -> u32 {
         operands: Operands(operands),
         active,
         result: [Lanes::default(); 2],
-        declined: None,
+        declined: u32::MAX,
     };
     let is_done = match alu {
         Alu::Float(op, Ty::F32, mode) => float::single(&mut io, op, mode),
@@ -107,18 +103,17 @@ fn compute_lanes(detail: &Detail, regs: &mut [Lanes], active: &Lanes) -> u32 {
         Alu::Convert { to, from, mode } => convert::convert(&mut io, to, from, mode),
         _ => integer::compute(&mut io, alu),
     };
-    let (done, left) = match io.declined {
-        _ if is_done => (*active, 0),
-        Some(declined) => (
-            Lanes::new(|lane| active.0[lane] & !declined.0[lane]),
-            declined.mask_where(|word| word != 0),
-        ),
-        None => return u32::MAX,
+    let Io {
+        result, declined, ..
+    } = io;
+    let done = match is_done {
+        true => *active,
+        false => Lanes::new(|lane| active.0[lane] & (declined >> lane & 1).wrapping_sub(1)),
     };
-    let ([low, high], result) = (detail.results[0], io.result);
+    let [low, high] = detail.results[0];
     regs[low as usize].blend(&result[0], &done);
     if high != SINK {
         regs[high as usize].blend(&result[1], &done);
     }
-    left
+    declined
 }
