@@ -1,6 +1,7 @@
 //! The memory that outlasts a launch: buffers and a module's variables, in pages that are made on first touch.
 
 use crate::faults::{Holder, Location};
+use crate::memory::huge_pages;
 use crate::{Buffer, Fill, Launch, Outside, buffer_address};
 use rustc_hash::FxHashMap;
 use syncwise_ir::memory::{BUFFER_BITS, FIRST_VARIABLE_BUFFER};
@@ -177,6 +178,9 @@ impl Device {
     #[inline(never)]
     fn make_page(&mut self, address: u64) -> Option<usize> {
         let page = self.untouched_page(address)?;
+        if (self.pages.len() + 1).is_multiple_of(huge_pages::INTERVAL) {
+            huge_pages::expect_growth_after(page.data.as_ptr());
+        }
         Some(self.insert(page))
     }
 

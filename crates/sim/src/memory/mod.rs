@@ -4,6 +4,7 @@ mod access;
 mod fast;
 mod fill;
 mod gather;
+pub(crate) mod huge_pages;
 pub(crate) mod shared;
 mod stack;
 
