@@ -114,7 +114,12 @@ impl Executable<'_> {
         let mut options = options;
         options.race_free.global = false;
         let backlog = Backlog::new(clusters, threads);
-        let work = |thread: usize| self.run_stretches(launch, options, &backlog, thread);
+        let max_bytes = options.max_bytes / threads;
+        let share = Options {
+            max_bytes,
+            ..options
+        };
+        let work = |thread: usize| self.run_stretches(launch, share, &backlog, thread);
         let mut runs = std::thread::scope(|scope| {
             let workers: Vec<_> = (1..threads as usize)
                 .map(|thread| scope.spawn(move || work(thread)))
@@ -167,7 +172,7 @@ fn merge(mut all: Run, next: Run, options: Options) -> Option<Run> {
     if !is_complete(&all) || !is_complete(&next) {
         return None;
     }
-    merge_memory(&mut all, next.device, next.shadow)?;
+    merge_memory(&mut all, next.device, next.shadow, options.max_bytes)?;
     all.steps += next.steps;
     all.output += &next.output;
     all.divided_by_zero |= next.divided_by_zero;
@@ -192,7 +197,12 @@ fn merge(mut all: Run, next: Run, options: Options) -> Option<Run> {
 }
 
 /// Takes in what other blocks did to their own copy. Fails if either side wrote what the other touched.
-fn merge_memory(all: &mut Run, device: Device, mut shadow: GlobalShadow) -> Option<()> {
+fn merge_memory(
+    all: &mut Run,
+    device: Device,
+    mut shadow: GlobalShadow,
+    max_bytes: u64,
+) -> Option<()> {
     all.device.opaque_store = all.device.opaque_store.or(device.opaque_store);
     all.device.has_opaque_pages |= device.has_opaque_pages;
     let grain = shadow.grain;
@@ -209,6 +219,8 @@ fn merge_memory(all: &mut Run, device: Device, mut shadow: GlobalShadow) -> Opti
         if !mine.opaque.is_empty() || !theirs.opaque.is_empty() {
             return None;
         }
+        // A page that both have touched gets cells on either side.
+        (all.shadow.bytes_used() + shadow.bytes_used() <= max_bytes).then_some(())?;
         let slot = all.shadow.slot(mine);
         if let (Some(own), Some(other)) = (&mut all.shadow.pages[slot].footprint, footprint) {
             own.absorb(&other);

@@ -82,7 +82,7 @@ pub(super) fn log2(x: f64) -> (f64, bool) {
     let value = logarithm.mul_add(LOG2_E, f64::from(exponent as i32));
     (
         if x == 0.0 { f64::NEG_INFINITY } else { value },
-        (x >= 0.0) & (x < f64::INFINITY),
+        (x >= 0.0) & x.is_finite(),
     )
 }
 

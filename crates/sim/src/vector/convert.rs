@@ -4,7 +4,7 @@ use super::approximate::TO_WHOLE;
 use super::doubles::MAX_WHOLE;
 use super::eight_bit::{E4m3, E5m2};
 use super::float::Flush;
-use super::narrow::{Brain, Half, Narrow};
+use super::narrow::{Brain, Half, Narrow, of_double};
 use super::{Io, directed};
 use syncwise_ir::{Clamp, Mode, Rounding, Ty, mask};
 
@@ -72,14 +72,22 @@ pub(super) fn convert(io: &mut Io, to: Ty, from: Ty, mode: Mode) -> bool {
         }
         (Ty::F16, Ty::F32) => lanewise!(io, words, |a| (Half::narrow(flush.read(a)), true)),
         (Ty::Bf16, Ty::F32) => lanewise!(io, words, |a| (Brain::narrow(flush.read(a)), true)),
-        (Ty::F64, Ty::F32) => lanewise!(io, words, |a| (
-            f64::from(flush.read(a)).to_bits(),
-            !flush.read(a).is_nan()
-        )),
+        (Ty::F16, Ty::F64) => lanewise!(io, doublewords, |a| of_double::<Half>(f64::from_bits(a))),
+        (Ty::Bf16, Ty::F64) => {
+            lanewise!(io, doublewords, |a| of_double::<Brain>(f64::from_bits(a)))
+        }
+        (Ty::F64, Ty::F16) => lanewise!(io, words, |a| to_double(Half::widen(a))),
+        (Ty::F64, Ty::Bf16) => lanewise!(io, words, |a| to_double(Brain::widen(a))),
+        (Ty::F64, Ty::F32) => lanewise!(io, words, |a| to_double(flush.read(a))),
         (Ty::F64, Ty::S32) => lanewise!(io, words, |a| (f64::from(a as i32).to_bits(), true)),
         (Ty::F64, Ty::U32) => lanewise!(io, words, |a| (f64::from(a).to_bits(), true)),
         _ => false,
     }
+}
+
+#[inline(always)]
+fn to_double(value: f32) -> (u64, bool) {
+    (f64::from(value).to_bits(), !value.is_nan())
 }
 
 #[inline(always)]

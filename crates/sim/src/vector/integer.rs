@@ -39,6 +39,7 @@ pub(super) fn compute(io: &mut Io, alu: Alu) -> bool {
             _ => false,
         },
         Alu::Int(op, Ty::S64) => match op {
+            IntOp::MulHigh => lanewise!(io, doublewords, |a, b| (signed_high_product(a, b), true)),
             IntOp::Shr => lanewise!(io, doublewords, |a, b| (
                 (a as i64).wrapping_shr(b as u32) as u64,
                 b < 64
@@ -157,6 +158,15 @@ fn high_product(a: u64, b: u64) -> u64 {
     let first = (a >> 32) * (b & LOW) + (((a & LOW) * (b & LOW)) >> 32);
     let second = (a & LOW) * (b >> 32) + (first & LOW);
     (a >> 32) * (b >> 32) + (first >> 32) + (second >> 32)
+}
+
+/// Read as unsigned, a negative factor is 2^64 too large.
+#[inline(always)]
+fn signed_high_product(a: u64, b: u64) -> u64 {
+    let excess = |factor: u64, other: u64| (factor as i64 >> 63) as u64 & other;
+    high_product(a, b)
+        .wrapping_sub(excess(a, b))
+        .wrapping_sub(excess(b, a))
 }
 
 #[inline(always)]

@@ -87,7 +87,8 @@ impl Narrow for Brain {
     #[inline(always)]
     fn is_safe_product(a: f32, b: f32) -> bool {
         let size = (a * b).abs();
-        ((size > 1e-30) & (size < 1e30)) | (a == 0.0) | (b == 0.0)
+        let is_special = |factor: f32| (factor == 0.0) | !factor.is_finite();
+        ((size > 1e-30) & (size < 1e30)) | is_special(a) | is_special(b)
     }
 }
 
@@ -96,6 +97,14 @@ impl Narrow for Brain {
 pub(super) fn to_odd(nearest: f32, is_inexact: bool, is_loss_negative: bool) -> f32 {
     let is_too_large = is_inexact & (is_loss_negative != nearest.is_sign_negative());
     f32::from_bits(nearest.to_bits().wrapping_sub(is_too_large.into()) | u32::from(is_inexact))
+}
+
+#[inline(always)]
+pub(super) fn of_double<N: Narrow>(value: f64) -> (u32, bool) {
+    let nearest = value as f32;
+    let lost = value - f64::from(nearest);
+    let odd = to_odd(nearest, lost.abs() > 0.0, lost.is_sign_negative());
+    (N::narrow(odd), !value.is_nan())
 }
 
 #[inline(always)]
