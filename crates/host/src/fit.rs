@@ -145,6 +145,8 @@ impl<'a> Fit<'a> {
         for part in graph.parts(test.expr).into_iter().take(MAX_CANDIDATES) {
             let value = self.evaluate(part).unwrap_or(0);
             candidates.extend([value, value + 1, value - 1]);
+            // The compiler folds `n > 16 && n <= 24` into `n + 4294967279 <= 7`.
+            candidates.extend(Some(-i128::from(value as i32)).filter(|&least| least > 0));
             for step in [value, value + 1]
                 .into_iter()
                 .filter(|step| (2..LARGEST).contains(step))

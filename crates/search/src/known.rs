@@ -23,8 +23,18 @@ fn extent(value: i64) -> u32 {
 
 /// The block that the host makes, when asked for one like this.
 pub(crate) fn nearest_block(host: &syncwise_host::Launch, block: [u32; 3]) -> [u32; 3] {
-    let values = host.nearest(&[0, 1, 2].map(|axis| (Part::Block(axis), block[axis].into())));
-    [0, 1, 2].map(|axis| extent(values[axis]))
+    let nearest = |width: u32| {
+        let wishes = [width, block[1], block[2]];
+        let values = host.nearest(&[0, 1, 2].map(|axis| (Part::Block(axis), wishes[axis].into())));
+        [0, 1, 2].map(|axis| extent(values[axis]))
+    };
+    let found = nearest(block[0]);
+    if found[0] <= 1024 || nearest(32)[0] <= 1024 {
+        return found;
+    }
+    // Under `n <= 12`, the only values above a wish are the negative ones, as unsigned.
+    let mut narrower = (1..block[0].min(32)).rev().map(nearest);
+    narrower.find(|block| block[0] <= 1024).unwrap_or(found)
 }
 
 impl Searcher<'_> {

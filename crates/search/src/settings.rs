@@ -37,7 +37,9 @@ const USUAL_WIDTHS: RangeInclusive<i128> = 32..=1024;
 
 /// Whether the host only launches blocks that are narrower than a warp, as in `if (n <= 16) small<<<1, n>>>()`.
 pub(crate) fn is_narrow(launch: &Launch) -> bool {
-    launch.rules_out(Part::Block(0), USUAL_WIDTHS)
+    let width = Part::Block(0);
+    let is_capped = launch.bounds(width).is_some_and(|bounds| bounds.high < 32);
+    is_capped && launch.constant(width).is_none() || launch.rules_out(width, USUAL_WIDTHS)
 }
 
 /// Whether a block's width is an unknown that cannot be brought to a usual one, as its checks could not be solved.

@@ -206,9 +206,8 @@ impl Searcher<'_> {
 
     /// The block at the host's own limit, as in `min(1024, width)`.
     pub fn largest_computed_shape(&self) -> Option<Shape> {
-        let host = self
-            .host
-            .filter(|host| host.is_reachable() && !host.is_passed_on(Part::Block(0)))?;
+        let host = self.host.filter(|host| host.is_reachable())?;
+        (!host.is_passed_on(Part::Block(0)) || settings::is_narrow(host)).then_some(())?;
         let most = Some(nearest_block(host, [4096, 1, 1])[0]).filter(|&most| most <= 1024)?;
         self.shape([most, 1, 1], Origin::Computed)
             .filter(|shape| shape.block == [most, 1, 1] && self.is_covered(shape))

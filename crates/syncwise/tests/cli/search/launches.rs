@@ -296,6 +296,50 @@ void run(int* out, int threads, int n) {{ if ({test}) k<<<1, threads>>>(out); }}
 }
 
 #[test]
+fn small_blocks_are_searched_up_to_the_hosts_limit() {
+    let kernel = "__global__ void k(float* data, int n) {
+  __shared__ float tile[24];
+  int t = threadIdx.x;
+  tile[t] = data[t];
+  SYNC;
+  data[t] = tile[(t + 1) % n];
+}";
+    let (masked, divergent) = (
+        "__syncwarp((1u << n) - 1)",
+        "if (t < 4) __syncthreads(); __syncthreads()",
+    );
+    for (sync, host, expected) in [
+        (masked, "if (n > 16 && n <= 24) k<<<1, n>>>(data, n);", None),
+        (masked, "if (n > 8 && n <= 12) k<<<1, n>>>(data, n);", None),
+        (
+            masked,
+            "if (n > 28) return; k<<<1, n>>>(data, n);",
+            Some("warning out-of-bounds:4"),
+        ),
+        (
+            divergent,
+            "k<<<1, min(unsigned(n), 8u)>>>(data, 1);",
+            Some("divergent-barrier:5"),
+        ),
+    ] {
+        let source = format!(
+            "{}\nvoid run(float* data, int n) {{ {host} }}",
+            kernel.replace("SYNC", sync)
+        );
+        let report = Project::with("k.cu", source).json("check k.cu");
+        let found = findings(&report);
+        assert_eq!(report["kernels"][0]["search"]["finished"], true, "{host}");
+        match expected {
+            Some(finding) => assert!(
+                found.concat().contains(finding) && report["findings"][0]["witness"].is_object(),
+                "{host} {found:?}"
+            ),
+            None => assert!(found.is_empty(), "{host} {found:?}"),
+        }
+    }
+}
+
+#[test]
 fn a_check_that_cannot_be_read_keeps_a_size_a_guess() {
     let kernel = "__global__ void k(int* out, int n) {
   for (int i = threadIdx.x; i < n; i += 64) __syncthreads();
