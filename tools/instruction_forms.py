@@ -47,6 +47,16 @@ def integer_forms() -> Iterator[Form]:
             chains = [("add.cc", "addc", ""), ("sub.cc", "subc", ""), ("mad.lo.cc", "madc.hi", ", c")]
             for first, second, third in chains:
                 yield Form(f"{first}.{ty} r, a, b{third}; {second}.{ty} r, c, b{third};", ty, (ty, ty, ty))
+            # The 128-bit division of nvcc mixes additions and subtractions in one chain.
+            for chain in [
+                "sub.cc.@ r, a, b; addc.@ r, c, b;",
+                "add.cc.@ r, a, b; subc.@ r, c, b;",
+                "sub.cc.@ r, a, b; madc.lo.@ r, c, b, a;",
+                "mad.hi.cc.@ r, a, b, c; subc.@ r, c, b;",
+                "sub.cc.@ r, a, b; subc.cc.@ r, c, b; addc.@ r, r, 0;",
+                "add.cc.@ r, a, b; subc.cc.@ r, c, b; addc.cc.@ r, r, a; subc.@ r, r, 0;",
+            ]:
+                yield Form(chain.replace("@", ty), ty, (ty, ty, ty))
     for bits in ["16", "32", "64"]:
         ty = f"u{bits}"
         yield from (plain(f"{op}.b{bits}", ty, ty, ty) for op in ["and", "or", "xor"])

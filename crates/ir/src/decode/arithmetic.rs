@@ -418,8 +418,11 @@ impl<'a> Decoder<'_, 'a> {
         }
         let carry = self.carry.unwrap_or_else(|| self.variable(1));
         self.carry = Some(carry);
+        // The hardware subtracts by adding the complement, so its flag is set where there is no borrow.
+        let inversion = self.constant(subtracts.into(), 1);
         let incoming = if takes_carry {
-            self.get(carry)
+            let flag = self.get(carry);
+            self.int(IntOp::Xor, Ty::Pred, flag, inversion)
         } else {
             self.constant(0, 1)
         };
@@ -439,7 +442,8 @@ impl<'a> Decoder<'_, 'a> {
                 self.compare(wrapped, unsigned, total, partial),
             );
             let outgoing = self.int(IntOp::Or, Ty::Pred, first, second);
-            self.set(carry, outgoing);
+            let flag = self.int(IntOp::Xor, Ty::Pred, outgoing, inversion);
+            self.set(carry, flag);
         }
         total
     }

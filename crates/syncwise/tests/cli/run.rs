@@ -68,6 +68,19 @@ fn limits_are_reported_as_such() {
 }
 
 #[test]
+fn products_of_128_bits_are_divided() {
+    let source = "#include <cassert>
+    __global__ void k(unsigned long long step) {
+      unsigned long long a = step * (threadIdx.x + 1), b = ~a * step, m = (a >> threadIdx.x % 64) | 1;
+      unsigned __int128 product = (unsigned __int128)a * b, rest = product % m;
+      assert(rest < m && product / m * m + rest == product);
+    }";
+    Project::with("k.cu", source)
+        .call("run k.cu --grid 1 --block 128 --arg 6364136223846793005")
+        .expect(0, &["outcome: ok"]);
+}
+
+#[test]
 fn what_locks_have_seen_counts_towards_the_memory_limit() {
     let source = "__global__ void k(int* locks, int* counts) {
       unsigned key = blockIdx.x * blockDim.x + threadIdx.x;
