@@ -112,8 +112,11 @@ fn results(
         Reduce(op, ty) => {
             for group in alike(simd, partners, lanes) {
                 let terms = each(group).map(|lane| u64::from(given.0[lane]));
+                let sign = u64::from(ty.is_signed()) << 31;
                 let whole = match op {
                     AtomicOp::Add if !ty.is_float() => terms.sum(),
+                    AtomicOp::Min if !ty.is_float() => terms.map(|term| term ^ sign).min()? ^ sign,
+                    AtomicOp::Max if !ty.is_float() => terms.map(|term| term ^ sign).max()? ^ sign,
                     _ => terms.reduce(|sum, term| combine(op, ty, false, [sum, term, 0]))?,
                 };
                 values.blend(&Lanes::splat(whole as u32), &Lanes::of_mask(group));

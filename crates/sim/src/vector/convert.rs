@@ -20,7 +20,13 @@ pub(super) fn convert(io: &mut Io, to: Ty, from: Ty, mode: Mode) -> bool {
         (Ty::U64 | Ty::S64, Ty::F32) | (_, Ty::F64) if mode.integral => {
             to_wide_whole(io, to, from, mode)
         }
-        (_, Ty::F32) if mode.integral => to_whole(io, to, mode),
+        (_, Ty::F32) if mode.integral => to_whole(io, to, mode, |a| flush.read(a)),
+        (Ty::S32 | Ty::U32, Ty::F16) if mode.integral && !mode.flush => {
+            to_whole(io, to, mode, Half::widen)
+        }
+        (Ty::S32 | Ty::U32, Ty::Bf16) if mode.integral && !mode.flush => {
+            to_whole(io, to, mode, Brain::widen)
+        }
         (Ty::F32, Ty::F32) if mode.clamp == Clamp::Saturate => lanewise!(io, words, |a| {
             let value = flush.read(a);
             (
@@ -103,7 +109,7 @@ fn to_eight_bits(io: &mut Io, to: Ty, from: Ty) -> bool {
 
 /// Rounds an `f32` to a whole number, in an `f32` or in an integer that holds it.
 #[inline(always)]
-fn to_whole(io: &mut Io, to: Ty, mode: Mode) -> bool {
+fn to_whole(io: &mut Io, to: Ty, mode: Mode, read: impl Fn(u32) -> f32) -> bool {
     let is_integer = !to.is_float() && to.bits() <= 32;
     if !is_integer && (to != Ty::F32 || mode.clamp != Clamp::None) {
         return false;
@@ -114,7 +120,7 @@ fn to_whole(io: &mut Io, to: Ty, mode: Mode) -> bool {
     macro_rules! by {
         ($round:ident) => {
             lanewise!(io, words, |a| {
-                let whole = flush.read(a).$round();
+                let whole = read(a).$round();
                 let integer = (f64::from(whole) + TO_WHOLE).to_bits() as u32 & kept;
                 if is_integer {
                     (integer, (whole >= start) & (whole < end))
