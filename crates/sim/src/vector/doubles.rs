@@ -3,7 +3,7 @@
 use super::approximate::TO_WHOLE;
 use super::eight_bit::E4m3;
 use super::float::canonical;
-use super::narrow::{Brain, Half, Narrow, to_odd};
+use super::narrow::{Brain, Half, Narrow, odd_single};
 use crate::lanes::Lanes;
 use crate::simd::Simd;
 use syncwise_ir::eval::{from_f64, number, to_f64};
@@ -72,11 +72,6 @@ fn decode_each([low, high]: [Lanes; 2], ty: Ty) -> Doubles {
 /// With `saturates`, what is too large becomes the largest float, or the largest `i32`.
 #[inline(always)]
 pub(crate) fn encode(values: &Doubles, ty: Ty, saturates: bool) -> [Lanes; 2] {
-    #[inline(always)]
-    fn odd_single(value: f64) -> f32 {
-        let lost = value - f64::from(value as f32);
-        to_odd(value as f32, lost.abs() > 0.0, lost < 0.0)
-    }
     let low = match (ty, saturates) {
         (Ty::F32, false) => Lanes::new(|lane| canonical(values[lane] as f32)),
         (Ty::F16, false) => Lanes::new(

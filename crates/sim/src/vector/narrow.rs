@@ -94,17 +94,20 @@ impl Narrow for Brain {
 
 /// `nearest`, or its neighbour, with the last bit set if anything was lost, so that rounding it again is right.
 #[inline(always)]
-pub(super) fn to_odd(nearest: f32, is_inexact: bool, is_loss_negative: bool) -> f32 {
+fn to_odd(nearest: f32, is_inexact: bool, is_loss_negative: bool) -> f32 {
     let is_too_large = is_inexact & (is_loss_negative != nearest.is_sign_negative());
     f32::from_bits(nearest.to_bits().wrapping_sub(is_too_large.into()) | u32::from(is_inexact))
 }
 
 #[inline(always)]
+pub(super) fn odd_single(value: f64) -> f32 {
+    let lost = value - f64::from(value as f32);
+    to_odd(value as f32, lost.abs() > 0.0, lost < 0.0)
+}
+
+#[inline(always)]
 pub(super) fn of_double<N: Narrow>(value: f64) -> (u32, bool) {
-    let nearest = value as f32;
-    let lost = value - f64::from(nearest);
-    let odd = to_odd(nearest, lost.abs() > 0.0, lost.is_sign_negative());
-    (N::narrow(odd), !value.is_nan())
+    (N::narrow(odd_single(value)), !value.is_nan())
 }
 
 #[inline(always)]
