@@ -16,6 +16,8 @@ pub(crate) struct Setting<'a> {
     pub is_repeat: bool,
     /// There is a launch, but no usable block got past its checks, so it is left aside.
     pub is_unsolved: bool,
+    /// See [`is_narrow`].
+    pub is_narrow: bool,
 }
 
 /// What a launch makes of a few wishes. Sites that agree on this are searched once.
@@ -36,20 +38,20 @@ fn behaviour(launch: &Launch, parameters: usize) -> Vec<i64> {
 const USUAL_WIDTHS: RangeInclusive<i128> = 32..=1024;
 
 /// Whether the host only launches blocks that are narrower than a warp, as in `if (n <= 16) small<<<1, n>>>()`.
-pub(crate) fn is_narrow(launch: &Launch) -> bool {
+fn is_narrow(launch: &Launch) -> bool {
     let width = Part::Block(0);
     let is_capped = launch.bounds(width).is_some_and(|bounds| bounds.high < 32);
     is_capped && launch.constant(width).is_none() || launch.rules_out(width, USUAL_WIDTHS)
 }
 
-/// Whether a block's width is an unknown that cannot be brought to a usual one, as its checks could not be solved.
-fn is_width_unsolved(launch: &Launch) -> bool {
+/// Whether a block's width is an unknown that cannot be brought to a usual one.
+fn is_width_stuck(launch: &Launch) -> bool {
     let width = Part::Block(0);
     let is_granted = |&wish: &i64| {
         let nearest = launch.nearest(&[(width, wish)])[0];
         USUAL_WIDTHS.contains(&nearest.into())
     };
-    launch.is_passed_on(width) && ![32, 128].iter().any(is_granted) && !is_narrow(launch)
+    launch.is_passed_on(width) && ![32, 128].iter().any(is_granted)
 }
 
 pub(crate) fn settings<'a>(request: &Request<'a>) -> Vec<Setting<'a>> {
@@ -95,10 +97,12 @@ pub(crate) fn settings<'a>(request: &Request<'a>) -> Vec<Setting<'a>> {
         );
         if !seen.contains(&described) {
             seen.push(described);
-            let is_unsolved = block.is_none() && host.is_some_and(is_width_unsolved);
+            let is_narrow = host.is_some_and(is_narrow);
+            let is_unsolved = block.is_none() && !is_narrow && host.is_some_and(is_width_stuck);
             settings.push(Setting {
                 host: host.filter(|_| !is_unsolved),
                 is_unsolved,
+                is_narrow,
                 block,
                 is_repeat: earlier > 0,
             });

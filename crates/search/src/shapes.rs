@@ -4,7 +4,6 @@ use crate::Request;
 use crate::inputs::Inputs;
 use crate::known::nearest_block;
 use crate::probe::Probe;
-use crate::settings;
 use crate::trial::Searcher;
 use syncwise_host::Part;
 use syncwise_ir::{Alu, Group, IntOp, Op, Space, Special};
@@ -88,7 +87,7 @@ impl Searcher<'_> {
         if self.is_flat() {
             blocks.extend([128, 256, 64, 512, 32, 1024].map(|x| [x, 1, 1]));
             blocks.extend(self.inputs.thread_axes[1].then_some([32, 2, 2]));
-            if self.host.is_some_and(settings::is_narrow) {
+            if self.is_host_narrow {
                 blocks.extend([16, 8, 4].map(|x| [x, 1, 1]));
             }
         } else {
@@ -109,7 +108,7 @@ impl Searcher<'_> {
         let is_passed_on = self
             .host
             .is_some_and(|host| host.is_passed_on(Part::Block(0)));
-        let is_narrow = block[0] < 32 && self.host.is_some_and(settings::is_narrow);
+        let is_narrow = block[0] < 32 && self.is_host_narrow;
         (!is_passed_on || is_narrow || block[0] >= wanted[0].min(32)).then_some(())?;
         let threads: u32 = block.iter().product();
         let origin = if kernel.max_threads == Some(threads) {
@@ -207,7 +206,7 @@ impl Searcher<'_> {
     /// The block at the host's own limit, as in `min(1024, width)`.
     pub fn largest_computed_shape(&self) -> Option<Shape> {
         let host = self.host.filter(|host| host.is_reachable())?;
-        (!host.is_passed_on(Part::Block(0)) || settings::is_narrow(host)).then_some(())?;
+        (!host.is_passed_on(Part::Block(0)) || self.is_host_narrow).then_some(())?;
         let most = Some(nearest_block(host, [4096, 1, 1])[0]).filter(|&most| most <= 1024)?;
         self.shape([most, 1, 1], Origin::Computed)
             .filter(|shape| shape.block == [most, 1, 1] && self.is_covered(shape))

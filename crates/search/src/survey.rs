@@ -95,6 +95,7 @@ pub fn search(request: &Request) -> Search {
             executable: &executable,
             host: setting.host,
             is_host_unsolved: setting.is_unsolved,
+            is_host_narrow: setting.is_narrow,
             cluster: [1; 3],
             is_cluster_guessed: false,
             trials: Default::default(),

@@ -22,6 +22,7 @@ pub(crate) struct Searcher<'a> {
     pub host: Option<&'a syncwise_host::Launch>,
     /// See [`crate::settings::Setting`].
     pub is_host_unsolved: bool,
+    pub is_host_narrow: bool,
     pub cluster: [u32; 3],
     pub is_cluster_guessed: bool,
     pub trials: RefCell<FxHashMap<Candidate, Rc<Trial>>>,
